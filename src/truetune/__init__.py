@@ -1,0 +1,1 @@
+"""Tune a trading strategy for the policy you really trade, and learn whether the result is real."""

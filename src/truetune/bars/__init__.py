@@ -1,0 +1,1 @@
+"""The price-bar venue: readers, indicators, the simulator and built-in strategies."""

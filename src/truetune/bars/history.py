@@ -1,0 +1,31 @@
+"""What the reader hands to the rest of the venue."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from truetune.core.arrays import Bools, Floats, Times
+
+
+@dataclass(frozen=True)
+class History:
+    """One symbol's clean, adjusted bars in strictly rising time.
+
+    Prices are finite and positive with low <= open, close <= high. The one exception is a last bar that
+    falls to 0: a delisting. A bar with no usable open has open = high = low = close, so orders fill at
+    its close.
+    """
+
+    symbol: str
+    time: Times  # when each bar opens; daily and slower bars stand at midnight of their local date
+    open: Floats
+    high: Floats
+    low: Floats
+    close: Floats
+    volume: Floats  # NaN where the file has none
+    traded: Bools  # False on a padded bar, where no order can fill
+    suspect: Bools  # the step from the last close to this open looks like a data fault: it pays no gain
+    member: Bools  # False while the symbol is outside the universe
+    extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # float64 where numeric, else text

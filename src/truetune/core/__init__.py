@@ -1,0 +1,1 @@
+"""What every venue and every search shares. Imports nothing else of truetune."""

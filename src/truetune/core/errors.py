@@ -1,0 +1,35 @@
+"""The errors a user can mend. The command prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TruetuneError(Exception):
+    """Base of every error that truetune raises on purpose."""
+
+
+class InputError(TruetuneError, ValueError):
+    """A setting or an argument is wrong. The message gives the place and the mend."""
+
+
+class DataError(InputError):
+    """A data file or table cannot be read without guessing."""
+
+
+class StrategyError(InputError):
+    """The user's code failed, or returned something that cannot be traded."""
+
+
+class RunError(TruetuneError):
+    """A run folder cannot be used: it is busy, damaged, or holds a different study."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """A message for a misspelt name, with its nearest match or else the names on offer."""
+    by_lower_case = {option.lower(): option for option in known}
+    nearest = get_close_matches(str(name).lower(), by_lower_case, n=1)
+    if nearest:
+        return f"unknown {kind} {name!r}; did you mean {by_lower_case[nearest[0]]!r}?"
+    options = list(by_lower_case.values())
+    listed = ", ".join(options[:25]) + (", ..." if len(options) > 25 else "")
+    return f"unknown {kind} {name!r}; " + (f"choose from: {listed}" if options else "there are none")

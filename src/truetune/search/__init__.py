@@ -1,0 +1,1 @@
+"""The search loop, its samplers, its workers and the trial store."""
