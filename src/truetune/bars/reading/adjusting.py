@@ -1,0 +1,116 @@
+"""Puts all of a symbol's prices on the basis of its last bar, where the table tells how."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from truetune.bars.reading.options import ReadOptions
+from truetune.bars.reading.rows import PRICES, Rows
+from truetune.core.arrays import Floats
+from truetune.core.errors import DataError
+
+# New shares for each old one in the usual splits and changes of unit.
+SPLIT_RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100, 1000])
+# Extra columns in the unit of the prices. Left unscaled, their ratio to the close would foretell each split.
+_PRICE_EXTRAS = re.compile(
+    r"vwap|ltp|last|bid|ask|mid|settle|(average|last)_price|prev(ious)?_close|52_?w_[hl]"
+)
+
+
+@dataclass(frozen=True)
+class Basis:
+    words: str
+    knows_splits: bool = False
+
+
+def nearest_split(step: Floats) -> Floats:
+    """For each ratio, the nearest of the split ratios and their inverses."""
+    ratios = np.concatenate((SPLIT_RATIOS, 1 / SPLIT_RATIOS))
+    return np.asarray(ratios[np.abs(np.log(step[:, None] / ratios)).argmin(axis=1)])
+
+
+def adjust(rows: Rows, options: ReadOptions) -> Basis:
+    """Scales the prices for splits and dividends, never twice, and says how."""
+    if not options.adjust:
+        return Basis("prices as given, with adjusting turned off")
+    if "adj_close" in rows.values and not np.isnan(rows["adj_close"]).all():
+        _by_adjusted_close(rows)
+        return Basis("all four prices scaled by Adj Close / Close", knows_splits=True)
+    if "split" in rows.values or "dividend" in rows.values:
+        return _by_actions(rows, options.add_dividends)
+    if "adj" in rows.pieces[0].layout.roles["close"].key:
+        return Basis("the file's adjusted close", knows_splits=True)
+    return Basis("prices as given, with no split or dividend data")
+
+
+def _by_adjusted_close(rows: Rows) -> None:
+    adjusted, close = rows["adj_close"], rows["close"]
+    if (negative := adjusted < 0).any():
+        place = rows.place(int(negative.argmax()))
+        raise DataError(
+            f"{place}: the adjusted close is below 0; set start to a later date, or adjust = false"
+        )
+    known = (adjusted > 0) & (close > 0)
+    if not known.any():
+        return
+    latest_known = np.maximum.accumulate(np.where(known, np.arange(len(rows)), known.argmax()))
+    factor = adjusted[latest_known] / close[latest_known]
+    # A step in the factor by a split's ratio is a split, and changes the number of shares too.
+    steps = np.concatenate(([1.0], factor[1:] / factor[:-1]))
+    large = np.flatnonzero((steps > 1.4) | (steps < 1 / 1.4))
+    ratios, splits = nearest_split(steps[large]), np.ones(len(rows))
+    splits[large] = np.where(np.abs(steps[large] / ratios - 1) < 0.02, ratios, 1)
+    _scale(rows, factor, _later_product(splits))
+
+
+def _by_actions(rows: Rows, add_dividends: bool | None) -> Basis:
+    close = rows["close"]
+    previous = np.concatenate((close[:1], close[:-1]))
+    ratios = np.where(rows["split"] > 0, rows["split"], 1.0)
+    ratios[0] = 1
+    # A split is still in the prices if they step by its ratio. Small ones go by the large ones.
+    shows = np.abs(np.log(np.maximum(close, 1e-300) * ratios / previous)) < np.abs(np.log(ratios)) / 2
+    telling = np.abs(np.log(ratios)) > np.log(1.2)
+    # yfinance writes these two columns, and no Adj Close, beside prices that it has adjusted for both.
+    roles = rows.pieces[0].layout.roles
+    from_yfinance = "split" in roles and roles["split"].key == "stocksplits"
+    is_raw = bool(shows[telling].any()) if telling.any() else not from_yfinance
+    splits = np.where(np.where(telling, shows, is_raw), ratios, 1.0)
+    dividends = np.where(rows["dividend"] > 0, rows["dividend"], 0.0)
+    dividends[0] = 0
+    if not (is_raw if add_dividends is None else add_dividends):
+        rows.report("dividends", (dividends > 0) & (add_dividends is None))
+        dividends[:] = 0
+    kept = 1 - dividends * splits / previous
+    if (whole := kept <= 0).any():
+        place = rows.place(int(whole.argmax()))
+        raise DataError(
+            f"{place}: the dividend is more than the price; give both in one unit, or set adjust = false"
+        )
+    _scale(rows, _later_product(kept / splits), _later_product(splits))
+    used = [name for name, steps in (("split", splits), ("dividend", kept)) if (steps != 1).any()]
+    words = f"prices adjusted by the file's {' and '.join(used)} column{'s' * (len(used) - 1)}"
+    return Basis(
+        words if used else "prices as given, taken as already adjusted", knows_splits="split" in roles
+    )
+
+
+def split_earlier(rows: Rows, splits: Floats) -> None:
+    """Restates the bars before each split; `splits` holds each bar's new shares for an old one."""
+    shares = _later_product(splits)
+    _scale(rows, 1 / shares, shares)
+
+
+def _later_product(steps: Floats) -> Floats:
+    return np.append(np.cumprod(steps[:0:-1])[::-1], 1.0)
+
+
+def _scale(rows: Rows, prices: Floats, shares: Floats) -> None:
+    for name in rows.values.keys() & PRICES:
+        rows.values[name] = rows.values[name] * prices
+    for name, column in rows.extras.items():
+        if column.dtype != object and _PRICE_EXTRAS.fullmatch(name):
+            rows.extras[name] = column * prices
+    if "volume" in rows.values:
+        rows.values["volume"] = rows.values["volume"] * shares

@@ -1,0 +1,172 @@
+"""Which column of a table plays which part in a bar."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+
+import pyarrow.compute as pc
+
+from truetune.core.errors import DataError
+from truetune.core.tables import Column, Table, holds_clocks, holds_dates, name_key, snake_case
+
+_ALIASES = {
+    "time": "opentime datetime date timestamp time tradedate tradingday observationdate datum fecha data day "
+    "starttime start gmttime localtime timeutc dateutc timestamputc unix unixtimestamp epoch ts dt t 日期",
+    "clock": "time uhrzeit zeit hora heure",
+    "symbol": "symbol ticker sym instrument pair tickersymbol",
+    "open": "open openprice opening openingprice erster eröffnung eröffn ouverture apertura abertura "
+    "pxopen o 开盘",
+    "high": "high highprice hoch haut plushaut máximo máxima massimo pxhigh h 最高",
+    "low": "low lowprice tief bas plusbas mínimo mínima minimo pxlow l 最低",
+    "close": "close closeprice closing closingprice closelast schlusskurs schluss zuletzt clôture "
+    "dernier cierre último fechamento chiusura pxlast last lastprice settle price c 收盘",
+    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjcloseprice",
+    "volume": "volume vol tickvol tickvolume realvolume basevolume stuecke stück volumen v 成交量",
+    "dividend": "dividends dividend dividendamount divcash exdividend",
+    "split": "stocksplits splits split splitcoefficient splitfactor splitratio",
+    "member": "member inuniverse",
+}
+ROLES = {role: tuple(aliases.split()) for role, aliases in _ALIASES.items()}
+KNOWN = frozenset(alias for aliases in ROLES.values() for alias in aliases)
+_PRICES = ("open", "high", "low", "close")
+# These would show a strategy its future or its calendar twice, or say nothing at all.
+_WITHHELD = re.compile(r"adj(usted)?(open|high|low|close|volume).*|close(time|ts)|ignore|unnamed\d*|index|")
+_BINANCE = ("", "quote_volume", "count", "taker_buy_volume", "taker_buy_quote_volume", "ignore")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One set of bars in a table. A table with a symbol in each column's header has several."""
+
+    table: Table
+    roles: Mapping[str, Column]
+    extras: Mapping[str, Column]
+    symbol: str | None = None  # where the header names it
+
+
+def find_layouts(table: Table, mapping: Mapping[str, str]) -> list[Layout]:
+    if not table.has_header and not mapping:
+        table = _name_by_position(table)
+    if by_symbol := _split_by_header(table):
+        return [replace(_layout(part, mapping), symbol=symbol) for symbol, part in by_symbol.items()]
+    layout = _layout(table, mapping, need_close=False)
+    if "close" in layout.roles:
+        return [layout]
+    # A date beside one series, or beside several that are named like tickers, is a table of closes.
+    series = [
+        c for c in layout.extras.values() if not c.is_text or re.search(r"^\W*\d|^None$", str(c.first()))
+    ]
+    if series and layout.roles.keys() <= {"time", "clock", "symbol", "member"}:
+        is_wide = "symbol" not in layout.roles and all(
+            re.fullmatch(r"[A-Z\d^.=/_-]+", c.name) for c in series
+        )
+        if len(series) == 1:
+            name = series[0].name if is_wide and table.unit == "row" and series[0].name != "0" else None
+            return [Layout(table, {**layout.roles, "close": series[0]}, {}, name)]
+        if is_wide and table.has_header:
+            return [Layout(table, {**layout.roles, "close": c}, {}, c.name) for c in series]
+    raise _missing(table, "close")
+
+
+def _layout(table: Table, mapping: Mapping[str, str], need_close: bool = True) -> Layout:
+    roles = {role: table.column(name) for role, name in mapping.items()}
+    free = replace(table, columns=tuple(c for c in table.columns if c not in roles.values()))
+    if "time" not in roles:
+        roles["time"] = _time_column(free)
+    for role, aliases in ROLES.items():
+        if role not in roles and (
+            found := _best(free, role, [c for c in free.find(aliases) if c is not roles["time"]])
+        ):
+            roles[role] = found
+    for role in (*_PRICES, "volume"):
+        if role not in roles and (found := _qualified(free, role, roles)):
+            roles[role] = found
+    if "close" not in roles and "adj_close" in roles:
+        roles["close"] = roles.pop("adj_close")
+    if "close" not in roles and need_close:
+        raise _missing(table, "close")
+    extras: dict[str, Column] = {}
+    for column in free.columns:
+        name = snake_case(column.name)
+        is_time = holds_dates(column) or (len(column.key) > 1 and column.key in ROLES["time"])
+        if not (column in roles.values() or name in ROLES or is_time or _WITHHELD.fullmatch(column.key)):
+            extras.setdefault(name, column)
+    return Layout(table, roles, extras)
+
+
+def _best(table: Table, role: str, found: list[Column]) -> Column | None:
+    if role == "clock":
+        found = [column for column in found if holds_clocks(column)]
+    elif role == "split":  # a column of "train" and "test" is something else
+        found = [column for column in found if not re.match(r"[a-zA-Z]", str(column.first() or 0))]
+    elif role == "volume" and len(found) > 1:  # MetaTrader fills only one of its two
+        found = [column for column in found if column.first() not in (None, "0", 0)] or found
+    elif len(found) > 1 and found[0].key == found[1].key and not found[0].cells.equals(found[1].cells):
+        raise DataError(f"{table.source} has two columns named {found[0].name!r}; rename or remove one")
+    # One letter stands for a price only beside the other three.
+    if found and len(found[0].key) == 1 and found[0].key.isascii() and len(table.find("ohlc")) < 4:
+        return None
+    return found[0] if found else None
+
+
+def _qualified(table: Table, role: str, roles: Mapping[str, Column]) -> Column | None:
+    """A column such as '4. close', 'Close (USD)', 'SPY.Close' or 'Volume BTC'."""
+    unit = r"(_(usd[tc]?|eur|gbp|jpy|inr|chf|cad|aud))?"
+    pattern = r"(\d_)?volume(_[a-z]+)?" if role == "volume" else rf"(\d[a-z]?_)?{role}(_price)?{unit}"
+    for column in table.columns:
+        prefixed = re.fullmatch(rf"[A-Z\d^]+\.{role.title()}", column.name) and "PREV" not in column.name
+        name = snake_case(column.name)
+        if (prefixed or re.fullmatch(pattern, name)) and name != "volume_ma" and column not in roles.values():
+            return column
+    return None
+
+
+def _time_column(table: Table) -> Column:
+    named = table.find(ROLES["time"])
+    dated = [column for column in named if not holds_clocks(column)]
+    if len(dated) > 1:  # of a date and a stamp, the one that tells more rows apart
+        dated = [c for c in dated if holds_dates(c) or len(str(c.first())) >= 8] or dated
+        return max(dated, key=lambda column: pc.count_distinct(column.cells).as_py())
+    found = dated or [column for column in table.columns if holds_dates(column)] or named
+    if not found:
+        raise _missing(table, "time")
+    return found[0]
+
+
+def _split_by_header(table: Table) -> dict[str, Table]:
+    """The symbols of a stacked header such as yfinance's, each with its own columns."""
+    closes = table.find(["close"]) or table.find(["adjclose"])
+    for level in range(len(closes[0].labels) if closes else 0):
+        symbols = [column.labels[level] for column in closes]
+        says_so = name_key(table.columns[0].labels[level]) in ("ticker", "tickers", "symbol", "symbols")
+        is_single = len(symbols) == 1 and table.unit == "line"  # a line of units or group names, maybe
+        if all(symbols) and len(set(symbols)) == len(symbols) and (says_so or not is_single):
+            by_symbol: dict[str, list[Column]] = {symbol: [] for symbol in symbols}
+            shared: list[Column] = []
+            for column in table.columns:
+                by_symbol.get(column.labels[level], shared).append(column)
+            shared = [column for column in shared if column.key not in _PRICES]
+            return {symbol: replace(table, columns=(*shared, *own)) for symbol, own in by_symbol.items()}
+    return {}
+
+
+def _name_by_position(table: Table) -> Table:
+    """Names for the layouts that vendors write without a header."""
+    has_clock = len(table.columns) > 2 and ":" in str(table.columns[1].first())
+    times = ("date", "time") if has_clock else ("date",)
+    bar = (*_PRICES, "volume")
+    for values in (("close",), _PRICES, bar, bar + _BINANCE):
+        if len(names := times + values) == len(table.columns):
+            columns = tuple(replace(c, name=name) for c, name in zip(table.columns, names, strict=True))
+            return replace(table, columns=columns)
+    example = "columns = { time = 1, open = 2, high = 3, low = 4, close = 5 }"
+    raise DataError(f"{table.source} has no header; add one, or number the columns, as in {example}")
+
+
+def _missing(table: Table, role: str) -> DataError:
+    names = [column.name for column in table.columns if column.name]
+    nearest = get_close_matches(role if role == "close" else "date", names, n=1, cutoff=0.5) or ["its name"]
+    listed = ", ".join(names[:25])
+    mend = f'name it, as in columns = {{ {role} = "{nearest[0]}" }}'
+    return DataError(f"{table.source} has no {role} column among {listed}; {mend}")

@@ -1,0 +1,132 @@
+"""Finds and opens the files that a path stands for."""
+
+import bz2
+import glob
+import gzip
+import io
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from truetune.core.errors import DataError, unknown
+from truetune.core.tables.delimited import parse_delimited
+from truetune.core.tables.frames import from_frame
+from truetune.core.tables.table import Spelling, Table
+
+MAX_FILE_BYTES = 1_000_000_000  # on disk, and again once unpacked
+MAX_TOTAL_BYTES = 4_000_000_000
+MAX_ROWS = 20_000_000
+_TEXT = (".csv", ".tsv", ".txt")
+_PARQUET = (".parquet", ".pq")
+_NOT_TABLES = (".xlsx", ".xls", ".ods", ".json", ".pkl", ".pickle", ".feather", ".h5")
+
+
+def _open_zip(path: Path) -> Any:
+    with zipfile.ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+        if len(names) != 1:
+            raise DataError(f"{path} holds {len(names)} files; unpack it and give the folder")
+        return archive.open(names[0])
+
+
+_UNPACKERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+    ".zip": _open_zip,
+}
+
+
+def file_stem(path: Path) -> str:
+    """The name without its table and compression endings: BRK.B.csv.gz gives BRK.B."""
+    for endings in (_UNPACKERS, _TEXT + _PARQUET):
+        path = path.with_suffix("") if path.suffix.lower() in endings else path
+    return path.name
+
+
+def find_files(source: str | os.PathLike[str]) -> list[Path]:
+    """A file, the table files in and below a folder, or those that a glob matches; in name order."""
+    path = Path(source).expanduser()
+    if path.is_file():
+        return [path]
+    # Path.glob takes no absolute pattern.
+    matches = [path] if path.is_dir() else [Path(p) for p in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    if not matches:
+        beside = [p.name for p in path.parent.iterdir()] if path.parent.is_dir() else []
+        raise DataError(
+            f"nothing is at {path}" + (f": {unknown('file', path.name, beside)}" if beside else "")
+        )
+    files = {file for match in matches for file in _tables_in(match)}
+    if not files:
+        raise DataError(f"{path} holds no table: none of its files ends in {', '.join(_TEXT + _PARQUET)}")
+    return sorted(files)
+
+
+def _tables_in(path: Path) -> list[Path]:
+    if path.is_dir():
+        shown = [entry for entry in path.iterdir() if not entry.name.startswith((".", "__", "~$"))]
+        return [file for entry in shown for file in _tables_in(entry)]
+    name = file_stem(path)
+    is_table = name != path.name and not name.lower().endswith((*_NOT_TABLES, ".tar"))
+    return [path] if is_table and name.lower() not in ("readme", "license") else []
+
+
+def read_tables(paths: Sequence[Path], spelling: Spelling, known: Collection[str] = ()) -> list[Table]:
+    """`read_table` for each path, on all cores."""
+    if len(paths) == 1:
+        return [read_table(paths[0], spelling, known)]
+    if sum(path.stat().st_size for path in paths if path.exists()) > MAX_TOTAL_BYTES:
+        raise DataError(f"the files are over the limit of {MAX_TOTAL_BYTES:,} bytes in all; read fewer")
+    tables, rows = [], 0
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        try:
+            for table in pool.map(lambda path: read_table(path, spelling, known), paths):
+                tables.append(table)
+                if (rows := rows + len(table)) > MAX_ROWS:
+                    raise DataError(f"the files are over the limit of {MAX_ROWS:,} rows in all; read fewer")
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return tables
+
+
+def read_table(path: Path, spelling: Spelling, known: Collection[str] = ()) -> Table:
+    """One CSV or Parquet file. `known` holds the `name_key`s that its header is likely to have."""
+    ending = path.suffix.lower()
+    if ending in _NOT_TABLES:
+        raise DataError(f"{path} is not CSV or Parquet; save it as one of those")
+    try:
+        _limit(path, path.stat().st_size, MAX_FILE_BYTES, "bytes")
+        if ending in _PARQUET:
+            import pyarrow.parquet as parquet
+
+            with parquet.ParquetFile(path) as file:
+                _limit(path, file.metadata.num_rows, MAX_ROWS, "rows")
+                return from_frame(file.read().to_pandas(), str(path), spelling, known)
+        with _UNPACKERS[ending](path) if ending in _UNPACKERS else path.open("rb") as stream:
+            data = bytearray()
+            while block := stream.read(1 << 22):
+                data += block
+                _limit(path, len(data), MAX_FILE_BYTES, "bytes once unpacked")
+        text = io.TextIOWrapper(io.BytesIO(data), encoding=spelling.encoding).read()
+    except UnicodeError:
+        mend = 'save it as UTF-8, or set encoding, such as "cp1252" or "utf-16"'
+        raise DataError(f"{path} is not {spelling.encoding.removesuffix('-sig')} text; {mend}") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
+        raise DataError(f"{path} cannot be read: {error}") from None
+    del data
+    table = parse_delimited(text, str(path), spelling, known)
+    _limit(path, len(table), MAX_ROWS, "rows")
+    return table
+
+
+def _limit(path: Path, size: int, limit: int, unit: str) -> None:
+    if size > limit:
+        raise DataError(f"{path} is over the limit of {limit:,} {unit}; split it or keep fewer rows")
