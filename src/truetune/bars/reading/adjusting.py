@@ -12,9 +12,11 @@ from truetune.core.errors import DataError
 
 # New shares for each old one in the usual splits and changes of unit.
 SPLIT_RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100, 1000])
+# yfinance writes these two columns, and no Adj Close, beside prices that it has adjusted for both.
+_YFINANCE = {"dividend": "dividends", "split": "stocksplits"}
 # Extra columns in the unit of the prices. Left unscaled, their ratio to the close would foretell each split.
 _PRICE_EXTRAS = re.compile(
-    r"vwap|ltp|last|bid|ask|mid|settle|(average|last)_price|prev(ious)?_close|52_?w_[hl]"
+    r"vw(ap)?|ltp|last|bid|ask|mid|settle|(average|last)_price|prev(ious)?_close|52_?w_[hl]"
 )
 
 
@@ -72,9 +74,8 @@ def _by_actions(rows: Rows, add_dividends: bool | None) -> Basis:
     # A split is still in the prices if they step by its ratio. Small ones go by the large ones.
     shows = np.abs(np.log(np.maximum(close, 1e-300) * ratios / previous)) < np.abs(np.log(ratios)) / 2
     telling = np.abs(np.log(ratios)) > np.log(1.2)
-    # yfinance writes these two columns, and no Adj Close, beside prices that it has adjusted for both.
     roles = rows.pieces[0].layout.roles
-    from_yfinance = "split" in roles and roles["split"].key == "stocksplits"
+    from_yfinance = all(roles[role].key == key for role, key in _YFINANCE.items() if role in roles)
     is_raw = bool(shows[telling].any()) if telling.any() else not from_yfinance
     splits = np.where(np.where(telling, shows, is_raw), ratios, 1.0)
     dividends = np.where(rows["dividend"] > 0, rows["dividend"], 0.0)

@@ -96,9 +96,8 @@ class Calendar:
         if time[-1] - time[0] >= 7 * DAY - bar_length:
             never_closes = bool(by_weekday.min() > 0.4 * by_weekday.max())
         else:  # too short to show a whole week
-            never_closes = bool(by_weekday[5]) or (
-                bar_length < DAY and bool((steps < 2 * HOUR + bar_length).all())
-            )
+            overnight = bar_length < DAY and (time[0] - 1) // DAY < time[-1] // DAY
+            never_closes = bool(by_weekday[5] or (overnight and (steps < 2 * HOUR + bar_length).all()))
         if bar_length > DAY:
             usual = min((52, 26, 12, 4, 2, 1), key=lambda count: abs(np.log(count * bar_length / _YEAR)))
             usual = usual if bar_length >= 6 * DAY else round(_YEAR / bar_length)

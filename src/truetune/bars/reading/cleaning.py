@@ -9,12 +9,17 @@ from truetune.core.errors import DataError
 from truetune.core.tables import DAY
 
 _GROSS = 1.4  # a close this many times outside its bar's range is no rounding or late print
-_STRAY = 8.0  # a high or low this many times beyond the open and close is a slip of the decimal mark
+STRAY = 8.0  # a high or low this many times from its close is more likely a slip of the decimal mark
 
 
 def drop_unpriced(rows: Rows) -> None:
     """Drops the rows with no close above 0, but for a fall to 0 at the end, which is a delisting."""
     close = rows["close"]
+    if (negative := close < 0).sum() > max(1, 0.1 * len(rows)):
+        raise DataError(
+            f"{rows.place(int(negative.argmax()))}: the close is below 0, "
+            f"as in {negative.sum() - 1:,} more rows; give prices, not returns or spreads"
+        )
     priced = close > 0
     if priced.any() and not priced[-1]:
         end = len(rows) - int(priced[::-1].argmax())
@@ -64,9 +69,7 @@ def mend_bars(rows: Rows) -> None:
     outside = (top > high * slack) | (bottom * slack < low)
     if (outside := outside & complete).any() or not complete.all():
         _refuse_contradictions(rows, outside)
-    previous = np.concatenate((close[:1], close[:-1]))
-    stray = (high > _STRAY * top) | (low * _STRAY < bottom)
-    stray |= (open_ > _STRAY * np.maximum(previous, close)) | (open_ * _STRAY < np.minimum(previous, close))
+    stray = (high > STRAY * close) | (low * STRAY < close)
     impossible = outside | (stray & complete & ~delisted)
     rows.report("impossible", impossible, lambda row: _describe(rows, row))
     rows.report("no_open", ~complete & ~delisted)

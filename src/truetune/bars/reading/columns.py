@@ -32,6 +32,7 @@ KNOWN = frozenset(alias for aliases in ROLES.values() for alias in aliases)
 _PRICES = ("open", "high", "low", "close")
 # These would show a strategy its future or its calendar twice, or say nothing at all.
 _WITHHELD = re.compile(r"adj(usted)?(open|high|low|close|volume).*|close(time|ts)|ignore|unnamed\d*|index|")
+_TICKER = re.compile(r"(?!\d$)[A-Z\d^.=/_-]+")  # a lone digit is a position
 _BINANCE = ("", "quote_volume", "count", "taker_buy_volume", "taker_buy_quote_volume", "ignore")
 
 
@@ -53,20 +54,30 @@ def find_layouts(table: Table, mapping: Mapping[str, str]) -> list[Layout]:
     layout = _layout(table, mapping, need_close=False)
     if "close" in layout.roles:
         return [layout]
-    # A date beside one series, or beside several that are named like tickers, is a table of closes.
-    series = [
-        c for c in layout.extras.values() if not c.is_text or re.search(r"^\W*\d|^None$", str(c.first()))
-    ]
-    if series and layout.roles.keys() <= {"time", "clock", "symbol", "member"}:
-        is_wide = "symbol" not in layout.roles and all(
-            re.fullmatch(r"[A-Z\d^.=/_-]+", c.name) for c in series
-        )
-        if len(series) == 1:
-            name = series[0].name if is_wide and table.unit == "row" and series[0].name != "0" else None
-            return [Layout(table, {**layout.roles, "close": series[0]}, {}, name)]
-        if is_wide and table.has_header:
-            return [Layout(table, {**layout.roles, "close": c}, {}, c.name) for c in series]
+    if closes := _closes_alone(layout):
+        return closes
     raise _missing(table, "close")
+
+
+def _closes_alone(layout: Layout) -> list[Layout]:
+    """A date beside one series, or beside several that are named like tickers, is a table of closes."""
+    table = layout.table
+    keys = {role: c for role, c in layout.roles.items() if role in ("time", "clock", "symbol", "member")}
+    series = [
+        column
+        for column in table.columns
+        if column not in keys.values()
+        and not (_WITHHELD.fullmatch(column.key) or holds_dates(column))
+        and (not column.is_text or re.search(r"^\W*(\d|$)|^(None|NA)$", str(column.first())))
+    ]
+    # LOW is a ticker among many, but among few it shows a bar whose close has an unknown name.
+    if len(layout.roles) - len(keys) > len(series) // 7:
+        return []
+    is_wide = table.has_header and "symbol" not in keys and all(_TICKER.fullmatch(c.name) for c in series)
+    if len(series) == 1:
+        name = series[0].name if is_wide and table.unit == "row" else None
+        return [Layout(table, {**keys, "close": series[0]}, {}, name)]
+    return [Layout(table, {**keys, "close": column}, {}, column.name) for column in series if is_wide]
 
 
 def _layout(table: Table, mapping: Mapping[str, str], need_close: bool = True) -> Layout:
@@ -101,7 +112,7 @@ def _best(table: Table, role: str, found: list[Column]) -> Column | None:
     elif role == "split":  # a column of "train" and "test" is something else
         found = [column for column in found if not re.match(r"[a-zA-Z]", str(column.first() or 0))]
     elif role == "volume" and len(found) > 1:  # MetaTrader fills only one of its two
-        found = [column for column in found if column.first() not in (None, "0", 0)] or found
+        found = [column for column in found if str(column.first() or 0).strip("0.,")] or found
     elif len(found) > 1 and found[0].key == found[1].key and not found[0].cells.equals(found[1].cells):
         raise DataError(f"{table.source} has two columns named {found[0].name!r}; rename or remove one")
     # One letter stands for a price only beside the other three.
@@ -124,11 +135,12 @@ def _qualified(table: Table, role: str, roles: Mapping[str, Column]) -> Column |
 
 def _time_column(table: Table) -> Column:
     named = table.find(ROLES["time"])
-    dated = [column for column in named if not holds_clocks(column)]
+    dated = [c for c in named if holds_dates(c) or re.fullmatch(r"\d{8,}(\.\d*)?", str(c.first()))]
     if len(dated) > 1:  # of a date and a stamp, the one that tells more rows apart
-        dated = [c for c in dated if holds_dates(c) or len(str(c.first())) >= 8] or dated
         return max(dated, key=lambda column: pc.count_distinct(column.cells).as_py())
-    found = dated or [column for column in table.columns if holds_dates(column)] or named
+    # A time in a spelling of its own goes by its name, but a ticker such as T must not.
+    spelled = [column for column in named if len(column.key) > 3 and not holds_clocks(column)]
+    found = dated or spelled or [column for column in table.columns if holds_dates(column)] or named
     if not found:
         raise _missing(table, "time")
     return found[0]

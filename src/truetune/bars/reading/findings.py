@@ -19,7 +19,7 @@ KINDS = {
     "dividends": ("dividend{s} that the prices seem to include", "not added again; see add_dividends"),
     "gap": ("gap{s} in time", "not filled"),
     "extreme": ("extreme move{s}", "kept as real"),
-    "footer": ("line{s} of totals or remarks below the data", "left out"),
+    "footer": ("last line{s} with totals, remarks or half a row", "left out"),
 }
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from truetune.bars.reading.adjusting import nearest_split, split_earlier
+from truetune.bars.reading.cleaning import STRAY
 from truetune.bars.reading.rows import Rows
 from truetune.core.arrays import Bools, Floats, Ints
 
@@ -23,6 +24,8 @@ def drop_spikes(rows: Rows) -> None:
     next_open = np.where(rows["open"][found + 1] > 0, rows["open"][found + 1], close[found + 1])
     leap = np.abs(moves[found])
     is_back = np.abs(_log_ratio(next_open, close[found - 1])) < leap / 4
+    # Some vendors copy each open from the last close, faults and all.
+    is_back |= (np.abs(_log_ratio(close[found + 1], close[found - 1])) < leap / 4) & (leap > np.log(STRAY))
     spikes = np.zeros(len(rows), dtype=bool)
     spikes[found] = is_back & (leap > _FAR_OUTSIDE * _usual(moves, found))
     # Between two spikes, the sound bar looks like one too.

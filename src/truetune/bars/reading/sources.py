@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import time
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -79,6 +80,7 @@ def load_pieces(source: Source, options: ReadOptions) -> list[Piece]:
         pieces = _pieces(table, str(source.name) if named else None, time.time_ns(), options)
     if not pieces:
         raise DataError("the data holds no bars")
+    pieces = _one_spelling(pieces)
     return _chosen(pieces, options.symbols) if options.symbols else pieces
 
 
@@ -161,10 +163,20 @@ def _name_by_content(layout: Layout, stamps: Stamps, first_rows: Ints) -> str:
     return f"series-{hashlib.sha256(content).hexdigest()[:6]}"
 
 
+def _one_spelling(pieces: list[Piece]) -> list[Piece]:
+    """A stray aapl among rows of AAPL is the same symbol."""
+    spellings = {_folded(piece.symbol): piece.symbol for piece in sorted(pieces, key=lambda p: len(p.rows))}
+    return [replace(piece, symbol=spellings[_folded(piece.symbol)]) for piece in pieces]
+
+
+def _folded(symbol: str) -> str:
+    return unicodedata.normalize("NFKC", symbol).casefold()
+
+
 def _chosen(pieces: list[Piece], symbols: tuple[str, ...]) -> list[Piece]:
-    present = {piece.symbol.casefold(): piece.symbol for piece in pieces}
+    present = {_folded(piece.symbol): piece.symbol for piece in pieces}
     for symbol in symbols:
-        if symbol.casefold() not in present:
+        if _folded(symbol) not in present:
             raise DataError(f"symbols: {unknown('symbol', symbol, present.values())}")
-    wanted = {symbol.casefold() for symbol in symbols}
-    return [piece for piece in pieces if piece.symbol.casefold() in wanted]
+    wanted = {_folded(symbol) for symbol in symbols}
+    return [piece for piece in pieces if _folded(piece.symbol) in wanted]

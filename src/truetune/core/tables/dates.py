@@ -15,7 +15,7 @@ NO_TIME = np.iinfo(np.int64).min  # a blank cell; NumPy's NaT
 # Separators have become spaces, and month names three letters, before these are tried.
 _FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%Y %m", "%m %Y", "%b %Y"),
-    *("%d %m %y", "%m %d %y", "%d %b %y", "%b %d %y", "%y %m %d", "%Y%m%d", "%d%b%Y"),
+    *("%d %m %y", "%m %d %y", "%d %b %y", "%b %d %y", "%y %m %d", "%Y%m%d", "%Y%m%d %H%M%S", "%d%b%Y"),
 )
 _TIDYING = (
     (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", ""),

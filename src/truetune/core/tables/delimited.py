@@ -22,9 +22,12 @@ from truetune.core.tables.table import Column, Spelling, Table
 _HEAD_ROWS = 60
 _HEAD_CHARACTERS = 1 << 18
 _FOOTER_ROWS = 20
-# A number or a date: digits, with no words but months, weekdays, zones and units.
-_WORDS = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*"
-_VALUE = re.compile(rf"(?=.*\d)(?>[\d\W]+|{_WORDS}|[ap]m|utc|gmt|(?<=\d)(st|nd|rd|th|[tzekmb]))++", re.I)
+_DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d]")
+_VALUE_WORDS = re.compile(
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+    r"|[ap]m|utc|gmt|\d(st|nd|rd|th| ?[tzekmb])",
+    re.I,
+)
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean)\W*", re.I)
 
 Row = list[str]
@@ -32,6 +35,7 @@ Row = list[str]
 
 def parse_delimited(text: str, source: str, spelling: Spelling, known: Collection[str]) -> Table:
     """`known` holds name keys that mark the header, where titles or units stand beside it."""
+    unended_line = text[text.rfind("\n") + 1 :]
     text = text.rstrip()
     head_text = "\n".join(text[:_HEAD_CHARACTERS].split("\n", 4 * _HEAD_ROWS)[: 4 * _HEAD_ROWS])
     separator = max("\t;|,", key=lambda candidate: _regular_rows(head_text, candidate, source))
@@ -39,7 +43,7 @@ def parse_delimited(text: str, source: str, spelling: Spelling, known: Collectio
     if not head:
         raise DataError(f"{source} is empty")
     valued = _value_columns([row for _, row in head])
-    start = next((i for i, (_, row) in enumerate(head) if _is_data(row, valued)), 1)
+    start = _first_data_row([row for _, row in head], valued, known)
     if start == len(head):
         raise DataError(f"{source} has no rows of data")
     width = max(len(row) for _, row in head[max(start - 1, 0) :])
@@ -51,10 +55,14 @@ def parse_delimited(text: str, source: str, spelling: Spelling, known: Collectio
         for i in range(width)
     ]
     rows, footer = _data_rows(columns, valued)
+    # A file that is still being written may stop in the middle of a number.
+    is_cut = unended_line.strip() and '"' not in unended_line and unended_line.count(separator) < width - 1
+    if is_cut and len(rows) > 1 and not len(footer) and all(len(row) == width for _, row in head[start:-1]):
+        rows, footer = rows[:-1], rows[-1:]
     columns = [c.take(rows) for c in columns] if len(rows) < len(lines) else columns
     # A separator at the end of each line makes a column with neither name nor cells.
     columns = [c for c in columns if (names and c.name) or c.cells.null_count < len(rows)]
-    decimal = spelling.decimal or decimal_mark(columns, comma_separated=separator == ",")
+    decimal = spelling.decimal or decimal_mark(columns, expect_points=separator == ",")
     table = Table(
         source,
         tuple(columns),
@@ -90,20 +98,38 @@ def _regular_rows(head: str, separator: str, source: str) -> int:
     return max((rows for width, rows in widths.items() if width > 1), default=0)
 
 
+def _is_value(cell: str) -> bool:
+    """A number or a date: digits, with no words but months, weekdays, zones and units."""
+    return bool(_DIGIT.search(cell)) and not (
+        _LETTER.search(cell) and _LETTER.search(_VALUE_WORDS.sub("", cell))
+    )
+
+
 def _value_columns(rows: list[Row]) -> list[int]:
     """The positions that hold numbers or dates, the fullest first."""
     sample = rows[len(rows) // 2 :][-12:]
-    counts = Counter(i for row in sample for i, cell in enumerate(row) if _VALUE.fullmatch(cell))
+    counts = Counter(i for row in sample for i, cell in enumerate(row) if _is_value(cell))
     return sorted((i for i in counts if 3 * counts[i] >= len(sample)), key=lambda i: (-counts[i], i))
 
 
+def _first_data_row(rows: list[Row], valued: list[int], known: Collection[str]) -> int:
+    # Only a header can start the file with a blank, as pandas' ",0" does.
+    start = next(
+        (i for i, row in enumerate(rows) if _is_data(row, valued) and (i or row[0] or 0 not in valued)), 1
+    )
+    # A faulty first row of data must reach the caller, and not pass for a row of units.
+    named = [i for i, row in enumerate(rows[:start]) if any(name_key(cell) in known for cell in row[1:])]
+    for i in range(named[-1] + 1 if named else start, start):
+        if name_key(rows[i][0]) not in known and any(map(_is_value, rows[i])):
+            return i
+    return start
+
+
 def _is_data(row: Row, valued: list[int]) -> bool:
-    filled = {
-        i: bool(_VALUE.fullmatch(row[i])) for i in valued if i < len(row) and row[i].lower() not in BLANKS
-    }
+    filled = {i: _is_value(row[i]) for i in valued if i < len(row) and row[i].lower() not in BLANKS}
     values = sum(filled.values())
     # A header of numeric names, such as Date,7203,6758, starts with a word that has no digit.
-    starts_with_name = bool(filled) and not re.search(r"\d", row[min(filled)])
+    starts_with_name = bool(filled) and not _DIGIT.search(row[min(filled)])
     return len(row) > 1 and 2 * values >= len(filled) > 0 and values > 0 and not starts_with_name
 
 
@@ -167,15 +193,15 @@ def _data_rows(columns: list[Column], valued: list[int]) -> tuple[Ints, Ints]:
     if not valued:
         return np.flatnonzero(keep), np.array([], dtype=np.int64)
     key = columns[valued[0]]
-    if not _VALUE.fullmatch(key.name):
+    if not _is_value(key.name):
         keep &= pc.not_equal(key.cells, key.name).fill_null(True).to_numpy(zero_copy_only=False)
     rows = np.flatnonzero(keep)
     end = len(rows)
     while end > max(1, len(rows) - _FOOTER_ROWS):
         row = [column.cells[rows[end - 1]].as_py() or "" for column in columns]
         filled = [cell for cell in row if cell]
-        is_remark = not any(map(_VALUE.fullmatch, filled))
-        has_no_key = not _VALUE.fullmatch(row[valued[0]]) or (filled[0] == row[0] and 0 in valued)
+        is_remark = not any(map(_is_value, filled))
+        has_no_key = not _is_value(row[valued[0]]) or (filled[0] == row[0] and 0 in valued)
         if not (is_remark or (has_no_key and _TOTAL.fullmatch(filled[0]))):
             break
         end -= 1
@@ -183,9 +209,9 @@ def _data_rows(columns: list[Column], valued: list[int]) -> tuple[Ints, Ints]:
 
 
 def _refuse_overflow(table: Table) -> None:
-    """A few cells past the last name mean that a separator inside a value shifted their rows."""
+    """Cells past the last name mean that a separator inside a value shifted their rows."""
     last = table.columns[-1]
-    if not last.name and last.cells.null_count:
+    if not last.name:
         raise _too_wide(table.place(pc.index(last.cells.is_valid(), True).as_py()))
 
 

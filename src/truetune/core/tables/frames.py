@@ -31,7 +31,7 @@ def from_frame(frame: pd.DataFrame, source: str, spelling: Spelling, known: Coll
     for position, (_, series) in enumerate(frame.items()):
         labels = tuple(levels[i][position] for i in others)
         columns.append(Column(names[position], _cells(series), labels))
-    decimal = spelling.decimal or decimal_mark(columns)
+    decimal = spelling.decimal or decimal_mark(columns, expect_points=True)
     return Table(source, tuple(columns), np.arange(1, len(frame) + 1), spelling, decimal, unit="row")
 
 

@@ -23,8 +23,11 @@ _DECORATION = r"[\s\p{Zs}\p{Sc}'\x{2019}]"  # spaces, currency signs and Swiss t
 _SAMPLE = 50
 
 
-def decimal_mark(columns: Sequence[Column], comma_separated: bool = False) -> str | None:
-    """The decimal mark that the cells prove, or None: 1.234 and 1,234 alone prove nothing."""
+def decimal_mark(columns: Sequence[Column], expect_points: bool = False) -> str | None:
+    """The decimal mark that the cells prove, or None: 1.234 and 1,234 alone prove nothing.
+
+    `expect_points` is for sources where a decimal comma would be the exception, such as comma-separated text.
+    """
     texts = [column.cells for column in columns if column.is_text]
     if not texts:
         return "."
@@ -33,7 +36,7 @@ def decimal_mark(columns: Sequence[Column], comma_separated: bool = False) -> st
         points, commas = _count(cells, _proof(r"\.", ",")), _count(cells, _proof(",", r"\."))
         if points != commas:
             return "." if points > commas else ","
-    if not _count(cells, r"\d,\d{3}$") and (comma_separated or _count(cells, r"^\d{4,7}$")):
+    if not _count(cells, r"\d,\d{3}$") and (expect_points or _count(cells, r"^\d{4,7}$")):
         return "."  # a file that leaves 12345 ungrouped does not group 1.234 either
     return None
 
@@ -59,7 +62,9 @@ def read_numbers(table: Table, column: Column) -> Floats:
     if pa.types.is_temporal(cells.type):
         raise table.fault(column, 0, "is a time, not a number")
     values = None
-    if not column.is_text or table.decimal == ".":
+    if column.is_text and table.decimal == "," and not pc.match_substring(cells, ".").true_count:
+        cells = pc.replace_substring(cells, ",", ".")
+    if not column.is_text or table.decimal == "." or cells is not column.cells:
         with suppress(pa.ArrowInvalid):
             cells[:_SAMPLE].cast(pa.float64(), safe=False)  # a cast that fails is slow, so fail on a few
             values = cells.cast(pa.float64(), safe=False)
@@ -73,7 +78,7 @@ def read_numbers(table: Table, column: Column) -> Floats:
 
 def _plain(table: Table, column: Column) -> pa.Array:
     """The cells without grouping, currency signs and suffixes, with a decimal point."""
-    cells = pc.utf8_lower(column.cells)
+    cells = pc.utf8_lower(pc.utf8_normalize(column.cells, "NFKC"))
     cells = pc.if_else(pc.is_in(cells, pa.array(BLANKS)), None, cells)
     cells = pc.replace_substring(cells, "\u2212", "-")
     cells = pc.replace_substring_regex(cells, r"^\((.*)\)$", r"-\1")
@@ -97,10 +102,11 @@ def _plain(table: Table, column: Column) -> pa.Array:
 
 def read_values(table: Table, column: Column) -> NDArray[Any]:
     """The column as floats where every cell is a number, else as text."""
-    try:
-        return read_numbers(table, column)
-    except DataError:
-        return column.text()
+    first = str(column.first()).lower()
+    if not column.is_text or first in BLANKS or any(map(str.isdigit, first)):
+        with suppress(DataError):
+            return read_numbers(table, column)
+    return column.text()
 
 
 def read_flags(table: Table, column: Column) -> Bools:

@@ -85,7 +85,7 @@ class Table:
     decimal: str | None  # the decimal mark, or None where the table does not show it
     unit: Literal["line", "row"] = "line"
     has_header: bool = True
-    footer: tuple[int, ...] = ()  # the lines of totals and remarks left out below the data
+    footer: tuple[int, ...] = ()  # the lines left out below the data: totals, remarks or half a row
 
     def __len__(self) -> int:
         return len(self.lines)

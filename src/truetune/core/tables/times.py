@@ -27,6 +27,8 @@ _PARTS = (
     r"[\s\p{Zs}]*(?P<half>[ap]m)?\s*(?P<zone>.*))?$"
 )
 _OFFSET = re.compile(r"(?:Z|UTC|GMT)?\s*(?:([+-])(\d\d?):?(\d\d)?)?(?: UTC)?")
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]\+?\d+)?")
+_DIGITS_FORMAT = re.compile(r"(%\w\.?)+")
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "PDT": -7, "CET": 1, "CEST": 2, "JST": 9}  # only those with one meaning
 _SERIAL_OF_1970 = 25_569  # spreadsheets count days from 30 December 1899
 
@@ -76,9 +78,8 @@ def read_times(table: Table, column: Column, clock: Column | None = None) -> Sta
             stamps = _unzoned(np.full(len(table), NO_TIME), has_clock=False)
         elif pa.types.is_temporal(column.cells.type):
             stamps = _from_typed(column.cells)
-        elif (
-            re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", str(column.first()))
-            and not table.spelling.date_format
+        elif _NUMBER.fullmatch(str(column.first())) and not _DIGITS_FORMAT.fullmatch(
+            table.spelling.date_format or ""
         ):
             stamps = _from_numbers(table, column)
         else:
@@ -228,9 +229,10 @@ def _in_zone(table: Table, column: Column, stamps: Stamps, zone: str) -> Stamps:
         placed = wall.tz_localize(zone, ambiguous=np.ones(len(wall), bool), nonexistent="shift_forward")
     else:
         placed = wall.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
-    if (lost := np.isnat(placed.values) & (stamps.local != NO_TIME)).any():
+    utc = placed.tz_convert(None).to_numpy().view(np.int64)
+    if (lost := (utc == NO_TIME) & (stamps.local != NO_TIME)).any():
         problem = (
             f"happens twice or never in {zone}, as the clocks change; write the times with offsets or in UTC"
         )
         raise table.fault(column, int(lost.argmax()), problem)
-    return replace(stamps, utc=placed.tz_convert(None).to_numpy().view(np.int64), zoned=True)
+    return replace(stamps, utc=utc, zoned=True)
