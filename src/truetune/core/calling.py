@@ -1,0 +1,87 @@
+"""How a user's function takes its parameters, and how its failures are told."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from truetune.core.errors import InputError, TruetuneError, unknown
+
+_OWN_SOURCE = str(Path(__file__).parents[1])
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A function's parameters after its first `skip` arguments.
+
+    It takes them by keyword, or all in one mapping when its only argument is not itself a parameter.
+    """
+
+    names: tuple[str, ...]
+    defaults: Mapping[str, Any]
+    takes_mapping: bool
+    takes_any: bool
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], skip: int, declared: Collection[str]) -> "Signature":
+        """Read `function`, given the parameter names `declared` for it."""
+        arguments = list(inspect.signature(function).parameters.values())
+        if len(arguments) < skip:
+            raise InputError(
+                f"{name_of(function)} must take at least {skip} argument(s) before its parameters"
+            )
+        named = [
+            each for each in arguments[skip:] if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        ]
+        if len(named) == 1 and named[0].default is named[0].empty and _is_bundle(named[0].name, declared):
+            return cls((), {}, takes_mapping=True, takes_any=True)
+        defaults = {each.name: each.default for each in named if each.default is not each.empty}
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in arguments)
+        return cls(tuple(each.name for each in named), defaults, takes_mapping=False, takes_any=takes_any)
+
+    def joined(self, other: "Signature") -> "Signature":
+        """What two functions take between them."""
+        names = tuple(dict.fromkeys(self.names + other.names))
+        return Signature(names, {**other.defaults, **self.defaults}, False, self.takes_any or other.takes_any)
+
+    def check(self, given: Collection[str], reserved: Collection[str] = ()) -> None:
+        """Refuse a parameter that nothing takes, and one that is needed but has no range or value."""
+        for name in given:
+            if not self.takes_any and name not in self.names and name not in reserved:
+                raise InputError(f"space: {unknown('parameter', name, [*self.names, *reserved])}")
+        for name in self.names:
+            if name not in given and name not in self.defaults:
+                raise InputError(
+                    f"the parameter {name!r} has no default; give it a range or a value in the space"
+                )
+
+    def call(self, function: Callable[..., Any], params: Mapping[str, Any], *leading: Any) -> Any:
+        if self.takes_mapping:
+            return function(*leading, dict(params))
+        if self.takes_any or len(params) == len(self.names):
+            return function(*leading, **params)
+        return function(*leading, **{name: params[name] for name in self.names})
+
+
+def _is_bundle(argument: str, declared: Collection[str]) -> bool:
+    # With one parameter declared under a near name, a misspelling is likelier than a bundle.
+    misspelt = len(declared) == 1 and "did you mean" in unknown("", argument, declared)
+    return bool(declared) and argument not in declared and not misspelt
+
+
+def name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def explain(error: BaseException) -> str:
+    """An exception in one line, with the last place in the user's own code that it passed through."""
+    text = str(error) if isinstance(error, TruetuneError) else f"{type(error).__name__}: {error}"
+    frames = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_code.co_filename.startswith((_OWN_SOURCE, "<frozen", "pandas/", "numpy/"))
+        and "site-packages" not in frame.f_code.co_filename
+    ]
+    return f"{text} ({Path(frames[-1][0]).name}, line {frames[-1][1]})" if frames else text

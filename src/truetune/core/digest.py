@@ -1,0 +1,20 @@
+"""Short digests of arrays and text, for telling whether something changed."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+
+def digest(*parts: Any) -> str:
+    state = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray) and part.dtype.kind == "f":
+            part = np.where(np.isnan(part), np.nan, part)  # NaN has many bit patterns
+        if isinstance(part, np.ndarray) and part.dtype.kind in "biufMm":
+            part = part.tobytes()
+        elif not isinstance(part, bytes):
+            part = repr(part.tolist() if isinstance(part, np.ndarray) else part).encode()
+        state.update(len(part).to_bytes(8))
+        state.update(part)
+    return state.hexdigest()[:16]

@@ -1,0 +1,99 @@
+"""What a backtest gives back, in the same shape for every venue."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from truetune.core.arrays import Floats, Ints, Times
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Ledgers:
+    """A batch of backtests over one window, with only what scoring needs.
+
+    `figures` has one number a trial under each name. Every venue gives:
+
+    - `trades` and `wins`: closed trades, and those with a profit after costs;
+    - `worst_case`: P&L in the venue's worst case;
+    - `twin_return`: the summed returns of a twin that holds the same average exposure throughout
+      (0 where prices have no drift to earn).
+
+    Any other figure is stored with the trials and may be named as the objective.
+    """
+
+    equity: Floats  # a row a trial: the opening equity, then the equity at the end of each period
+    figures: Mapping[str, Floats]
+    compounding: bool = True  # returns are shares of current equity; otherwise of the opening equity
+    errors: Mapping[int, str] = field(default_factory=dict)  # rows whose strategy failed, and how
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """One backtest in full."""
+
+    times: Times
+    periods_per_year: float
+    equity: Floats  # the opening equity, then the equity at the end of each period
+    figures: Mapping[str, float]  # as in Ledgers
+    trades: "pd.DataFrame"  # at least: instrument, entry_time, exit_time, pnl (after costs)
+    twin_returns: Floats  # of the twin with the same average exposure, in each period
+    turnover: Floats  # value traded in each period
+    bets: Floats  # P&L of each independent bet: trades made together, or on one event, count as one
+    compounding: bool = True
+    groups: Ints | None = None  # periods that share a label share an event, and are resampled together
+    notes: tuple[str, ...] = ()
+
+    @property
+    def pnl(self) -> Floats:
+        return np.diff(self.equity)
+
+    @property
+    def capital(self) -> Floats:
+        """What each period's return is a share of."""
+        return self.equity[:-1] if self.compounding else np.full(len(self.times), self.equity[0])
+
+    @property
+    def returns(self) -> Floats:
+        return returns_of(self.equity, self.compounding)
+
+    @property
+    def drawdown(self) -> Floats:
+        return np.minimum(1 - self.equity / np.maximum.accumulate(self.equity), 1)[1:]
+
+    def as_batch(self) -> Ledgers:
+        figures = {name: np.array([value], dtype=np.float64) for name, value in self.figures.items()}
+        return Ledgers(self.equity[np.newaxis], figures, self.compounding)
+
+
+def returns_of(equity: Floats, compounding: bool) -> Floats:
+    """Returns by period. A ruined account has no capital, and so no further returns."""
+    capital = equity[:-1] if compounding else equity[:1]
+    returns: Floats = np.divide(np.diff(equity), capital, out=np.zeros(len(equity) - 1), where=capital > 0)
+    return returns
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """What a strategy chose to do, a row for each time and instrument, in an order that a cut keeps."""
+
+    time: Times  # the period whose data the decision may use, and no later one
+    instrument: Ints  # positions in `names`
+    value: Floats
+    names: tuple[str, ...]
+
+    def between(self, first: int, stop: int) -> "Decisions":
+        keep = (self.time >= first) & (self.time < stop)
+        return Decisions(self.time[keep], self.instrument[keep], self.value[keep], self.names)
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        instruments = np.array(self.names, dtype=object)[self.instrument]
+        return pd.DataFrame(
+            {"time": self.time.view("M8[ns]"), "instrument": instruments, "value": self.value}
+        )

@@ -1,0 +1,27 @@
+"""Compiling users' functions, in memory only."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numba
+
+
+def compile_user_function(function: Callable[..., Any], _compiled: dict[Any, Any] | None = None) -> Any:
+    """`function` under Numba, together with the plain Python helpers that it calls by name.
+
+    Globals are read now, so a constant changed since an earlier compilation takes effect.
+    """
+    compiled = {} if _compiled is None else _compiled
+    function = getattr(function, "py_func", function)
+    if function not in compiled:
+        scope = dict(function.__globals__)
+        twin = FunctionType(
+            function.__code__, scope, function.__name__, function.__defaults__, function.__closure__
+        )
+        compiled[function] = numba.njit(nogil=True, boundscheck=True)(twin)
+        for name in function.__code__.co_names:
+            helper = scope.get(name)
+            if isinstance(helper, FunctionType) and "site-packages" not in helper.__code__.co_filename:
+                scope[name] = compile_user_function(helper, compiled)
+    return compiled[function]

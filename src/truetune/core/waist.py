@@ -1,0 +1,155 @@
+"""All that the search, the audit and the record know of a venue: its data and its strategies."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from truetune.core.arrays import Times
+from truetune.core.clock import Window
+from truetune.core.exhibits import Exhibit
+from truetune.core.ledger import Decisions, Ledger, Ledgers
+from truetune.core.space import Params, Space
+
+# The parameter sets that are traded together: one winner, or the members of a blend.
+Pick = Sequence[Params]
+
+
+class Data(ABC):
+    """A venue's history on one rising axis of periods. It is never changed in place, and it pickles."""
+
+    times: Times
+    periods_per_year: float
+    instruments: tuple[str, ...]  # looks at the same instruments and dates are counted together
+    notes: tuple[str, ...] = ()  # what the user should know about how the data was read
+    has_edge_free_copy: ClassVar[bool] = False
+
+    @abstractmethod
+    def before(self, time: int) -> Self:
+        """Only what was known before `time`, which also hides later settlements."""
+
+    def since(self, time: int) -> Self | None:
+        """The data as if recording had begun at `time`; None where that tells nothing."""
+        return None
+
+    @abstractmethod
+    def fingerprint(self) -> dict[str, str]:
+        """A digest of each part, under a name that tells the user what changed."""
+
+    @abstractmethod
+    def shaken(self, level: float, seed: int) -> Self:
+        """A copy that shows strategies noise of `level` times a usual move, but fills at the true prices."""
+
+    def edge_free(self, seed: int, start: int = 0) -> Self:
+        """A copy in which nothing from period `start` on can be predicted. Set `has_edge_free_copy`."""
+        raise NotImplementedError
+
+    def up_to(self, period: int) -> Self:
+        """The first `period` periods."""
+        return self if period >= len(self.times) else self.before(int(self.times[period]))
+
+
+D = TypeVar("D", bound=Data)
+
+
+@dataclass(frozen=True)
+class Giveaway:
+    """A supplied column that tells what happens later."""
+
+    column: str
+    evidence: str
+    used: bool  # the pick's decisions depend on it
+
+
+class Strategy(ABC, Generic[D]):
+    """A rule with its venue's policy and costs. It pickles, and threads may call it together."""
+
+    space: Space
+    fits_models: bool = False  # trials are costly: they get TPE and pruning, and the search is not repeated
+    can_blend: bool = False  # a pick may hold more than one parameter set
+    lower_is_better: ClassVar[frozenset[str]] = frozenset()  # among the venue's own figures
+
+    def first_period(self, data: D) -> int:
+        """Where scoring starts, for all trials alike: after the longest warm-up in the space."""
+        return 0
+
+    def batch_size(self, data: D) -> int:
+        """How many trials `run` takes at once."""
+        return 1
+
+    @abstractmethod
+    def run(self, data: D, batch: Sequence[Params], window: Window) -> Ledgers:
+        """Backtest each parameter set over `window`, starting flat. A failure goes in `errors`."""
+
+    @abstractmethod
+    def backtest(self, data: D, pick: Pick, window: Window) -> Ledger:
+        """The same backtest as `run`, with its trades. A failure raises StrategyError."""
+
+    @abstractmethod
+    def decisions(self, data: D, pick: Pick) -> Decisions:
+        """What the pick decides at each time. Cutting the data must not change the earlier ones."""
+
+    def twins(self, data: D, pick: Pick, window: Window) -> Mapping[str, Ledger]:
+        """Backtests that use no skill, by name, to set beside the pick's."""
+        return {}
+
+    def exhibits(self, data: D, pick: Pick, windows: Mapping[str, Window]) -> list[Exhibit]:
+        """The venue's own tables and charts for the report. `windows` are those that may be shown."""
+        return []
+
+    def giveaways(self, data: D, pick: Pick) -> list[Giveaway]:
+        return []
+
+    def chance_timing(self, data: D, pick: Pick, window: Window, seed: int) -> Iterator[float] | None:
+        """Endless draws of the pick's `timing` over `window` in a world with no edge.
+
+        For venues with a cheaper or sharper way than backtesting the pick on edge-free copies.
+        """
+        return None
+
+
+class Venue(ABC):
+    """How a study's settings become data and a strategy. Each kind of market has one."""
+
+    builtins: ClassVar[Mapping[str, Any]]
+    keys: ClassVar[tuple[str, ...]]  # the study's top-level keys and tables that belong to the venue
+    default_objective: ClassVar[str] = "sharpe"
+
+    @abstractmethod
+    def __init__(self, tables: Mapping[str, Any], resolve: "Resolver") -> None:
+        """Take the study's keys that are the venue's own, `costs` among them, and refuse unknown ones."""
+
+    @classmethod
+    def recognises(cls, source: Any) -> bool:
+        """Whether a path or table is plainly this venue's. What no venue claims is read as bars."""
+        return False
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Those keys again, with every default spelled out."""
+
+    @abstractmethod
+    def load(self, source: Any, until: int | None = None) -> Data:
+        """Read a path or a table; with `until`, as it was when that was its last period."""
+
+    @abstractmethod
+    def check(self, source: Any) -> dict[str, Any]:
+        """What `truetune data check` prints."""
+
+    @abstractmethod
+    def strategy(
+        self, definition: Any, space: Mapping[str, Any], constraints: Sequence[str]
+    ) -> Strategy[Any]:
+        """Make a built-in or a user's definition ready to run, with the study's changes to its space."""
+
+
+class Resolver(ABC):
+    """Finds the files and the code that a study names."""
+
+    @abstractmethod
+    def path(self, name: str) -> str:
+        """The full path of a file named relative to the study."""
+
+    @abstractmethod
+    def code(self, reference: Any) -> Any:
+        """The object behind "file.py:name", or `reference` itself. It joins the code fingerprint."""
