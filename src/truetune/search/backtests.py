@@ -1,0 +1,133 @@
+"""Scoring points by backtesting a strategy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from truetune.core.arrays import Floats
+from truetune.core.calling import explain
+from truetune.core.clock import Window
+from truetune.core.ledger import Ledger, Ledgers
+from truetune.core.metrics import Blocks, Yardstick, measure
+from truetune.core.objective import Objective, Performance, State
+from truetune.core.space import Params
+from truetune.core.waist import Data, Strategy
+from truetune.search.pruning import RUNGS, rung_column
+from truetune.search.scorer import Scorer, as_number
+from truetune.search.trials import Task, Trials
+
+
+@dataclass(frozen=True)
+class Scored:
+    values: Floats  # of the objective, before any limit is applied
+    metrics: dict[str, Floats]
+    blocks: Blocks
+    errors: dict[int, str]
+
+
+class BacktestScorer(Scorer):
+    """Scores a strategy over one window. It holds no data from after the window."""
+
+    def __init__(self, strategy: Strategy[Any], data: Data, window: Window, objective: Objective) -> None:
+        self.strategy, self.space, self.objective = strategy, strategy.space, objective
+        self.data, self.window = data.up_to(window.stop), window
+
+    def on(self, data: Data) -> "BacktestScorer":
+        return BacktestScorer(self.strategy, data, self.window, self.objective)
+
+    def __call__(self, task: Task) -> Trials:
+        batch = self.space.batch(task.points)
+        if not task.hurdles:
+            return self.trials(task.points, batch)
+        pairs = zip(task.points, batch, strict=True)
+        parts = [self._climb(point[np.newaxis], params, task.hurdles) for point, params in pairs]
+        blocks = np.full(
+            (len(parts), 2, len(self._yardstick(self.window).edges) - 1), np.nan, dtype=np.float32
+        )
+        for row, part in enumerate(parts):
+            if part.blocks is not None:
+                blocks[row] = part.blocks
+        return replace(Trials.join(parts, task.points.shape[1]), blocks=blocks)
+
+    def trials(self, points: Floats, batch: Sequence[Params]) -> Trials:
+        scored = self._score(batch, self.window)
+        states = self.objective.judge(scored.values, scored.metrics)
+        if scored.errors:
+            failed = list(scored.errors)
+            states[failed] = State.FAILED
+            scored.blocks[failed] = np.nan
+            for values in scored.metrics.values():
+                values[failed] = np.nan
+        columns = {"score": self.objective.scores(scored.values, states), "state": states, **scored.metrics}
+        return Trials(points, columns, scored.errors, scored.blocks)
+
+    def _climb(self, point: Floats, params: Params, hurdles: tuple[float, ...]) -> Trials:
+        """Score one trial on ever more of the window. Fits are cached, so a survivor pays for each once."""
+        reached: dict[str, Floats] = {}
+        for rung, (share, hurdle) in enumerate(zip(RUNGS, hurdles, strict=True)):
+            early = Window(self.window.start, self.window.start + max(round(len(self.window) * share), 1))
+            scored = self._score([params], early)
+            if scored.errors:
+                return Trials.failed(point, scored.errors[0], -self.objective.sign * np.inf)
+            reached[rung_column(rung)] = merit = scored.values * self.objective.sign
+            if merit[0] < hurdle:
+                states = np.array([float(State.PRUNED)])
+                return Trials(
+                    point, {"score": self.objective.scores(merit, states), "state": states, **reached}
+                )
+        whole = self.trials(point, [params])
+        return replace(whole, columns={**whole.columns, **reached})
+
+    def _yardstick(self, window: Window) -> Yardstick:
+        times = self.data.times[window.periods]
+        return Yardstick.over(times, self.data.periods_per_year, self.objective.risk_free)
+
+    def _score(self, batch: Sequence[Params], window: Window) -> Scored:
+        yardstick, size = self._yardstick(window), self.strategy.batch_size(self.data)
+        folds, figures, custom = [], [], []
+        errors: dict[int, str] = {}
+        for start in range(0, len(batch), size):
+            ledgers = self.strategy.run(self.data, batch[start : start + size], window)
+            folds.append(yardstick.fold(ledgers))
+            figures.append(ledgers.figures)
+            errors.update({start + row: error for row, error in ledgers.errors.items()})
+            if callable(self.objective.goal):
+                metrics = yardstick.metrics(folds[-1][0], ledgers.figures)
+                for row in range(len(ledgers.equity)):
+                    full = partial(self.strategy.backtest, self.data, [batch[start + row]], window)
+                    try:
+                        custom.append(
+                            np.nan if start + row in errors else self._ask(ledgers, metrics, row, full)
+                        )
+                    except Exception as error:
+                        custom.append(np.nan)
+                        errors[start + row] = f"the objective failed: {explain(error)}"
+        joined = {name: np.concatenate([part[name] for part in figures]) for name in figures[0]}
+        metrics = yardstick.metrics(np.concatenate([sums for sums, _ in folds]), joined)
+        values = np.array(custom) if callable(self.objective.goal) else self.objective.pick_metric(metrics)
+        return Scored(values, metrics, np.concatenate([blocks for _, blocks in folds]), errors)
+
+    def _ask(self, ledgers: Ledgers, metrics: dict[str, Floats], row: int, full: Any) -> float:
+        """The user's objective for one row. A trial with no trade is never put to it."""
+        assert callable(self.objective.goal)
+        if metrics["trades"][row] == 0:
+            return np.nan
+        own = {name: float(values[row]) for name, values in metrics.items()}
+        return as_number(
+            self.objective.goal(Performance(own, ledgers.equity[row], ledgers.compounding, full))
+        )
+
+    def score_of(self, ledger: Ledger) -> tuple[float, State]:
+        """The score and the state that a trial with this ledger gets."""
+        metrics = {
+            name: np.array([value]) for name, value in measure(ledger, self.objective.risk_free).items()
+        }
+        if callable(self.objective.goal):
+            values = np.array([self._ask(ledger.as_batch(), metrics, 0, lambda: ledger)])
+        else:
+            values = self.objective.pick_metric(metrics)
+        states = self.objective.judge(values, metrics)
+        return float(self.objective.scores(values, states)[0]), State(int(states[0]))

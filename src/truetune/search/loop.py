@@ -1,0 +1,191 @@
+"""The one search loop: ask the sampler for a round, score it, store it."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from truetune.core.arrays import Floats
+from truetune.core.errors import InputError, RunError, StrategyError
+from truetune.core.metrics import Blocks
+from truetune.core.progress import Progress
+from truetune.core.seeds import derive
+from truetune.core.space import Point
+from truetune.search.plan import Plan
+from truetune.search.processes import Lost
+from truetune.search.pruning import Pruner
+from truetune.search.samplers import sampler_class
+from truetune.search.samplers.base import History
+from truetune.search.scorer import Scorer
+from truetune.search.store import Store
+from truetune.search.trials import Task, Trials
+from truetune.search.workers import Workers
+
+_TASK_SECONDS = 0.02  # long enough to hide the hand-over, short enough to keep all workers busy
+_WORTH_SHARING = 0.002  # seconds in a round, below which one thread is quicker than several
+_HOPELESS = 10_000  # trials that all failed
+
+
+@dataclass(frozen=True)
+class Searched:
+    trials: Trials
+    plan: Plan  # with the count reached, so that running it again gives these trials
+    seconds: float  # from the first proposal to the last trial stored, over all sittings
+
+
+class Search:
+    """One run of a plan.
+
+    To resume, the plan is replayed from its start, with stored trials standing in for backtests. The
+    sampler so ends up in the very state that an unbroken run would have given it.
+    """
+
+    def __init__(
+        self,
+        scorer: Scorer,
+        plan: Plan,
+        workers: Workers | None = None,
+        store: Store | None = None,
+        *,
+        seconds: float | None = None,
+        timeout: float | None = None,
+        progress: Progress | None = None,
+        on_blocks: Callable[[tuple[int, Blocks]], None] | None = None,
+    ) -> None:
+        self.scorer, self.plan, self.store = scorer, plan, store
+        self.workers, self.progress = workers or Workers(1), progress or Progress()
+        self.seconds, self.timeout, self.on_blocks = seconds or math.inf, timeout, on_blocks
+        self._dimensions = len(scorer.space.dimensions)
+        self._stored = store.trials() if store else Trials.join([], self._dimensions)
+        self._history = History(stored=self._stored.points)
+        self._sampler = sampler_class(plan.sampler)(scorer.space, plan, self._history)
+        self._pruner = Pruner()
+        self._parts: list[Trials] = []
+        self._done = self._failed = self._fresh = 0
+        self._best = -math.inf
+        self._earlier = self._elapsed = store.seconds if store else 0.0
+        self._trial_seconds = math.inf  # wall time per trial, lately
+        self._task_size = 1
+        self._began = self._last_result = 0.0
+
+    def run(self) -> Searched:
+        self._began = time.perf_counter()
+        for number in count():
+            points = self._propose(number)
+            if not len(points):
+                break
+            self._finish_round(points)
+        trials = Trials.join(self._parts, self._dimensions)
+        if not len(trials):
+            rules = " and ".join(self.scorer.space.constraints)
+            raise InputError(f"no point of the space keeps {rules}; widen the ranges or drop a constraint")
+        if self._failed == len(trials):
+            first = self.scorer.space.batch(trials.points[:1])[0]
+            raise StrategyError(
+                f"all {len(trials):,} trials failed. The first, with {first}: {trials.errors[0]}"
+            )
+        return Searched(trials, replace(self.plan, trials=len(trials)), self._elapsed)
+
+    def _over(self) -> bool:
+        out_of_time = self._elapsed >= self.seconds and self._done >= len(self._stored)
+        return out_of_time or self._done >= self.plan.trials or self._done == self._failed >= _HOPELESS
+
+    def _propose(self, number: int) -> Floats:
+        space = self.scorer.space
+        proposed: list[Point]
+        if self._over():
+            proposed = []
+        elif not self._dimensions:
+            proposed = [()]
+        elif number == 0 and self.plan.guess is not None:
+            proposed = [space.point(self.plan.guess)]
+        else:
+            proposed = self._sampler.ask(derive(self.plan.seed, "round", number))
+        new = [point for point in dict.fromkeys(proposed) if point not in self._history.merits]
+        new = new[: self.plan.trials - self._done]
+        return np.array(new, dtype=np.float64).reshape(len(new), self._dimensions)
+
+    def _finish_round(self, points: Floats) -> None:
+        hurdles = self._pruner.hurdles() if self.plan.prune else ()
+        known = min(max(len(self._stored) - self._done, 0), len(points))
+        if known:
+            replayed = self._stored.part(self._done, self._done + known)
+            if not np.array_equal(replayed.points, points[:known]):
+                raise RunError(
+                    "the stored trials are not the ones this search proposes, so it cannot be resumed; "
+                    "a library's version may have changed. Tune into a new folder"
+                )
+            self._take(replayed)
+        if known == len(points) or self._over():
+            return
+        self._last_result = time.perf_counter()
+        for trials in self._score(points[known:], hurdles):
+            if self.store:
+                self.store.append(self._done, trials, self._earlier + time.perf_counter() - self._began)
+            if self.on_blocks and trials.blocks is not None:
+                self.on_blocks((self._done, trials.blocks))
+            self._take(replace(trials, blocks=None))
+            self._pace(len(trials))
+            if self._over():
+                return
+
+    def _score(self, points: Floats, hurdles: tuple[float, ...]) -> Iterator[Trials]:
+        alone = len(points) * self._trial_seconds < _WORTH_SHARING and self.timeout is None
+        sent: list[Task] = []
+
+        def tasks() -> Iterator[Task]:
+            start = 0
+            while start < len(points):
+                share = len(points) if alone else -(-len(points) // self.workers.count)
+                size = 1 if self.timeout else min(self._task_size, share)
+                sent.append(Task(points[start : start + size], hurdles))
+                yield sent[-1]
+                start += size
+
+        with closing(self.workers.map(self.scorer, tasks(), self.timeout, alone)) as results:
+            for number, result in enumerate(results):
+                yield from self._recover(sent[number], result)
+
+    def _recover(self, task: Task, result: Trials | Lost) -> Iterator[Trials]:
+        """Rerun a lost batch one trial at a time, so that only the trial at fault is marked as failed."""
+        if isinstance(result, Trials):
+            yield result
+        elif len(task.points) == 1:
+            yield Trials.failed(task.points, result.reason, -self.scorer.objective.sign * math.inf)
+        else:
+            singles = [Task(point[np.newaxis], task.hurdles) for point in task.points]
+            for single, again in zip(
+                singles, self.workers.map(self.scorer, singles, self.timeout), strict=True
+            ):
+                yield from self._recover(single, again)
+
+    def _take(self, trials: Trials) -> None:
+        merits = (trials.scores * self.scorer.objective.sign).tolist()
+        self._history.merits.update(zip(map(tuple, trials.points.tolist()), merits, strict=True))
+        if self.plan.prune:
+            self._pruner.learn(trials)
+        self._parts.append(trials)
+        self._done += len(trials)
+        self._failed += len(trials.errors)
+        self._best = max(self._best, max(merits))
+
+    def _pace(self, finished: int) -> None:
+        """Size the next tasks by how long the last ones took, and tell the workers and the user."""
+        now = time.perf_counter()
+        lately = (now - self._last_result) / finished
+        self._trial_seconds = (
+            lately if math.isinf(self._trial_seconds) else (self._trial_seconds + lately) / 2
+        )
+        self._last_result, self._elapsed = now, self._earlier + now - self._began
+        self._fresh += finished
+        fitting = int(_TASK_SECONDS / max(self._trial_seconds * self.workers.count, 1e-9))
+        self._task_size = max(1, min(fitting, 16 * finished, 2048))
+        total = min(self.plan.trials, self.scorer.space.size or self.plan.trials)
+        seconds_left = (total - self._done) * (now - self._began) / self._fresh
+        self.workers.expect(min(seconds_left, self.seconds - self._elapsed))
+        detail = f"{self._done:,} trials, best {self._best * self.scorer.objective.sign:.4g}"
+        self.progress.update("Searching", max(self._done / total, self._elapsed / self.seconds), 1, detail)

@@ -1,0 +1,76 @@
+"""Choosing what to trade from the finished trials."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from truetune.core.arrays import Floats
+from truetune.core.metrics import Blocks, block_edges, deviation, ratio
+from truetune.core.objective import Objective, State
+from truetune.core.seeds import stream
+from truetune.core.space import Params
+from truetune.search.backtests import BacktestScorer
+from truetune.search.scorer import Scorer
+from truetune.search.trials import Trials
+
+BLEND_MEMBERS = 25
+
+_FATES = {
+    State.FAILED: "failed",
+    State.PRUNED: "were pruned",
+    State.NO_TRADES: "made no trade",
+    State.RUINED: "lost the whole account",
+    State.TOO_FEW_TRADES: "made fewer than limits.min_trades = {limits.min_trades} trades",
+    State.TOO_MANY_TRADES: "made more than limits.max_trades = {limits.max_trades} trades",
+    State.DRAWDOWN_TOO_DEEP: "fell further than limits.max_drawdown = {limits.max_drawdown}",
+    State.UNDEFINED: "had an undefined score (not a finite number)",
+}
+
+
+def best_trial(trials: Trials, objective: Objective) -> int | None:
+    """The number of the best trial that counts, the earliest on a tie; None if none counts."""
+    return int(np.argmax(trials.scores * objective.sign)) if len(trials.complete) else None
+
+
+def why_no_winner(trials: Trials, objective: Objective) -> str:
+    fates = trials.fates().most_common()
+    told = ", ".join(f"{count:,} {_FATES[state].format(limits=objective.limits)}" for state, count in fates)
+    return f"No winner: of {len(trials):,} trials, {told}."
+
+
+def weighted_sharpes(blocks: Blocks, weights: Floats, periods: Floats) -> Floats:
+    """Per-period Sharpe ratios, trials by resamples, when resample r takes block b `weights[b, r]` times."""
+    total, squares = blocks[:, 0].astype(np.float64) @ weights, blocks[:, 1].astype(np.float64) @ weights
+    counts = periods @ weights
+    return np.nan_to_num(ratio(total / counts, deviation(total, squares, counts)), nan=-np.inf)
+
+
+def choose(
+    how: str, scorer: Scorer, trials: Trials, batches: Iterable[tuple[int, Blocks]], seed: int
+) -> list[Params]:
+    """The parameter sets to trade: the "best" trial's, or a "blend" of bootstrap winners. Empty if none counts."""
+    best = best_trial(trials, scorer.objective)
+    if best is None:
+        return []
+    numbers = [best]
+    if how == "blend" and isinstance(scorer, BacktestScorer):
+        numbers = bootstrap_winners(trials, batches, len(scorer.window), seed)
+    return scorer.space.batch(trials.points[numbers])
+
+
+def bootstrap_winners(
+    trials: Trials, batches: Iterable[tuple[int, Blocks]], periods: int, seed: int
+) -> list[int]:
+    """The trial with the best Sharpe ratio in each block-bootstrap resample of the search window."""
+    lengths = np.diff(block_edges(periods)).astype(np.float64)
+    draws = stream(seed, "blend").multinomial(
+        len(lengths), np.full(len(lengths), 1 / len(lengths)), BLEND_MEMBERS
+    )
+    best, winners = np.full(BLEND_MEMBERS, -np.inf), np.full(BLEND_MEMBERS, trials.complete[0])
+    for first, blocks in batches:
+        sharpes = weighted_sharpes(blocks, draws.T.astype(np.float64), lengths)
+        sharpes[trials.columns["state"][first : first + len(blocks)] != State.COMPLETE] = -np.inf
+        better = sharpes.max(axis=0) > best
+        winners[better] = first + sharpes.argmax(axis=0)[better]
+        best = np.maximum(best, sharpes.max(axis=0))
+    return [int(winner) for winner in winners]

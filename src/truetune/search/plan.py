@@ -1,0 +1,50 @@
+"""The `[search]` table, and the plan that fixes every trial of a search."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from pydantic import Field
+
+from truetune.core.settings import Settings
+from truetune.core.space import Params
+
+MAX_TRIALS = 5_000_000
+
+
+class SearchSettings(Settings):
+    sampler: Any = "auto"  # a name, "file.py:Class", or a Sampler subclass
+    trials: int | None = Field(None, ge=1, le=MAX_TRIALS)
+    seconds: float | None = Field(None, gt=0)
+    timeout: float | None = Field(None, gt=0)  # seconds that one trial may take
+    prune: bool | None = None  # by default, for strategies that fit models under an adaptive sampler
+    guess: dict[str, Any] | None = None  # the first trial
+
+
+@dataclass(frozen=True)
+class Plan:
+    """With the scores, this alone decides the trials. Replaying it resumes or repeats a search."""
+
+    sampler: Any  # a built-in sampler's name, or a Sampler subclass
+    seed: int
+    trials: int
+    # The trial counts at which each leg ends. Annealing cools over a leg; raising `trials` adds one.
+    legs: tuple[int, ...]
+    costly: bool = False
+    prune: bool = False
+    guess: Params | None = None
+
+    def progress(self, done: int) -> float:
+        """How far `done` trials are through their leg, from 0 to 1."""
+        start = 0
+        for stop in self.legs:
+            if done < stop:
+                return (done - start) / (stop - start)
+            start = stop
+        return 1.0
+
+    def after(self, earlier_legs: tuple[int, ...], done: int) -> Self:
+        """This plan as the continuation of one that ran `done` trials under `earlier_legs`."""
+        begun = tuple(
+            stop for start, stop in zip((0, *earlier_legs), earlier_legs, strict=False) if start < done
+        )
+        return replace(self, legs=begun + tuple(stop for stop in self.legs if stop > max(begun, default=0)))

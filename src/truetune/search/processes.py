@@ -1,0 +1,80 @@
+"""One worker process, which can hang or die without harming the others."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import loky
+
+_job: Callable[[Any], Any]  # set in the worker, once for all of a job's tasks
+
+
+@dataclass(frozen=True)
+class Lost:
+    """Stands in for the result of a task that timed out, or that killed its worker twice."""
+
+    reason: str
+
+
+def _watch(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def _start(parent: int) -> None:
+    # Ctrl-C is the parent's to handle; a parent that is killed outright must leave no orphans.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+
+
+def _install(packed_job: bytes) -> None:
+    global _job
+    _job = cloudpickle.loads(packed_job)
+
+
+def _run(task: Any) -> Any:
+    return _job(task)
+
+
+class WorkerProcess:
+    """Runs one task at a time, and starts afresh after a fault."""
+
+    def __init__(self) -> None:
+        self._pool: Any = None
+        self._holds: bytes | None = None
+        self._closed = False
+
+    def run(self, packed_job: bytes, task: Any, timeout: float | None) -> Any:
+        for _ in range(2):
+            if self._closed:
+                break
+            try:
+                if self._pool is None:
+                    self._pool = loky.ProcessPoolExecutor(1, initializer=_start, initargs=(os.getpid(),))
+                pool = self._pool
+                if self._holds is not packed_job:
+                    pool.submit(_install, packed_job).result()
+                    self._holds = packed_job
+                return pool.submit(_run, task).result(timeout)
+            except TimeoutError:
+                self._stop()
+                return Lost(f"it ran past the timeout of {timeout:g} s")
+            except BrokenExecutor:
+                self._stop()
+        return Lost("its worker process died twice (a crash, or too little memory)")
+
+    def _stop(self) -> None:
+        pool, self._pool, self._holds = self._pool, None, None
+        if pool is not None:
+            pool.shutdown(kill_workers=True)
+
+    def close(self) -> None:
+        self._closed = True
+        self._stop()

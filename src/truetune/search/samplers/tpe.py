@@ -1,0 +1,90 @@
+"""Optuna's tree-structured Parzen estimator, for trials that cost more than it does."""
+
+import math
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from truetune.core.dimensions import Choice, Dimension
+from truetune.core.space import Point, Space
+from truetune.search.plan import Plan
+from truetune.search.samplers.base import History, Sampler
+
+_ROUND = 4
+_ATTEMPTS = 2 * _ROUND
+
+
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    """A distribution over the dimension's codes, or over its values where the scale is logarithmic."""
+    if isinstance(dimension, Choice):
+        return CategoricalDistribution(range(dimension.size))
+    if dimension.size is None or dimension.log:
+        return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
+    return IntDistribution(0, dimension.size - 1)
+
+
+def as_optuna_trial(
+    space: Space, point: Point, merit: float, whole: bool = False
+) -> optuna.trial.FrozenTrial:
+    """The trial in codes. Switched-off parameters are left out, unless it is wanted `whole`."""
+    off = [] if whole else space.switched_off(point)
+    params: dict[str, Any] = {}
+    distributions = {}
+    for (name, dimension), code in zip(space.dimensions.items(), point, strict=True):
+        if name not in off:
+            distributions[name] = distribution = _distribution(dimension)
+            params[name] = (
+                float(dimension.value(code)) if isinstance(distribution, FloatDistribution) else int(code)
+            )
+    return optuna.trial.create_trial(params=params, distributions=distributions, value=merit)
+
+
+def quiet_study(**options: Any) -> optuna.Study:
+    """A new study in memory, without Optuna's announcement of it."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        return optuna.create_study(**options)
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+class TPE(Sampler):
+    """Each round gets a new Optuna study of the history, so no hidden random state outlives a round."""
+
+    def __init__(self, space: Space, plan: Plan, history: History) -> None:
+        super().__init__(space, plan, history)
+        self._told: list[optuna.trial.FrozenTrial] = []
+
+    def ask(self, seed: int) -> list[Point]:
+        merits = self.history.merits
+        stored = self.history.stored[len(merits) : len(merits) + _ROUND]
+        if len(stored) == _ROUND:
+            return list(map(tuple, stored.tolist()))
+        self._told += [as_optuna_trial(self.space, *each) for each in list(merits.items())[len(self._told) :]]
+        sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
+        study = quiet_study(direction="maximize", sampler=sampler)
+        study.add_trials(self._told)
+        distributions = {name: _distribution(dimension) for name, dimension in self.space.dimensions.items()}
+        points: list[Point] = []
+        for _ in range(_ATTEMPTS):
+            trial = study.ask(distributions)
+            point = self._point(trial.params, distributions)
+            if not self.space.allows(point):
+                study.tell(trial, -math.inf)
+            elif point not in merits and point not in points:
+                points.append(point)
+            if len(points) == _ROUND:
+                return points
+        return points + self.untried(_ROUND - len(points), np.random.default_rng(seed), points)
+
+    def _point(self, suggested: dict[str, Any], distributions: dict[str, BaseDistribution]) -> Point:
+        codes = [
+            dimension.code(suggested[name])
+            if isinstance(distributions[name], FloatDistribution)
+            else suggested[name]
+            for name, dimension in self.space.dimensions.items()
+        ]
+        return self.space.settled(codes)

@@ -1,0 +1,145 @@
+"""The trial store: an append-only SQLite log with one row of columns for each batch of trials."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truetune.core.errors import RunError
+from truetune.search.trials import Trials
+
+FORMAT_VERSION = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE batches (
+    first INTEGER PRIMARY KEY, count INTEGER NOT NULL, seconds REAL NOT NULL,
+    layout TEXT NOT NULL,   -- JSON: the column names, and the errors by row
+    numbers BLOB NOT NULL,  -- float64: a row of `count` for each parameter's code, then for each column
+    numbers_crc INTEGER NOT NULL, blocks_crc INTEGER NOT NULL,
+    blocks BLOB NOT NULL    -- float32: count x 2 x blocks; last, so that reading the rest skips it
+);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class Store:
+    """Each batch is committed as it arrives, so a killed process loses none that it had finished."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._guard():
+            self._db = sqlite3.connect(path, isolation_level=None)
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT_VERSION:
+                raise RunError(f"{path} was written by a newer truetune; upgrade to open it")
+            # A write-ahead log needs no disk flush to survive a killed process.
+            self._db.executescript(
+                "PRAGMA page_size=16384; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;"
+            )
+            if version == 0:
+                self._db.executescript(_SCHEMA)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._db.close()
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise RunError(
+                f"cannot use {self.path}: {error}; mend that and run the same command again"
+            ) from None
+        except sqlite3.DatabaseError as error:
+            raise self._damaged(str(error)) from None
+
+    def _damaged(self, how: str) -> RunError:
+        return RunError(f"{self.path} is damaged ({how}); restore it, or tune into a new folder")
+
+    def fact(self, name: str, default: Any = None) -> Any:
+        with self._guard():
+            row = self._db.execute("SELECT json FROM facts WHERE name = ?", (name,)).fetchone()
+        return default if row is None else json.loads(row[0])
+
+    def remember(self, name: str, value: Any) -> None:
+        with self._guard():
+            self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+
+    def clear(self) -> None:
+        with self._guard():
+            self._db.executescript("BEGIN; DELETE FROM batches; DELETE FROM facts; COMMIT;")
+
+    def append(self, first: int, trials: Trials, seconds: float) -> None:
+        """Store `trials` from number `first` on, finished `seconds` into the search."""
+        layout = json.dumps({"columns": list(trials.columns), "errors": trials.errors})
+        numbers = np.vstack([trials.points.T, *trials.columns.values()]).astype("<f8", copy=False).tobytes()
+        blocks = b"" if trials.blocks is None else trials.blocks.astype("<f4", copy=False).tobytes()
+        row = (
+            first,
+            len(trials),
+            seconds,
+            layout,
+            numbers,
+            _crc(layout, numbers),
+            zlib.crc32(blocks),
+            blocks,
+        )
+        with self._guard():
+            self._db.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    @property
+    def count(self) -> int:
+        with self._guard():
+            row = self._db.execute("SELECT first + count FROM batches ORDER BY first DESC LIMIT 1").fetchone()
+        return 0 if row is None else int(row[0])
+
+    @property
+    def seconds(self) -> float:
+        """The time spent searching, over all the runs that added trials."""
+        with self._guard():
+            row = self._db.execute("SELECT seconds FROM batches ORDER BY first DESC LIMIT 1").fetchone()
+        return 0.0 if row is None else float(row[0])
+
+    def trials(self) -> Trials:
+        parts: list[Trials] = []
+        done = 0
+        with self._guard():
+            rows = self._db.execute(
+                "SELECT first, count, layout, numbers, numbers_crc FROM batches ORDER BY first"
+            )
+            for first, count, layout, numbers, crc in rows:
+                if first != done or _crc(layout, numbers) != crc:
+                    raise self._damaged(f"the trials from number {done} on do not match their checksum")
+                names, errors = json.loads(layout).values()
+                table = np.frombuffer(numbers, dtype="<f8").reshape(-1, count)
+                columns = dict(zip(names, table[-len(names) :], strict=True))
+                parts.append(
+                    Trials(table[: -len(names)].T, columns, {int(row): why for row, why in errors.items()})
+                )
+                done += count
+        return Trials.join(parts, parts[0].points.shape[1] if parts else 0)
+
+    def blocks(self) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """Each batch's first trial number and blocks, one batch in memory at a time."""
+        with self._guard():
+            rows = self._db.execute("SELECT first, count, blocks, blocks_crc FROM batches ORDER BY first")
+            for first, count, blocks, crc in rows:
+                if zlib.crc32(blocks) != crc:
+                    raise self._damaged(f"the returns of trial {first} do not match their checksum")
+                if blocks:
+                    yield first, np.frombuffer(blocks, dtype="<f4").reshape(count, 2, -1)
+
+
+def _crc(layout: str, numbers: bytes) -> int:
+    return zlib.crc32(numbers, zlib.crc32(layout.encode()))

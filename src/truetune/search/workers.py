@@ -1,0 +1,122 @@
+"""Running a job's tasks on several cores, with the results in order."""
+
+import os
+import pickle
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar
+
+import cloudpickle
+
+from truetune.core.errors import InputError
+from truetune.search.processes import Lost, WorkerProcess
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WORTH_SPAWNING = 5.0  # seconds of work left; processes take over a second to start
+_WORTH_SENDING = 0.002  # CPU seconds in a task, below which passing it to a process costs more than it saves
+_WATCH_FOR = 0.3  # seconds on threads before their use of the cores is judged
+
+
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Workers:
+    """Threads, which start at once and share caches, or processes where threads will not do.
+
+    A job moves to processes when it needs a timeout, is not thread-safe, or turns out to hold the GIL
+    for long enough to matter. Where a task runs never changes its result.
+    """
+
+    def __init__(self, count: int | None = None) -> None:
+        if count is not None and count < 1:
+            raise InputError(f"workers must be at least 1, not {count}")
+        self.count = count or all_cores()
+        self._threads = ThreadPoolExecutor(self.count, thread_name_prefix="truetune")
+        self._processes = [WorkerProcess() for _ in range(self.count)]
+        self._idle: SimpleQueue[WorkerProcess] = SimpleQueue()
+        for process in self._processes:
+            self._idle.put(process)
+        self._job: Any = None
+        self._packed: bytes | None = None  # the job, once it runs in processes
+        self._may_move = False
+        self._wall = self._cpu = self._tasks = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for process in self._processes:
+            process.close()
+
+    @property
+    def in_processes(self) -> bool:
+        return self._packed is not None
+
+    def map(
+        self, job: Callable[[T], R], tasks: Iterable[T], timeout: float | None = None, alone: bool = False
+    ) -> Generator[R | Lost]:
+        """`job` of each task. Tasks are drawn only as workers free up; `alone` says there is just one."""
+        if job is not self._job:
+            self._adopt(job, timeout)
+        if not self.in_processes and (self.count == 1 or alone):
+            yield from map(job, tasks)
+            return
+        running: deque[Future[R | Lost]] = deque()
+        waiting = iter(tasks)
+        try:
+            while True:
+                wall, cpu = time.perf_counter(), time.process_time()
+                while len(running) < 2 * self.count and (task := next(waiting, None)) is not None:
+                    running.append(self._threads.submit(self._run, job, self._packed, task, timeout))
+                if not running:
+                    return
+                yield running.popleft().result()
+                self._wall += time.perf_counter() - wall
+                self._cpu += time.process_time() - cpu
+                self._tasks += 1
+        finally:
+            for future in running:
+                future.cancel()
+
+    def expect(self, seconds_left: float) -> None:
+        """Move the job to processes if threads leave cores idle and enough work is left to gain by it."""
+        if not self._may_move or seconds_left < _WORTH_SPAWNING or self._wall < _WATCH_FOR:
+            return
+        cores_idle = self._cpu / self._wall < 0.65 * min(self.count, all_cores())
+        if cores_idle and self._cpu / self._tasks > _WORTH_SENDING:
+            self._may_move = False
+            try:
+                self._packed = cloudpickle.dumps(self._job)
+            except (pickle.PicklingError, TypeError):
+                return  # threads still give the right answer
+
+    def _adopt(self, job: Any, timeout: float | None) -> None:
+        self._job, self._packed = job, None
+        self._wall = self._cpu = self._tasks = 0.0
+        must_move = timeout is not None or (self.count > 1 and not getattr(job, "thread_safe", True))
+        self._may_move = self.count > 1 and not must_move
+        if must_move:
+            try:
+                self._packed = cloudpickle.dumps(job)
+            except (pickle.PicklingError, TypeError) as error:
+                raise InputError(
+                    f"the function cannot be sent to a worker process ({error}); open files and "
+                    "connections inside the function, or use one worker and no timeout"
+                ) from None
+
+    def _run(self, job: Callable[[T], R], packed: bytes | None, task: T, timeout: float | None) -> R | Lost:
+        if packed is None:
+            return job(task)
+        process = self._idle.get()
+        try:
+            result: R | Lost = process.run(packed, task, timeout)
+            return result
+        finally:
+            self._idle.put(process)
