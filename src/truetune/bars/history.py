@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
-from truetune.core.arrays import Bools, Floats, Times
+from truetune.core.arrays import Bools, Floats, Ints, Times
 
 
 @dataclass(frozen=True)
@@ -29,3 +29,11 @@ class History:
     suspect: Bools  # the step from the last close to this open looks like a data fault: it pays no gain
     member: Bools  # False while the symbol is outside the universe
     extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # float64 where numeric, else text
+
+    COLUMNS: ClassVar = ("time", "open", "high", "low", "close", "volume", "traded", "suspect", "member")
+
+    def rows(self, which: slice | Ints) -> "History":
+        columns = {name: getattr(self, name)[which] for name in self.COLUMNS}
+        return History(
+            self.symbol, **columns, extras={name: values[which] for name, values in self.extras.items()}
+        )

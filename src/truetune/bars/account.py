@@ -1,0 +1,141 @@
+"""The account's terms, and running the simulator on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat
+
+from truetune.bars import layout
+from truetune.bars.data import BarData
+from truetune.bars.history import History
+from truetune.bars.layout import Records
+from truetune.bars.simulator import Log, Tape, simulate
+from truetune.core.arrays import Floats
+from truetune.core.clock import YEAR, Window
+from truetune.core.costs import CostModel
+from truetune.core.errors import StrategyError
+from truetune.core.settings import Settings
+from truetune.core.space import Params
+
+FUNDING_COLUMN = "funding_paid"
+FIGURES = tuple(name for name, (kind, *_) in (layout.ACCOUNT.fields or {}).items() if kind == "f8")[1:]
+_NO_LOG = Log(np.empty(0, layout.TRADE), np.empty(0), np.empty(0), np.empty(0, np.int64))
+
+
+class Account(Settings):
+    """The `[account]` table."""
+
+    cash: float = Field(100_000.0, gt=0)
+    # Units that an order is a multiple of, for all symbols or by symbol; 0 allows any fraction.
+    lot: NonNegativeFloat | dict[str, NonNegativeFloat] = 0.0
+    max_leverage: float = Field(1.0, gt=0)  # gross positions over equity, checked as orders fill
+    max_positions: int | None = Field(None, ge=1)
+
+
+@dataclass(frozen=True)
+class Simulated:
+    equity: Floats
+    accounts: Records
+    book: Records
+    log: Log
+
+
+@dataclass(frozen=True)
+class Broker:
+    """Fills targets under one account and one cost model.
+
+    With `equal_slots`, a target of 1 is one equal slot of the equity instead of all of it: that is how a
+    rule written for one symbol trades many.
+    """
+
+    account: Account
+    costs: CostModel
+    equal_slots: bool
+
+    @cached_property
+    def _key(self) -> str:
+        return repr(self)
+
+    def run(
+        self, data: BarData, window: Window, targets: Floats, exits: Records, detail: bool = False
+    ) -> Simulated:
+        tape = data.cache.get((self._key, window), self._tape, data, window)
+        rows, log = len(tape.bars), _NO_LOG
+        if detail:
+            log = Log(
+                np.empty(rows + 1, layout.TRADE),
+                np.zeros(window.stop),
+                np.zeros(rows),
+                np.zeros(rows, np.int64),
+            )
+        equity = np.empty((len(targets), len(window) + 1))
+        accounts, book = np.zeros(len(targets), layout.ACCOUNT), np.zeros(len(tape.symbols), layout.POSITION)
+        simulate(tape, targets, exits, equity, accounts, book, log)
+        return Simulated(equity, accounts, book, log)
+
+    def _tape(self, data: BarData, window: Window) -> Tape:
+        account, count = self.account, len(data.histories)
+        slots = min(account.max_positions or count, count)
+        bars = data.cache.get(("bars", self.costs), self._bars, data)
+        symbols = np.zeros(count, layout.SYMBOL)
+        symbols["first_row"], symbols["end_row"] = data.offsets[:-1], data.offsets[1:]
+        listed = np.zeros(len(data.times))
+        for symbol, history, own in zip(symbols, data.histories, data.periods, strict=True):
+            first, stop = np.searchsorted(own, (window.start, window.stop))
+            symbol["window_row"] = symbol["first_row"] + first
+            symbol["drift"] = bar_returns(history)[first:stop].sum() / max(stop - first, 1)
+            symbol["lot"] = (
+                account.lot.get(history.symbol, 0.0) if isinstance(account.lot, dict) else account.lot
+            )
+            if len(own):  # between its bars a symbol stays as it was
+                listed[own[0] : own[-1] + 1] += np.repeat(history.member, np.diff(own, append=own[-1] + 1))
+        periods = np.empty(len(data.times), layout.PERIOD)
+        periods["share"] = 1 / np.clip(listed, 1, slots) if self.equal_slots else 1.0
+        periods["interest"] = self._interest(data.times, data.bar_length)
+        terms = (account.cash, self.costs.fee, self.costs.slippage, account.max_leverage, slots)
+        return Tape(bars, periods, symbols, np.array([terms], layout.TERMS), window.start, window.stop)
+
+    def _interest(self, times: np.ndarray, bar_length: int) -> Floats:
+        """The borrow rate over the calendar time since the last close, weekends included."""
+        interest: Floats = np.diff(times, prepend=times[:1] - bar_length) * (self.costs.borrow_rate / YEAR)
+        return interest
+
+    def _bars(self, data: BarData) -> Records:
+        bars = np.empty(data.offsets[-1], layout.BAR)
+        for history, own, first in zip(data.histories, data.periods, data.offsets, strict=False):
+            rows = bars[first : first + len(own)]
+            for name in ("open", "high", "low", "close", "traded", "suspect", "member"):
+                rows[name] = getattr(history, name)
+            funding = history.extras[FUNDING_COLUMN] if self.costs.funding else 0.0
+            rows["long_carry"] = funding
+            rows["short_carry"] = self._interest(history.time, data.bar_length) - funding
+            rows["period"] = own
+            rows["calm"] = history.traded & history.member & ~history.suspect
+        return bars
+
+
+def bar_returns(history: History) -> Floats:
+    """Close-to-close returns; the first bar's is from its open."""
+    before: Floats = np.concatenate([history.open[:1], history.close[:-1]])
+    return history.close / before - 1
+
+
+def exit_rules(batch: Sequence[Params]) -> Records:
+    exits = np.zeros(len(batch), layout.EXIT_RULES)
+    for name in layout.EXITS:
+        if name in batch[0]:
+            exits[name] = [params[name] or 0 for params in batch]
+    return exits
+
+
+def check_exit(name: str, value: object) -> None:
+    if value is None or value is False:
+        return
+    if isinstance(value, bool) or not isinstance(value, int | float) or value < 0:
+        raise StrategyError(f"space.{name} must be a number from 0 up (0 turns it off), not {value!r}")
+    if name == "max_bars" and value != int(value):
+        raise StrategyError(f"space.max_bars counts whole bars; {value!r} does not")
+    if name in ("stop_loss", "trailing_stop") and value >= 1:
+        raise StrategyError(f"space.{name} is a share of the price; for {value:g}% write {value / 100:g}")

@@ -1,0 +1,97 @@
+"""Price bars for one or many symbols on one time axis."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from truetune.bars.copies import mirrored, shaken
+from truetune.bars.history import History
+from truetune.bars.views import Bars, Universe
+from truetune.core.arrays import Ints, Times
+from truetune.core.cache import StageCache
+from truetune.core.digest import digest
+from truetune.core.waist import Data
+
+
+@dataclass(frozen=True, eq=False)
+class BarData(Data):
+    """`histories` are what orders fill against. Strategies see the same, unless noise has been added.
+
+    Rows are numbered through all the symbols end to end, in alphabetical order.
+    """
+
+    histories: tuple[History, ...]
+    bar_length: int
+    periods_per_year: float
+    notes: tuple[str, ...] = ()
+    noisy: tuple[History, ...] | None = None
+    cache: StageCache = field(default_factory=StageCache, init=False, repr=False)
+    has_edge_free_copy: ClassVar[bool] = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BarData, tuple(getattr(self, each.name) for each in fields(self) if each.init)
+
+    @cached_property
+    def times(self) -> Times:  # type: ignore[override]
+        if len(self.histories) == 1:
+            return self.histories[0].time
+        return np.unique(np.concatenate([history.time for history in self.histories]))
+
+    @cached_property
+    def instruments(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(history.symbol for history in self.histories)
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """The first row of each symbol, and then the number of rows."""
+        return np.cumsum([0, *(len(history.time) for history in self.histories)])
+
+    @cached_property
+    def periods(self) -> tuple[Ints, ...]:
+        """For each symbol, where its bars stand on the shared axis."""
+        if len(self.histories) == 1:
+            return (np.arange(len(self.times)),)
+        return tuple(np.searchsorted(self.times, history.time) for history in self.histories)
+
+    @cached_property
+    def views(self) -> tuple[Bars, ...]:
+        return tuple(Bars(history, self.bar_length, self.cache) for history in self.noisy or self.histories)
+
+    @cached_property
+    def listed(self) -> tuple[tuple[Bars, slice], ...]:
+        """The symbols that have bars by now, each with its rows."""
+        edges = self.offsets.tolist()
+        return tuple((view, slice(*edges[at : at + 2])) for at, view in enumerate(self.views) if len(view))
+
+    @cached_property
+    def universe(self) -> Universe:
+        return Universe(self.views, self.periods, self.times, self.cache)
+
+    def _rows(self, choose: Callable[[Times], slice]) -> Self:
+        def cut(histories: tuple[History, ...]) -> tuple[History, ...]:
+            return tuple(history.rows(choose(history.time)) for history in histories)
+
+        return replace(self, histories=cut(self.histories), noisy=self.noisy and cut(self.noisy))
+
+    def before(self, time: int) -> Self:
+        return self._rows(lambda times: slice(np.searchsorted(times, time)))
+
+    def since(self, time: int) -> Self:
+        return self._rows(lambda times: slice(np.searchsorted(times, time), None))
+
+    def fingerprint(self) -> dict[str, str]:
+        prints = {"periods a year": digest(self.periods_per_year)}
+        for history in self.histories:
+            columns = [getattr(history, name) for name in History.COLUMNS]
+            extras = [part for name in sorted(history.extras) for part in (name, history.extras[name])]
+            prints[f"the bars of {history.symbol}"] = digest(*columns, *extras)
+        return prints
+
+    def shaken(self, level: float, seed: int) -> Self:
+        return replace(self, noisy=tuple(shaken(history, level, seed) for history in self.histories))
+
+    def edge_free(self, seed: int, start: int = 0) -> Self:
+        return replace(self, histories=mirrored(self.histories, self.periods, len(self.times), start, seed))

@@ -1,0 +1,125 @@
+"""What one fill does to a position and the account, and where a position's exits stand."""
+
+import math
+
+from truetune.bars.layout import STOP_LOSS, TAKE_PROFIT, TRAILING_STOP, Record, Records
+from truetune.core.arrays import Floats
+from truetune.core.jit import kernel
+
+
+@kernel
+def side_of(amount: float) -> float:
+    return 1.0 if amount > 0 else -1.0 if amount < 0 else 0.0
+
+
+@kernel
+def cost_per_unit(price: float, side: float, terms: Record) -> float:
+    """The equity lost to slippage and the fee by trading one unit at a quoted `price`."""
+    cost: float = price * (terms.slippage + terms.fee * (1 + side * terms.slippage))
+    return cost
+
+
+@kernel
+def whole_lots(units: float, lot: float) -> float:
+    """`units` rounded towards zero; a hair short of a lot is a rounding error, and counts as the lot."""
+    return units if lot == 0 else side_of(units) * math.floor(abs(units) / lot * (1 + 1e-12)) * lot
+
+
+@kernel
+def fill(
+    account: Record, held: Record, change: float, price: float, period: int, terms: Record, turnover: Floats
+) -> None:
+    """Buy `change` units, or sell when it is negative. It must not cross from long to short."""
+    side = side_of(change)
+    cost = abs(change) * cost_per_unit(price, side, terms)
+    paid = price * (1 + side * terms.slippage)
+    if held.units == 0:
+        held.entry = held.best = paid
+        held.flow = held.costs = held.most_units = held.sold_units = held.sold_value = 0.0
+        held.entry_row, held.entry_period = held.row, period
+        account.open_positions += 1
+    elif side == side_of(held.units):
+        held.entry = (held.entry * held.units + paid * change) / (held.units + change)
+    else:
+        held.sold_units += change
+        held.sold_value += change * paid
+    held.units += change
+    if abs(held.units) > abs(held.most_units):
+        held.most_units = held.units
+    account.cash -= change * price
+    held.flow -= change * price
+    charge(account, held, cost)
+    if len(turnover):
+        turnover[period] += abs(change) * price
+
+
+@kernel
+def charge(account: Record, held: Record, amount: float) -> None:
+    account.cash -= amount
+    account.costs += amount
+    held.flow -= amount
+    held.costs += amount
+
+
+@kernel
+def close_out(
+    account: Record,
+    held: Record,
+    price: float,
+    reason: int,
+    period: int,
+    terms: Record,
+    turnover: Floats,
+    trades: Records,
+) -> None:
+    """Close the position and book its trade. After any exit of ours, its side waits for a fresh signal."""
+    if reason >= STOP_LOSS:
+        held.blocked = side_of(held.units)
+    fill(account, held, -held.units, price, period, terms, turnover)
+    held.acted = 0.0
+    if len(trades):
+        trade: Record = trades[int(account.trades)]
+        trade.symbol, trade.units, trade.reason = held.symbol, held.most_units, reason
+        trade.entry_period, trade.exit_period = held.entry_period, period
+        trade.bars = held.cursor - held.entry_row
+        trade.entry_price, trade.exit_price = held.entry, held.sold_value / held.sold_units
+        trade.costs, trade.pnl = held.costs, held.flow
+    account.worst_case = held.flow if account.trades == 0 else min(account.worst_case, held.flow)
+    account.trades += 1
+    account.wins += held.flow > 0
+    account.open_positions -= 1
+
+
+@kernel
+def exit_levels(held: Record, exits: Record) -> tuple[float, int, float]:
+    """The nearer stop with its kind, and the profit target. One that is off lies out of reach."""
+    side = side_of(held.units)
+    stop, kind, target = -side * math.inf, STOP_LOSS, side * math.inf
+    if exits.stop_loss > 0:
+        stop = held.entry * (1 - side * exits.stop_loss)
+    if exits.trailing_stop > 0:
+        trail = held.best * (1 - side * exits.trailing_stop)
+        if side * trail > side * stop:
+            stop, kind = trail, TRAILING_STOP
+    if exits.take_profit > 0:
+        target = held.entry * (1 + side * exits.take_profit)
+    return stop, kind, target
+
+
+@kernel
+def exit_reached(held: Record, exits: Record, low: float, high: float) -> tuple[int, float, bool]:
+    """The exit that prices from `low` to `high` set off (0 for none), its level, and whether both were.
+
+    A bar does not say which came first, so the stop is taken to.
+    """
+    stop, kind, target = exit_levels(held, exits)
+    stopped, reached = (low <= stop, high >= target) if held.units > 0 else (high >= stop, low <= target)
+    if stopped:
+        return kind, stop, reached
+    return (TAKE_PROFIT if reached else 0), target, False
+
+
+@kernel
+def follow(held: Record, low: float, high: float) -> None:
+    """Move the best price seen, which a trailing stop hangs from."""
+    held.best = max(held.best, high) if held.units > 0 else min(held.best, low)

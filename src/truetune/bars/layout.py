@@ -1,0 +1,72 @@
+"""The records that pass between Python and the simulator."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Record = Any  # one element of a structured array; inside a kernel its fields are attributes
+Records = NDArray[np.void]
+
+
+def _record(floats: str, ints: str = "") -> np.dtype[np.void]:
+    return np.dtype([(name, "f8") for name in floats.split()] + [(name, "i8") for name in ints.split()])
+
+
+BAR = np.dtype(
+    [
+        *((name, "f8") for name in ("open", "high", "low", "close")),
+        *(
+            (name, "f8") for name in ("long_carry", "short_carry")
+        ),  # share of a holding's value paid at the close
+        ("period", "i4"),
+        *((name, "?") for name in ("traded", "suspect", "member")),
+        ("calm", "?"),  # traded, a member, and not suspect
+    ]
+)
+# `share` is the part of equity that a target of 1 stands for; `interest` is charged on borrowed cash.
+PERIOD = _record("share interest")
+# `drift` is the mean return of a bar in the window.
+SYMBOL = _record("drift lot", ints="first_row window_row end_row")
+TERMS = _record("cash fee slippage max_leverage", ints="max_positions")
+
+# The parameters that the simulator takes for itself. 0 turns one off.
+EXITS = ("stop_loss", "take_profit", "trailing_stop", "max_bars")
+EXIT_RULES = _record(" ".join(EXITS))
+
+POSITION = _record(
+    "units mark "  # what is held, and its latest price
+    "signal weight acted "  # the strategy's target, that as a share of equity, and the share last traded to
+    "blocked "  # the side that was stopped out and awaits a fresh signal
+    "order exit_price "  # units still to add at this open; where this bar closes the position
+    "entry best flow costs most_units sold_units sold_value "  # the running trade
+    "exposure",  # shares of equity held, summed over bars
+    ints="symbol cursor row entry_row entry_period exit_reason refused",
+)
+ACCOUNT = _record(
+    "cash trades wins worst_case twin_return exposure costs ruined "
+    "ambiguous_bars rejected_orders reduced_orders withheld_gains",
+    ints="open_positions infinite_row",
+)
+TRADE = _record("units entry_price exit_price costs pnl", ints="symbol entry_period exit_period bars reason")
+
+SIGNAL, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP, TIME_LIMIT, DELISTED, RUIN, END = range(1, 9)
+EXIT_REASONS = (
+    "",
+    "signal",
+    "stop_loss",
+    "take_profit",
+    "trailing_stop",
+    "max_bars",
+    "delisted",
+    "ruin",
+    "end",
+)
+
+BELOW_ONE_LOT, NO_CASH, NO_SLOT = range(1, 4)
+REFUSALS = (
+    "",
+    "the equity on offer buys less than one lot (account.lot)",
+    "no cash was free within account.max_leverage",
+    "all account.max_positions slots were taken",
+)

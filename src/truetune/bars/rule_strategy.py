@@ -1,0 +1,118 @@
+"""A user's function, or a built-in one, as a strategy on bars."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from truetune.bars.account import Account, Broker, check_exit
+from truetune.bars.data import BarData
+from truetune.bars.layout import EXITS
+from truetune.bars.rules import spec_of, write_targets, write_universe_targets
+from truetune.bars.steps import CompiledStep
+from truetune.bars.strategy import BarStrategy
+from truetune.core.arrays import Floats
+from truetune.core.calling import Signature
+from truetune.core.costs import CostModel
+from truetune.core.errors import InputError
+from truetune.core.space import Params, Space
+
+# One thread at a time runs users' functions while the others simulate. The functions then need not be
+# thread-safe, and threads do not fight over the GIL at every small NumPy call, which halves their speed.
+_USER_CODE = threading.RLock()
+
+
+class RuleStrategy(BarStrategy):
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        overrides: Mapping[str, Any],
+        constraints: Sequence[str],
+        account: Account,
+        costs: CostModel,
+        warmup: int | None,
+    ) -> None:
+        spec = spec_of(function)
+        specs = {**spec.space, **overrides}
+        own = [name for name in specs if name not in EXITS]
+        self.function, self.universe, self.warmup = function, spec.universe, warmup
+        self.signature = Signature.of(function, 1 if spec.state is None else 2, own)
+        self.step, taken = None, self.signature
+        if spec.state is not None:
+            if self.signature.takes_any:
+                raise InputError(
+                    "a step takes each parameter as its own argument: step(bar, state, level=30)"
+                )
+            inputs = spec.inputs and Signature.of(spec.inputs, 1, own)
+            self.step = CompiledStep(function, spec, self.signature, inputs)
+            taken = self.signature.joined(inputs) if inputs else taken
+        taken.check(specs, reserved=EXITS)
+        # An exit that the function does not know is off for someone who never tuned.
+        defaults = {
+            **{name: 0 if name == "max_bars" else 0.0 for name in EXITS if name in specs},
+            **taken.defaults,
+        }
+        self.space = Space.parse(specs, defaults, [*spec.constraints, *constraints])
+        self.broker = Broker(account, costs, equal_slots=not spec.universe)
+        for params in self._corners():
+            for name in params.keys() & EXITS:
+                check_exit(name, params[name])
+
+    def write_targets(self, data: BarData, params: Params, out: Floats) -> None:
+        if self.universe:
+            write_universe_targets(self.signature.call(self.function, params, data.universe), data, out)
+            return
+        for bars, rows in data.listed:
+            if self.step:
+                self.step(bars, params, out[rows])
+            else:
+                write_targets(self.signature.call(self.function, params, bars), bars, out[rows])
+
+    def write_batch(self, data: BarData, batch: Sequence[Params], out: Floats) -> dict[int, str]:
+        with _USER_CODE, np.errstate(divide="ignore", invalid="ignore"):
+            return super().write_batch(data, batch, out)
+
+    def _corners(self) -> list[Params]:
+        """Every range at its low end and at its high end, with each choice somewhere."""
+        sizes = [
+            dimension.size or 1
+            for dimension in self.space.dimensions.values()
+            if hasattr(dimension, "choices")
+        ]
+        ranged = np.array(
+            [not hasattr(dimension, "choices") for dimension in self.space.dimensions.values()], bool
+        )
+        count = min(max(sizes, default=1), 16)
+        shares = [
+            np.where(ranged, end, (turn + 0.5) / count) for end in (0, 1 - 1e-12) for turn in range(count)
+        ]
+        return self.space.batch(self.space.spread(np.array(shares)))
+
+    def first_period(self, data: BarData) -> int:
+        """The first bar on which every indicator that the space can ask for could have led to a trade."""
+        if self.warmup is not None:
+            return self.warmup
+        oldest = min((each for each in data.histories if len(each.time)), key=lambda each: each.time[0])
+        probe = replace(data) if self.universe else replace(data, histories=(oldest,))
+        corners = self._corners()
+        targets = np.empty((len(corners), probe.offsets[-1]))
+        failed = self.write_batch(probe, corners, targets)
+        series = [
+            each
+            for value in probe.cache.values()
+            for each in (value if isinstance(value, tuple) else [value])
+        ]
+        for trial, row in enumerate(targets):
+            if trial not in failed:
+                series += np.split(row, probe.offsets[1:-1])[probe.instruments.index(oldest.symbol) :][:1]
+        longest = max((_leading_gap(each) for each in series), default=0)
+        return min(longest + 1, len(data.times) // 3)
+
+
+def _leading_gap(series: Any) -> int:
+    """How many rows pass before the first number."""
+    if not (isinstance(series, np.ndarray) and series.dtype.kind == "f" and series.ndim and len(series)):
+        return 0
+    return int(np.argmin(np.isnan(series).reshape(len(series), -1).all(axis=1)))

@@ -1,0 +1,378 @@
+"""The bar simulator: target positions in, equity out, for a batch of trials.
+
+Each period goes through the same steps: mark to the open, exit and trim, add within the cash and slots
+on offer, then live through the bar. Every backtest, search trial and twin runs this one source.
+"""
+
+import math
+from typing import NamedTuple
+
+from truetune.bars.fills import (
+    charge,
+    close_out,
+    cost_per_unit,
+    exit_levels,
+    exit_reached,
+    fill,
+    follow,
+    side_of,
+    whole_lots,
+)
+from truetune.bars.layout import (
+    BELOW_ONE_LOT,
+    DELISTED,
+    END,
+    NO_CASH,
+    NO_SLOT,
+    RUIN,
+    SIGNAL,
+    TAKE_PROFIT,
+    TIME_LIMIT,
+    Record,
+    Records,
+)
+from truetune.core.arrays import Floats, Ints
+from truetune.core.jit import kernel
+
+_DUST = 1e-9  # of the opening equity: less than this is ruin
+_SMALLEST_FILL = 0.01  # of an order; when cash allows less, the order waits
+_NOTABLY_REDUCED = 0.9
+
+
+class Tape(NamedTuple):
+    """The market and the account's terms over one window."""
+
+    bars: Records  # all symbols end to end
+    periods: Records
+    symbols: Records
+    terms: Records
+    start: int
+    stop: int
+
+
+class Log(NamedTuple):
+    """The detail of a single backtest. A search passes empty arrays, and nothing is written."""
+
+    trades: Records
+    turnover: Floats  # by period
+    held: Floats  # by row: the signal that the position stood on at the close, or 0
+    refused: Ints  # by row: why an order was first turned down
+
+
+@kernel
+def simulate(
+    tape: Tape, targets: Floats, exits: Records, equity: Floats, accounts: Records, book: Records, log: Log
+) -> None:
+    """Fill `equity` and `accounts`, a row a trial. `targets[trial, row]` is decided at that row's close."""
+    terms: Record = tape.terms[0]
+    for trial in range(len(targets)):
+        account: Record = accounts[trial]
+        account.cash = equity[trial, 0] = terms.cash
+        for symbol in range(len(book)):
+            held: Record = book[symbol]
+            held.symbol, held.cursor = symbol, tape.symbols[symbol].window_row
+            held.units = held.signal = held.weight = held.acted = held.blocked = 0.0
+            held.mark = held.order = held.exposure = 0.0
+            held.refused = 0
+        _run(tape, targets[trial], exits[trial], equity[trial], account, book, log)
+        for symbol in range(len(book)):
+            account.twin_return += book[symbol].exposure * tape.symbols[symbol].drift
+        account.exposure /= tape.stop - tape.start
+
+
+@kernel
+def _run(
+    tape: Tape, target: Floats, exits: Record, equity: Floats, account: Record, book: Records, log: Log
+) -> None:
+    bars, terms = tape.bars, tape.terms[0]
+    period, ruin = tape.start, _DUST * terms.cash
+    while period < tape.stop:
+        # 1. Mark to the open, and read the signals decided at the last close.
+        worth, busy = 0.0, False
+        for symbol in range(len(book)):
+            held: Record = book[symbol]
+            listing: Record = tape.symbols[symbol]
+            held.row = -1
+            if held.cursor < listing.end_row and bars[held.cursor].period == period:
+                held.row = held.cursor
+                signal = target[held.row - 1] if held.row > listing.first_row else 0.0
+                busy |= _open(account, held, bars[held.row], signal, tape.periods[period].share, exits)
+            worth += held.units * held.mark
+        opening = account.cash + worth
+
+        # 2. Exits and trims free their cash and slots before anything is added.
+        if busy and opening > ruin:
+            for symbol in range(len(book)):
+                held = book[symbol]
+                if (
+                    held.row >= 0
+                    and bars[held.row].traded
+                    and (held.exit_reason or held.weight != held.acted)
+                ):
+                    _trim(account, held, opening, tape.symbols[symbol].lot, period, terms, log)
+            _add(account, book, tape.symbols, period, terms, log)
+
+        # 3. See what the bar does to each position, and whether the account survives the worst of it.
+        worst = account.cash
+        for symbol in range(len(book)):
+            held = book[symbol]
+            if held.units != 0:
+                held.exit_price, held.exit_reason = held.mark, 0
+                if held.row >= 0 and opening > ruin:
+                    worst += held.units * _worst_price(account, held, bars[held.row], exits)
+                else:
+                    worst += held.units * held.mark
+        account.ruined = worst <= ruin
+
+        # 4. Close what must close, pay for carrying the rest, and mark it to the close.
+        worth = 0.0
+        for symbol in range(len(book)):
+            held = book[symbol]
+            if held.row >= 0:
+                held.cursor += 1
+            if held.units != 0:
+                _settle(account, held, tape, period, opening, log)
+                worth += held.units * held.mark
+        if account.cash < -ruin and worth != 0:
+            _pay_interest(account, book, -account.cash * tape.periods[period].interest)
+        closing = account.cash + worth
+        for symbol in range(len(book)):
+            held = book[symbol]
+            if held.row >= 0 and held.units != 0 and closing > ruin:
+                share = held.units * held.mark / closing
+                held.exposure += share
+                account.exposure += abs(share)
+        equity[period - tape.start + 1] = closing
+        period += 1
+        if account.ruined:
+            equity[period - tape.start + 1 :] = closing
+            return
+        if len(book) == 1 and len(log.trades) == 0 and (account.cash >= -ruin or book[0].units == 0):
+            period = _coast(tape, target, exits, equity, account, book[0], period)
+
+
+@kernel
+def _open(account: Record, held: Record, bar: Record, signal: float, share: float, exits: Record) -> bool:
+    """Bring one symbol to its bar's open; say whether it has something to trade there."""
+    if bar.suspect and held.units * (bar.open - held.mark) > 0:
+        gain = held.units * (bar.open - held.mark)
+        account.cash -= gain
+        account.withheld_gains += gain
+        held.flow -= gain
+    held.mark = bar.open
+    if not math.isfinite(signal):
+        if math.isinf(signal):
+            account.infinite_row = held.row
+        signal = 0.0
+    if side_of(signal) != held.blocked:
+        held.blocked = 0.0
+    if signal != held.signal:
+        held.refused = 0
+    held.signal = signal
+    held.weight = signal * share if bar.member and held.blocked == 0 else 0.0
+    held.exit_reason = 0
+    if held.units != 0 and bar.traded:
+        held.exit_reason = exit_reached(held, exits, bar.open, bar.open)[0]
+        if held.exit_reason == 0 and 0 < exits.max_bars <= held.row - held.entry_row:
+            held.exit_reason = TIME_LIMIT
+    return bool(held.exit_reason != 0 or held.weight != held.acted)
+
+
+@kernel
+def _trim(
+    account: Record, held: Record, opening: float, lot: float, period: int, terms: Record, log: Log
+) -> None:
+    """Do the part of a symbol's trading that lowers its position, and leave the rest as `held.order`."""
+    if held.exit_reason:
+        close_out(account, held, held.mark, held.exit_reason, period, terms, log.turnover, log.trades)
+        if side_of(held.signal) == held.blocked:
+            held.weight = 0.0
+        else:
+            held.blocked = 0.0
+    wanted = 0.0
+    if held.weight != 0 and held.mark > 0:
+        # Sized so that the position is this share of the equity left after paying for it.
+        outlay = held.mark + abs(held.weight) * cost_per_unit(held.mark, side_of(held.weight), terms)
+        wanted = whole_lots(held.weight * opening / outlay, lot)
+    if held.units != 0 and side_of(wanted) != side_of(held.units):
+        close_out(account, held, held.mark, SIGNAL, period, terms, log.turnover, log.trades)
+    if abs(wanted) < abs(held.units):
+        fill(account, held, wanted - held.units, held.mark, period, terms, log.turnover)
+    elif wanted != held.units:
+        held.order = wanted - held.units
+        return
+    if wanted == 0 and held.weight != 0:
+        _refuse(account, held, BELOW_ONE_LOT, log.refused)
+    else:
+        held.acted = held.weight
+
+
+@kernel
+def _add(account: Record, book: Records, symbols: Records, period: int, terms: Record, log: Log) -> None:
+    """Fill the orders that raise positions. Short of cash they all shrink alike, whatever their order."""
+    newcomers = 0
+    for symbol in range(len(book)):
+        newcomers += book[symbol].order != 0 and book[symbol].units == 0
+    for _ in range(account.open_positions + newcomers - terms.max_positions):
+        # Slots go to the largest targets, then to the symbols first in the alphabet.
+        weakest = -1
+        for symbol in range(len(book)):
+            held: Record = book[symbol]
+            waiting = held.order != 0 and held.units == 0
+            if waiting and (weakest < 0 or abs(held.signal) <= abs(book[weakest].signal)):
+                weakest = symbol
+        book[weakest].order = 0.0
+        _refuse(account, book[weakest], NO_SLOT, log.refused)
+
+    room, needed = terms.max_leverage * account.cash, 0.0
+    for symbol in range(len(book)):
+        held = book[symbol]
+        room += (terms.max_leverage * held.units - abs(held.units)) * held.mark
+        if held.order != 0:
+            cost = cost_per_unit(held.mark, side_of(held.order), terms)
+            needed += abs(held.order) * (held.mark + terms.max_leverage * cost)
+    if needed == 0:
+        return
+    granted = 1.0 if needed <= room * (1 + 1e-12) else room / needed
+    for symbol in range(len(book)):
+        held = book[symbol]
+        if held.order != 0:
+            change = (
+                whole_lots(held.order * granted, symbols[symbol].lot) if granted >= _SMALLEST_FILL else 0.0
+            )
+            if change != 0:
+                account.reduced_orders += abs(held.units + change) < _NOTABLY_REDUCED * abs(
+                    held.units + held.order
+                )
+                fill(account, held, change, held.mark, period, terms, log.turnover)
+            if held.units == 0:
+                _refuse(account, held, NO_CASH, log.refused)
+            else:
+                held.acted = held.weight
+            held.order = 0.0
+
+
+@kernel
+def _refuse(account: Record, held: Record, why: int, refused: Ints) -> None:
+    """An order that is turned down is tried again at each open, but counted once."""
+    if held.refused != why:
+        held.refused = why
+        account.rejected_orders += 1
+        if len(refused):
+            refused[held.row] = why
+
+
+@kernel
+def _worst_price(account: Record, held: Record, bar: Record, exits: Record) -> float:
+    """The worst price that the position meets in this bar. Notes the exit, if the bar reaches one."""
+    worst: float = bar.low if held.units > 0 else bar.high
+    if bar.traded:
+        follow(held, bar.open, bar.open)
+        held.exit_reason, level, ambiguous = exit_reached(held, exits, bar.low, bar.high)
+        account.ambiguous_bars += ambiguous
+        if held.exit_reason == TAKE_PROFIT:
+            held.exit_price = level
+            return worst
+        if held.exit_reason:
+            worst = min(level, bar.open) if held.units > 0 else max(level, bar.open)
+    held.exit_price = worst
+    return worst
+
+
+@kernel
+def _settle(account: Record, held: Record, tape: Tape, period: int, opening: float, log: Log) -> None:
+    """End the period for an open position."""
+    reason, price, lived = held.exit_reason, held.exit_price, 0.5  # an exit inside a bar held half of it
+    if held.row >= 0 and len(log.held):
+        log.held[held.row] = held.signal
+    if account.ruined:
+        if reason == TAKE_PROFIT:
+            price = tape.bars[held.row].low if held.units > 0 else tape.bars[held.row].high
+        reason = RUIN
+    elif reason == 0:
+        if held.row >= 0:
+            bar: Record = tape.bars[held.row]
+            follow(held, bar.low, bar.high)
+            held.mark = bar.close
+            charge(account, held, _carry(held.units, bar))
+        price, lived = held.mark, 1.0
+        if period == tape.stop - 1:
+            reason = END
+        elif held.cursor == tape.symbols[held.symbol].end_row:
+            reason = DELISTED
+    if reason:
+        if opening > 0:
+            share = lived * held.units * price / opening
+            held.exposure += share
+            account.exposure += abs(share)
+        close_out(account, held, price, reason, period, tape.terms[0], log.turnover, log.trades)
+
+
+@kernel
+def _carry(units: float, bar: Record) -> float:
+    cost: float = abs(units) * bar.close * (bar.long_carry if units > 0 else bar.short_carry)
+    return cost
+
+
+@kernel
+def _pay_interest(account: Record, book: Records, interest: float) -> None:
+    """Charge the interest on borrowed cash to the open trades by their size, so that they sum to the P&L."""
+    gross = 0.0
+    for symbol in range(len(book)):
+        gross += abs(book[symbol].units) * book[symbol].mark
+    for symbol in range(len(book)):
+        held: Record = book[symbol]
+        if held.units != 0:
+            charge(account, held, interest * abs(held.units) * held.mark / gross)
+
+
+@kernel
+def _coast(
+    tape: Tape, target: Floats, exits: Record, equity: Floats, account: Record, held: Record, row: int
+) -> int:
+    """With one symbol, pass over the bars on which nothing can happen; return the first where it can.
+
+    Most bars are such, and this loop is ten times quicker than the steps. It does their arithmetic in
+    their order, so the result is the same to the last bit.
+    """
+    bars, last = tape.bars, tape.stop - 1
+    if row >= last or held.weight != held.acted or not bars[row - 1].member:
+        return row
+    signal, units, cash = held.signal, held.units, account.cash
+    signals, curve, count = target[row - 1 : last - 1], equity[row - tape.start + 1 :], 0
+    if units == 0:
+        while count < len(signals) and (
+            signals[count] == signal or (signal == 0 and math.isnan(signals[count]))
+        ):
+            count += 1
+        curve[:count] = cash
+    else:
+        stop, _, goal = exit_levels(held, exits)
+        if exits.trailing_stop > 0:  # a new best price moves the stop
+            goal = min(goal, held.best) if units > 0 else max(goal, held.best)
+        floor, ceiling = (stop, goal) if units > 0 else (goal, stop)
+        if exits.max_bars > 0:
+            signals = signals[: max(held.entry_row + int(exits.max_bars) - row, 0)]
+        stretch, ruin = bars[row:], _DUST * tape.terms[0].cash
+        exposure, gross = held.exposure, account.exposure
+        while count < len(signals):
+            bar: Record = stretch[count]
+            if signals[count] != signal or not bar.calm or bar.low <= floor or bar.high >= ceiling:
+                break
+            if cash + units * (bar.low if units > 0 else bar.high) <= ruin:
+                break
+            if bar.long_carry != 0 or units < 0:
+                if cash - _carry(units, bar) < -ruin:
+                    break
+                charge(account, held, _carry(units, bar))
+                cash = account.cash
+            value = units * bar.close
+            curve[count] = cash + value
+            share = value / (cash + value)
+            exposure += share
+            gross += abs(share)
+            count += 1
+        held.exposure, account.exposure = exposure, gross
+    held.cursor += count
+    held.mark = bars[row + count - 1].close
+    return row + count

@@ -1,0 +1,116 @@
+"""Strategies on bars: anything that gives target positions, joined to the simulator."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from truetune.bars import giveaways, layout, twins
+from truetune.bars.account import FIGURES, Broker, Simulated, exit_rules
+from truetune.bars.data import BarData
+from truetune.bars.ledgers import full_ledger, place_of
+from truetune.core.arrays import Floats
+from truetune.core.calling import explain
+from truetune.core.clock import Window
+from truetune.core.errors import StrategyError
+from truetune.core.ledger import Decisions, Ledger, Ledgers
+from truetune.core.space import Params
+from truetune.core.waist import Giveaway, Pick, Strategy
+
+_BATCH_ROWS = 160_000  # targets and equity for this many rows stay in the processor's cache
+
+
+class BarStrategy(Strategy[BarData]):
+    """A subclass says what position it wants at each close. The rest is the same for all."""
+
+    broker: Broker
+    can_blend = True
+
+    @abstractmethod
+    def write_targets(self, data: BarData, params: Params, out: Floats) -> None:
+        """Fill `out` with the target at the close of each row of `data`."""
+
+    def write_batch(self, data: BarData, batch: Sequence[Params], out: Floats) -> dict[int, str]:
+        """Targets for each trial, and the errors of those that fail."""
+        errors = {}
+        for trial, params in enumerate(batch):
+            try:
+                self.write_targets(data, params, out[trial])
+            except (Exception, SystemExit) as error:
+                errors[trial], out[trial] = explain(error), 0.0
+        return errors
+
+    def batch_size(self, data: BarData) -> int:
+        return int(np.clip(_BATCH_ROWS // max(data.offsets[-1], 1), 1, 256))
+
+    def run(self, data: BarData, batch: Sequence[Params], window: Window) -> Ledgers:
+        targets = np.empty((len(batch), data.offsets[-1]))
+        errors = self.write_batch(data, batch, targets)
+        run = self.broker.run(data, window, targets, exit_rules(batch))
+        for trial in np.flatnonzero(
+            (run.accounts["trades"] == 0) | (run.accounts["infinite_row"] > 0)
+        ).tolist():
+            if fault := _fault(data, targets[trial], run.accounts[trial]):
+                errors[trial] = fault
+        return Ledgers(run.equity, {name: run.accounts[name] for name in FIGURES}, errors=errors)
+
+    def _targets(self, data: BarData, pick: Pick) -> Floats:
+        """The pick's targets: a blend's are the mean of its members'."""
+        total, own = np.zeros(data.offsets[-1]), np.empty((1, data.offsets[-1]))
+        for params in pick:
+            if errors := self.write_batch(data, [params], own):
+                raise StrategyError(f"the strategy failed with {params}: {errors[0]}")
+            if len(pick) == 1:
+                return own
+            total += np.where(np.isnan(own[0]), 0.0, own[0])
+        return total[np.newaxis] / len(pick)
+
+    def _simulate(self, data: BarData, pick: Pick, window: Window) -> tuple[Simulated, layout.Records]:
+        targets, members = self._targets(data, pick), exit_rules(pick)
+        # A blend holds one position, so it has one set of exits: its members' middle ones.
+        exits = np.array(
+            [tuple(np.sort(members[name])[len(pick) // 2] for name in layout.EXITS)], members.dtype
+        )
+        run = self.broker.run(data, window, targets, exits, detail=True)
+        if fault := _fault(data, targets[0], run.accounts[0]):
+            raise StrategyError(fault)
+        return run, exits
+
+    def backtest(self, data: BarData, pick: Pick, window: Window) -> Ledger:
+        return full_ledger(data, window, self._simulate(data, pick, window)[0])
+
+    def decisions(self, data: BarData, pick: Pick) -> Decisions:
+        targets = self._targets(data, pick)[0]
+        return Decisions(
+            np.concatenate([history.time for history in data.histories]),
+            np.repeat(np.arange(len(data.histories)), np.diff(data.offsets)),
+            np.where(np.isnan(targets), 0.0, targets),
+            data.instruments,
+        )
+
+    def twins(self, data: BarData, pick: Pick, window: Window) -> Mapping[str, Ledger]:
+        return {
+            "buy and hold": twins.buy_and_hold(self.broker, data, window),
+            "same trades on a timer": twins.on_a_timer(
+                self.broker, data, window, *self._simulate(data, pick, window)
+            ),
+        }
+
+    def giveaways(self, data: BarData, pick: Pick) -> list[Giveaway]:
+        found = []
+        for column, evidence in giveaways.telling_columns(data):
+            without = self.decisions(giveaways.scrambled(data, column), pick)
+            found.append(
+                Giveaway(
+                    column, evidence, not np.array_equal(without.value, self.decisions(data, pick).value)
+                )
+            )
+        return found
+
+
+def _fault(data: BarData, targets: Floats, account: layout.Record) -> str | None:
+    if account["infinite_row"]:
+        return f"the strategy returned an infinite target for {place_of(data, account['infinite_row'] - 1)}"
+    if account["trades"] == 0 and np.isnan(targets).all():
+        return "the strategy returned NaN for every bar"
+    return None

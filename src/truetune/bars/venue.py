@@ -1,0 +1,91 @@
+"""The bar venue's part of a study."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from truetune.bars import builtins
+from truetune.bars.account import FUNDING_COLUMN, Account
+from truetune.bars.data import BarData
+from truetune.bars.history import History
+from truetune.bars.reading import Reading, ReadOptions, check_bars, read_bars, read_funding
+from truetune.bars.rule_strategy import RuleStrategy
+from truetune.core.clock import DAY, spell
+from truetune.core.costs import CostModel
+from truetune.core.errors import DataError, InputError, unknown
+from truetune.core.settings import Settings
+from truetune.core.waist import Resolver, Venue
+
+DEFAULT_COSTS = CostModel(fee_bps=5, slippage_bps=5, borrow_rate=0.02)
+
+
+class BarSettings(Settings):
+    costs: CostModel = DEFAULT_COSTS
+    account: Account = Account()
+    read: ReadOptions = ReadOptions()
+    warmup: int | None = Field(None, ge=0)  # bars that are not scored; by default, the longest look-back
+
+
+class BarVenue(Venue):
+    builtins: ClassVar = {
+        rule.__name__: rule
+        for rule in (builtins.sma_cross, builtins.rsi_reversion, builtins.bollinger, builtins.breakout)
+    }
+    keys: ClassVar = tuple(BarSettings.model_fields)
+
+    def __init__(self, tables: Mapping[str, Any], resolve: Resolver) -> None:
+        self.settings, self._resolve = BarSettings.parse(tables), resolve
+
+    def describe(self) -> dict[str, Any]:
+        return self.settings.model_dump(mode="json")
+
+    def load(self, source: Any, until: int | None = None) -> BarData:
+        costs, lot = self.settings.costs, self.settings.account.lot
+        reading = read_bars(source, self.settings.read, until)
+        histories, symbols = reading.histories, [history.symbol for history in reading.histories]
+        for symbol in lot.keys() - set(symbols) if isinstance(lot, dict) else ():
+            raise InputError(f"account.lot: {unknown('symbol', symbol, symbols)}")
+        origin = (
+            "as set" if "costs" in self.settings.model_fields_set else "the default; set your own in [costs]"
+        )
+        notes = [f"Costs ({origin}): {costs.in_words()}.", f"Prices: {reading.basis}.", *reading.notes()]
+        if costs.funding:
+            histories = self._with_funding(reading, costs.funding)
+        elif any("taker_buy" in name or "funding" in name for name in histories[0].extras):
+            notes.append("No funding was charged. If these are perpetual futures, set costs.funding.")
+        return BarData(histories, reading.bar_length, reading.periods_per_year, tuple(notes))
+
+    def _with_funding(self, reading: Reading, source: str) -> tuple[History, ...]:
+        if "." in source:
+            paid = read_funding(self._resolve.path(source), reading, self.settings.read)
+        else:
+            paid = {history.symbol: _funding_column(history, source) for history in reading.histories}
+        return tuple(
+            replace(each, extras={**each.extras, FUNDING_COLUMN: paid[each.symbol]})
+            for each in reading.histories
+        )
+
+    def check(self, source: Any) -> dict[str, Any]:
+        return check_bars(source, self.settings.read)
+
+    def strategy(self, definition: Any, space: Mapping[str, Any], constraints: Sequence[str]) -> RuleStrategy:
+        settings = self.settings
+        return RuleStrategy(definition, space, constraints, settings.account, settings.costs, settings.warmup)
+
+
+def _funding_column(history: History, name: str) -> np.ndarray:
+    """A column in which each number is one payment, made at that bar's close. Blanks lie between payments."""
+    rates = history.extras.get(name)
+    if rates is None or rates.dtype != np.float64:
+        raise DataError(f"costs.funding: {history.symbol} has an {unknown('column', name, history.extras)}")
+    marks = np.concatenate([history.time[:1], history.time[np.isfinite(rates)], history.time[-1:]])
+    silent = np.flatnonzero(np.diff(marks) > max(DAY, np.diff(history.time).max(initial=0)))
+    if len(silent):
+        raise DataError(
+            f"costs.funding: {history.symbol} has no {name} from {spell(marks[silent[0]])} to "
+            f"{spell(marks[silent[0] + 1])}; fill it in, or keep to covered dates with read.start and read.end"
+        )
+    return np.where(np.isfinite(rates), rates, 0.0)

@@ -1,0 +1,260 @@
+"""What a strategy is handed: one symbol's bars, or all symbols side by side, with cached indicators."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from truetune.bars import indicators
+from truetune.bars.history import History
+from truetune.bars.resampling import resample
+from truetune.core.arrays import Floats, Ints, Times
+from truetune.core.cache import StageCache
+from truetune.core.errors import StrategyError, unknown
+
+PRICES = ("open", "high", "low", "close", "volume")
+Source = str | ArrayLike  # a column by name, or any series
+
+
+def _frozen(value: Any) -> Any:
+    """Cached arrays are shared by all trials, so none may write to them."""
+    if isinstance(value, tuple):
+        return tuple(map(_frozen, value))
+    if isinstance(value, pd.Series | pd.DataFrame):
+        value = value.to_numpy()
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
+
+
+def _identity(function: Callable[..., Any]) -> Hashable:
+    """The same for a lambda that is written once but made anew in each trial, unless it holds other values."""
+    code = getattr(function, "__code__", None)
+    if code is None or hasattr(function, "__self__"):
+        return function
+    held = tuple(cell.cell_contents for cell in function.__closure__ or ())
+    return (
+        code,
+        held,
+        function.__defaults__,
+        tuple((function.__kwdefaults__ or {}).items()),
+        id(function.__globals__),
+    )
+
+
+class View(ABC):
+    """Columns and indicators. Each value uses only its own bar and earlier ones; warm-up is NaN."""
+
+    open: Floats
+    high: Floats
+    low: Floats
+    close: Floats
+    volume: Floats
+    _times: Times
+    _cache: StageCache
+    _owner: Hashable
+
+    @abstractmethod
+    def _compute(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        """`function(bars, *arguments)` in this view's shape."""
+
+    def _get(self, key: tuple[Any, ...], function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._cache.get((self._owner, key), self._compute, function, arguments)
+
+    def __len__(self) -> int:
+        return len(self._times)
+
+    @cached_property
+    def time(self) -> pd.DatetimeIndex:
+        """When each bar opens."""
+        return pd.DatetimeIndex(self._times.view("M8[ns]"), name="time")
+
+    def cached(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(bars, *arguments)` for each symbol, computed once for all the trials that ask for it."""
+        key = (_identity(function), *arguments)
+        try:
+            hash(key)
+        except TypeError:
+            return self._compute(function, arguments)
+        return self._get(key, function, *arguments)
+
+    def _trailing(self, name: str, period: float, of: Source) -> Floats:
+        result: Floats
+        if isinstance(of, str):
+            result = self._get((name, period, of), _trailing_column, name, period, of)
+        else:
+            values = np.asarray(of, dtype=np.float64)
+            result = np.apply_along_axis(lambda each: indicators.trailing(name, each, period), 0, values)
+        return result
+
+    def sma(self, period: float, of: Source = "close") -> Floats:
+        return self._trailing("SMA", period, of)
+
+    def ema(self, period: float, of: Source = "close") -> Floats:
+        return self._trailing("EMA", period, of)
+
+    def std(self, period: float, of: Source = "close") -> Floats:
+        """The standard deviation of the last `period` values, dividing by `period`."""
+        return self._trailing("STDDEV", period, of)
+
+    def rsi(self, period: float = 14, of: Source = "close") -> Floats:
+        """Wilder's relative strength index; 50 for a series that has never moved."""
+        return self._trailing("RSI", period, of)
+
+    def highest(self, period: float, of: Source = "high") -> Floats:
+        return self._trailing("MAX", period, of)
+
+    def lowest(self, period: float, of: Source = "low") -> Floats:
+        return self._trailing("MIN", period, of)
+
+    def atr(self, period: float = 14) -> Floats:
+        result: Floats = self.ta("ATR", timeperiod=indicators.whole_period(period))
+        return result
+
+    def returns(self, period: float = 1) -> Floats:
+        """The change of the close over `period` bars, as a share."""
+        result: Floats = self.ta("ROCP", timeperiod=indicators.whole_period(period))
+        return result
+
+    def ta(self, name: str, **settings: Any) -> Any:
+        """Any TA-Lib function, such as `ta("MACD", fastperiod=8)`; a tuple where it has several outputs."""
+        return self._get(("ta", name, *settings.items()), _any_function, name, settings)
+
+    def slower(self, length: str, function: Callable[..., ArrayLike], *arguments: Any) -> Floats:
+        """`function` of longer bars ("1h", "1D", "W", "MS"), each seen only once it has ended."""
+        result: Floats = self.cached(_on_slower_bars, length, _Keyed(function), *arguments)
+        return result
+
+
+class _Keyed:
+    """A function as a cache key."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self._key = function, _identity(function)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Keyed) and self._key == other._key
+
+
+def _trailing_column(bars: "Bars", name: str, period: float, column: str) -> Floats:
+    return indicators.trailing(name, bars[column], period)
+
+
+def _any_function(bars: "Bars", name: str, settings: dict[str, Any]) -> Any:
+    return indicators.any_function(name, bars.__getitem__, settings)
+
+
+def _on_slower_bars(bars: "Bars", length: str, keyed: _Keyed, *arguments: Any) -> Floats:
+    history, ends = resample(bars.history, length)
+    slow = Bars(history, int(np.median(ends - history.time)), StageCache())
+    values = np.concatenate([[np.nan], np.asarray(keyed.function(slow, *arguments), dtype=np.float64)])
+    return values[np.searchsorted(ends, bars.history.time + bars.bar_length, side="right")]
+
+
+class Bars(View):
+    """One symbol. Columns are read-only NumPy arrays: `bars.close`, or `bars["my_column"]`."""
+
+    def __init__(self, history: History, bar_length: int, cache: StageCache) -> None:
+        self.history, self.bar_length, self.symbol = history, bar_length, history.symbol
+        self._times, self._cache, self._owner = history.time, cache, history.symbol
+        self._columns = {name: _frozen(getattr(history, name)) for name in PRICES}
+        self._columns |= {name: _frozen(values) for name, values in history.extras.items()}
+        self.open, self.high, self.low, self.close, self.volume = (self._columns[name] for name in PRICES)
+
+    def _compute(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        return _frozen(function(self, *arguments))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self._columns)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        column = self._columns.get(name)
+        if column is None and (column := self._columns.get("_".join(str(name).lower().split()))) is None:
+            raise StrategyError(unknown("column", name, self._columns))
+        return np.asarray(column)
+
+    def __getattr__(self, name: str) -> NDArray[Any]:
+        columns = vars(self).get("_columns", {})
+        if name not in columns:
+            offered = [*columns, *(each for each in dir(Bars) if not each.startswith("_"))]
+            raise AttributeError(unknown("column or indicator", name, offered))
+        return self[name]
+
+    @cached_property
+    def _frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self._columns, index=self.time)
+
+    @property
+    def df(self) -> pd.DataFrame:
+        """The bars as a DataFrame of the caller's own, indexed by time."""
+        return self._frame.copy(deep=False)
+
+
+class Universe(View):
+    """All symbols at once. Columns and indicators have a row a period and a column a symbol.
+
+    They are NaN where a symbol has no bar. `universe["AAPL"]` is one symbol on the same rows.
+    """
+
+    def __init__(
+        self,
+        views: Sequence[Bars],
+        periods: Sequence[Ints],
+        times: Times,
+        cache: StageCache,
+        single: bool = False,
+    ) -> None:
+        self._views, self._periods, self._times, self._cache, self._single = (
+            views,
+            periods,
+            times,
+            cache,
+            single,
+        )
+        self.symbols = tuple(view.symbol for view in views)
+        self._owner = ("aligned", self.symbols[0] if single else None)
+
+    def _compute(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        tables: list[Floats] = []
+        for column, (view, periods) in enumerate(zip(self._views, self._periods, strict=True)):
+            if len(view):
+                result = function(view, *arguments)
+                outputs = result if isinstance(result, tuple) else (result,)
+                tables = tables or [np.full((len(self), len(self._views)), np.nan) for _ in outputs]
+                for table, output in zip(tables, outputs, strict=True):
+                    table[periods, column] = output
+        shaped = [
+            table[:, 0] if self._single else table for table in tables or [np.full((len(self), 1), np.nan)]
+        ]
+        return _frozen(shaped[0] if len(shaped) == 1 else tuple(shaped))
+
+    def column(self, name: str) -> Floats:
+        result: Floats = self._get(("column", name), Bars.__getitem__, name)
+        return result
+
+    def __getattr__(self, name: str) -> Floats:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self.column(name)
+
+    def __getitem__(self, symbol: str) -> "Universe":
+        if symbol not in self.symbols:
+            raise StrategyError(unknown("symbol", symbol, self.symbols))
+        at = self.symbols.index(symbol)
+        return Universe(
+            self._views[at : at + 1], self._periods[at : at + 1], self._times, self._cache, single=True
+        )
+
+    def frame(self, values: Source = "close") -> pd.DataFrame:
+        """A column by name, or any table of this view's shape, as a DataFrame with a column a symbol."""
+        table = self.column(values) if isinstance(values, str) else np.asarray(values)
+        return pd.DataFrame(table, index=self.time, columns=list(self.symbols))
