@@ -1,0 +1,142 @@
+"""The audit of one finished search: the verdict, and the evidence beside it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from truetune.audit.holdout import holdout_test
+from truetune.audit.importance import importance
+from truetune.audit.leaks import StartDrift, leak_check, start_drift
+from truetune.audit.luck import FEWEST_REPEATS, Luck, luck_test
+from truetune.audit.overfit import Overfit, overfit_of_search
+from truetune.audit.sharpe import TrackRecord
+from truetune.audit.stress import (
+    Interval,
+    Neighbour,
+    Shaken,
+    bootstrap_interval,
+    break_even_cost,
+    neighbours,
+    noise_test,
+)
+from truetune.audit.verdict import Verdict, decide, luck_p_needed
+from truetune.core.clock import Window
+from truetune.core.errors import InputError
+from truetune.core.ledger import Ledger
+from truetune.core.metrics import rate_per_period
+from truetune.core.progress import Progress
+from truetune.core.settings import Settings
+from truetune.core.space import Params
+from truetune.core.waist import Data, Pick
+from truetune.search.backtests import BacktestScorer
+from truetune.search.loop import Searched
+from truetune.search.store import Store
+from truetune.search.workers import Workers
+
+SEARCH, HOLDOUT = "search", "holdout"
+_REPEATS = 99
+
+
+class AuditSettings(Settings):
+    """The `[audit]` table."""
+
+    # The most searches on edge-free copies. By default 99, or none for a strategy that fits models.
+    repeats: int | None = Field(None, ge=0, le=9_999)
+    evidence: bool = True  # False gives the verdict alone
+
+    def repeats_for(self, fits_models: bool, has_copy: bool) -> int:
+        if self.repeats and not has_copy:
+            raise InputError("audit.repeats: this kind of data has no edge-free copy; remove the setting")
+        if self.repeats and self.repeats < FEWEST_REPEATS:
+            raise InputError(
+                f"audit.repeats: p cannot reach 0.05 with under {FEWEST_REPEATS}; 0 turns them off"
+            )
+        return (_REPEATS if has_copy and not fits_models else 0) if self.repeats is None else self.repeats
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """None of this changes the verdict. Mappings are by window: "search" and "holdout"."""
+
+    probabilistic_sharpe: Mapping[str, float]
+    deflated_sharpe: float  # against the best of this many trials with their observed spread
+    deflated_by_luck: float | None  # against the mean best Sharpe ratio on the edge-free copies
+    trials: int
+    overfit: Overfit | None
+    intervals: Mapping[str, Interval | None]
+    break_even_bps: Mapping[str, float | None]
+    neighbours: tuple[Neighbour, ...]
+    noise: tuple[Shaken, ...]
+    importance: Mapping[str, float]
+    start_drift: StartDrift | None
+
+
+@dataclass(frozen=True)
+class Auditor:
+    scorer: BacktestScorer
+    searched: Searched
+    store: Store
+    data: Data  # all of it, the hold-out included
+    holdout: Window | None
+    pick: Pick
+    ledgers: Mapping[str, Ledger]  # the pick's, by window
+    progress: Progress
+
+    def verdict(self, repeats: int, looks: int, workers: Workers, timeout: float | None) -> Verdict:
+        strategy, plan, window = self.scorer.strategy, self.searched.plan, self.scorer.window
+        leaks = leak_check(strategy, self.data, self.pick, window.start, plan.seed, self.progress)
+        holdout = luck = None
+        share = 0.0
+        if self.holdout:
+            holdout = holdout_test(
+                strategy, self.data, self.pick, self.holdout, self.ledgers[HOLDOUT], plan.seed, self.progress
+            )
+            share = len(self.holdout) / (len(self.holdout) + len(window))
+        if repeats:
+            needed = luck_p_needed(holdout, share, looks)
+            luck = luck_test(
+                self.scorer,
+                plan,
+                self.searched.trials,
+                repeats,
+                needed,
+                workers,
+                self.store,
+                timeout,
+                self.progress,
+            )
+        return decide(self.ledgers[SEARCH], self.ledgers.get(HOLDOUT), luck, holdout, leaks, looks)
+
+    def evidence(self, winner: Params, luck: Luck | None) -> Evidence:
+        self.progress.update("Stress tests", 0, 1)
+        scorer, trials, seed = self.scorer, self.searched.trials, self.searched.plan.seed
+        year, risk_free = self.data.periods_per_year, scorer.objective.risk_free
+        rate = rate_per_period(risk_free, year)
+        records = {name: TrackRecord.of(ledger.returns - rate) for name, ledger in self.ledgers.items()}
+        sharpes = _finite(trials.columns["sharpe"]) / math.sqrt(year)
+        by_luck = _finite(np.array(luck.copy_sharpes if luck else ())) / math.sqrt(year)
+        return Evidence(
+            probabilistic_sharpe={name: record.probabilistic() for name, record in records.items()},
+            deflated_sharpe=records[SEARCH].deflated(
+                len(trials), float(sharpes.std(ddof=1)) if len(sharpes) > 1 else 0.0
+            ),
+            deflated_by_luck=records[SEARCH].probabilistic(float(by_luck.mean())) if len(by_luck) else None,
+            trials=len(trials),
+            overfit=overfit_of_search(trials, self.store.blocks(), len(scorer.window), seed),
+            intervals={
+                name: bootstrap_interval(ledger, risk_free, seed) for name, ledger in self.ledgers.items()
+            },
+            break_even_bps={name: break_even_cost(ledger) for name, ledger in self.ledgers.items()},
+            neighbours=neighbours(scorer, winner),
+            noise=noise_test(scorer, self.pick, seed),
+            importance=importance(scorer.space, trials, seed),
+            start_drift=start_drift(scorer.strategy, self.data, self.pick),
+        )
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    finite: np.ndarray = values[np.isfinite(values)]
+    return finite

@@ -1,0 +1,81 @@
+"""The hold-out test: did the pick beat a twin with its average exposure by more than chance would?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+
+from truetune.core.clock import Window
+from truetune.core.errors import StrategyError
+from truetune.core.ledger import Ledger
+from truetune.core.metrics import Yardstick, block_edges, measure
+from truetune.core.progress import Progress
+from truetune.core.seeds import derive, stream
+from truetune.core.waist import Data, Pick, Strategy
+
+_MOST_DRAWS = 999
+_ENOUGH_MATCHES = 20
+
+
+@dataclass(frozen=True)
+class HoldoutTest:
+    timing: float  # the pick's summed returns less its twin's
+    p_value: float
+    draws: int
+    method: str
+
+
+def holdout_test(
+    strategy: Strategy[Any],
+    data: Data,
+    pick: Pick,
+    window: Window,
+    ledger: Ledger,
+    seed: int,
+    progress: Progress,
+) -> HoldoutTest:
+    """Sequential Monte Carlo (Besag and Clifford, 1991): it stops early only where p is plainly large."""
+    draws, method = strategy.chance_timing(data, pick, window, derive(seed, "hold-out")), "redrawn outcomes"
+    if draws is None and data.has_edge_free_copy and not strategy.fits_models:
+        draws, method = _on_copies(strategy, data, pick, window, seed), "edge-free copies of the hold-out"
+    elif draws is None:
+        draws, method = _with_signs_flipped(ledger, seed), "random sign flips of its lead over the twin"
+    timing, matches = measure(ledger)["timing"], 0
+    for done, draw in enumerate(islice(draws, _MOST_DRAWS), start=1):
+        matches += draw >= timing - 1e-12
+        if matches == _ENOUGH_MATCHES:
+            return HoldoutTest(timing, matches / done, done, method)
+        progress.update("Hold-out test", done, _MOST_DRAWS)
+    return HoldoutTest(timing, (matches + 1) / (_MOST_DRAWS + 1), _MOST_DRAWS, method)
+
+
+def _on_copies(strategy: Strategy[Any], data: Data, pick: Pick, window: Window, seed: int) -> Iterator[float]:
+    """The pick decides afresh on each copy, so its stops, costs and lopsided payoffs are in the null too."""
+    yardstick = Yardstick.over(data.times[window.periods], data.periods_per_year)
+    for number in count():
+        copy = data.edge_free(derive(seed, "hold-out", number), window.start)
+        try:
+            # `run` builds no trade list, but takes only single parameter sets.
+            single = len(pick) == 1
+            batch = (
+                strategy.run(copy, pick, window)
+                if single
+                else strategy.backtest(copy, pick, window).as_batch()
+            )
+            yield np.inf if batch.errors else yardstick.first(batch)["timing"]
+        except StrategyError:
+            yield np.inf
+
+
+def _with_signs_flipped(ledger: Ledger, seed: int) -> Iterator[float]:
+    """Whole events, or stretches of time, flip together, since the periods inside one are not independent."""
+    lead = ledger.returns - ledger.twin_returns
+    if ledger.groups is None:
+        leads = np.add.reduceat(lead, block_edges(len(lead))[:-1])
+    else:
+        leads = np.bincount(np.unique(ledger.groups, return_inverse=True)[1], weights=lead)
+    random = stream(seed, "hold-out")
+    while True:
+        yield float(leads @ random.choice((-1.0, 1.0), len(leads)))

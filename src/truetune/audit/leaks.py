@@ -1,0 +1,135 @@
+"""Checks that a strategy decides from the past alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from truetune.core.arrays import Ints
+from truetune.core.clock import spell
+from truetune.core.errors import InputError
+from truetune.core.ledger import Decisions
+from truetune.core.progress import Progress
+from truetune.core.seeds import stream
+from truetune.core.waist import Data, Giveaway, Pick, Strategy
+
+_CUTS, _COSTLY_CUTS = 48, 6
+_EARLIEST, _LATEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True)
+class LeakCheck:
+    cuts: int
+    problems: tuple[str, ...]
+    first_difference: str | None  # the time of the earliest decision that later data changed
+    giveaways: tuple[Giveaway, ...]
+
+    @property
+    def clean(self) -> bool:
+        return not self.problems
+
+
+@dataclass(frozen=True)
+class StartDrift:
+    """How the later half's decisions move when the first quarter of the data is left out."""
+
+    share_changed: float
+    largest_change: float
+
+
+def _side_by_side(left: Decisions, right: Decisions) -> tuple[Decisions, np.ndarray]:
+    """Both sets of values on the same rows. Where only one side decided, the other did nothing: 0."""
+    if (
+        left.names == right.names
+        and np.array_equal(left.time, right.time)
+        and np.array_equal(left.instrument, right.instrument)
+    ):
+        return left, right.value
+    keys = ["time", "instrument"]
+    tables = [side.frame().groupby(keys, as_index=False).sum() for side in (left, right)]
+    both = tables[0].merge(tables[1], on=keys, how="outer").fillna(0.0)
+    codes, names = both["instrument"].factorize()
+    times = both["time"].to_numpy("M8[ns]").view(np.int64)
+    return Decisions(times, codes, both["value_x"].to_numpy(), tuple(names)), both["value_y"].to_numpy()
+
+
+def _differing(rows: Decisions, others: np.ndarray) -> Ints:
+    return np.flatnonzero(~np.isclose(rows.value, others, rtol=1e-9, atol=1e-9, equal_nan=True))
+
+
+def _cut_periods(data: Data, full: Decisions, first: int, count: int, seed: int) -> list[int]:
+    """Half anywhere, half just after the strategy acts: a rare signal that peeks shows only there."""
+    random = stream(seed, "leak check")
+    anywhere = np.arange(first + 1, len(data.times))
+    new = (np.diff(full.value, prepend=0.0) != 0) | (
+        (np.diff(full.instrument, prepend=-1) != 0) & (full.value != 0)
+    )
+    acting = np.intersect1d(np.searchsorted(data.times, full.time[new], side="right"), anywhere)
+    chosen = random.permutation(acting)[: count // 2]
+    stretches = [
+        part for part in np.array_split(np.setdiff1d(anywhere, chosen), count - len(chosen)) if len(part)
+    ]
+    return sorted({*chosen.tolist(), *(int(random.choice(part)) for part in stretches)})
+
+
+def leak_check(
+    strategy: Strategy[Any],
+    data: Data,
+    pick: Pick,
+    first: int = 0,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> LeakCheck:
+    """Cut the data at many times after period `first`, and require the same decisions before each cut."""
+    full = strategy.decisions(data, pick)
+    periods = _cut_periods(data, full, first, _COSTLY_CUTS if strategy.fits_models else _CUTS, seed)
+    differences: list[tuple[int, str]] = []
+    failures: list[str] = []
+    for done, period in enumerate(periods, start=1):
+        cut = int(data.times[period])
+        try:
+            early = strategy.decisions(data.before(cut), pick)
+        except InputError as error:
+            failures.append(f"on the data before {spell(cut)}: {error}")
+            continue
+        rows, values = _side_by_side(full.between(_EARLIEST, cut), early.between(_EARLIEST, cut))
+        if len(differing := _differing(rows, values)):
+            row = differing[np.argmin(rows.time[differing])]
+            told = (
+                f"The decision for {rows.names[rows.instrument[row]]} at {spell(rows.time[row])} is "
+                f"{rows.value[row]:.6g} with all the data, but {values[row]:.6g} with only the data before "
+                f"{spell(cut)}: the strategy looks ahead, or is random without a seed."
+            )
+            differences.append((int(rows.time[row]), told))
+        if progress:
+            progress.update("Leak check", done, len(periods))
+    problems = [min(differences)[1]] if differences else []
+    # A few early cuts may leave too little to fit on. If most fail, nothing was checked.
+    if 2 * len(failures) >= len(periods):
+        problems.append(
+            f"The strategy could not be checked: it failed {failures[-1] if failures else 'to fit a cut'}."
+        )
+    giveaways = tuple(strategy.giveaways(data, pick))
+    problems += [
+        f"The column {each.column!r} gives away what happens later: {each.evidence}."
+        for each in giveaways
+        if each.used
+    ]
+    first_difference = spell(min(differences)[0]) if differences else None
+    return LeakCheck(len(periods) - len(failures), tuple(problems), first_difference, giveaways)
+
+
+def start_drift(strategy: Strategy[Any], data: Data, pick: Pick) -> StartDrift | None:
+    """Running totals and slow exponential means depend on where the data starts; live data starts elsewhere."""
+    shorter = None if strategy.fits_models else data.since(int(data.times[len(data.times) // 4]))
+    if shorter is None:
+        return None
+    half = int(data.times[len(data.times) // 2])
+    try:
+        rows, values = _side_by_side(
+            *(strategy.decisions(each, pick).between(half, _LATEST) for each in (data, shorter))
+        )
+    except InputError:
+        return None
+    changes = np.abs(rows.value - values)[_differing(rows, values)]
+    return StartDrift(len(changes) / max(len(values), 1), float(changes.max(initial=0.0)))

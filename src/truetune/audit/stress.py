@@ -1,0 +1,127 @@
+"""How much a result depends on its costs, its exact parameters, exact prices, and the draw of dates."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from truetune.core.costs import BASIS_POINT
+from truetune.core.dimensions import Choice
+from truetune.core.errors import StrategyError
+from truetune.core.ledger import Ledger
+from truetune.core.metrics import deviation, measure, rate_per_period, ratio
+from truetune.core.seeds import derive, stream
+from truetune.core.space import Params
+from truetune.core.waist import Pick
+from truetune.search.backtests import BacktestScorer
+from truetune.search.trials import Task
+
+NOISE_LEVELS = (0.1, 0.25, 0.5, 1.0)
+_NEIGHBOUR_SHARES = (-0.1, -0.03, 0.03, 0.1)  # of a parameter's range
+_RESAMPLES = 2000
+
+
+def break_even_cost(ledger: Ledger) -> float | None:
+    """Basis points a side, on top of the costs paid, at which the profit is gone; negative after a loss."""
+    alive = ledger.capital > 0
+    returns, traded = ledger.returns[alive], ledger.turnover[alive] / ledger.capital[alive]
+    if not traded.any() or returns.min() <= -1:
+        return None
+    if not ledger.compounding:
+        return float(returns.sum() / traded.sum() / BASIS_POINT)
+    from scipy.optimize import brentq
+
+    def log_growth(cost: float) -> float:
+        return float(np.log(np.maximum(1 + returns - cost * traded, 1e-300)).sum())
+
+    return float(brentq(log_growth, -1, 1)) / BASIS_POINT if log_growth(-1) > 0 > log_growth(1) else None
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The middle 90% of block-bootstrap resamples."""
+
+    sharpe: tuple[float, float]
+    annual_return: tuple[float, float]  # the mean return, not compounded
+
+
+def bootstrap_interval(ledger: Ledger, risk_free: float, seed: int) -> Interval | None:
+    """Resamples whole events, or else runs of periods as long as the cube root of their number."""
+    returns, year = ledger.returns, ledger.periods_per_year
+    excess = returns - rate_per_period(risk_free, year)
+    length = max(round(len(returns) ** (1 / 3)), len(returns) // 1000, 1)
+    labels = np.arange(len(returns)) // length if ledger.groups is None else ledger.groups
+    runs = np.unique(labels, return_inverse=True)[1]
+    if runs.max() < 4:
+        return None
+    sums = np.column_stack(
+        [np.bincount(runs, each) for each in (returns, excess, excess**2, np.ones(len(runs)))]
+    )
+    random = stream(seed, "bootstrap")
+    total, gain, squares, count = np.array(
+        [
+            np.bincount(random.integers(len(sums), size=len(sums)), minlength=len(sums)) @ sums
+            for _ in range(_RESAMPLES)
+        ]
+    ).T
+    sharpes = np.nan_to_num(ratio(gain / count, deviation(gain, squares, count))) * math.sqrt(year)
+    (low, least), (high, most) = np.quantile([sharpes, total / count * year], (0.05, 0.95), axis=1).tolist()
+    return Interval((low, high), (least, most))
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    parameter: str
+    value: Any
+    score: float
+
+
+def neighbours(scorer: BacktestScorer, winner: Params) -> tuple[Neighbour, ...]:
+    """Scores on the search dates with one parameter moved a little. A real edge does not sit on a spike."""
+    space, centre = scorer.space, scorer.space.point(winner)
+    moved = {}
+    for column, (name, dimension) in enumerate(space.dimensions.items()):
+        if isinstance(dimension, Choice):
+            codes = [float(code) for code in range(min(dimension.size, 6))]
+        else:
+            shares = _NEIGHBOUR_SHARES[::3] if scorer.strategy.fits_models else _NEIGHBOUR_SHARES
+            codes = sorted(dimension.shift(centre[column], share) for share in shares)
+        for code in codes:
+            point = space.settled((*centre[:column], code, *centre[column + 1 :]))
+            if point != centre and space.allows(point):
+                moved[point] = name, dimension.value(code)
+    if not moved:
+        return ()
+    scores = scorer(Task(np.array(list(moved), dtype=np.float64))).scores.tolist()
+    return tuple(Neighbour(*move, score) for move, score in zip(moved.values(), scores, strict=True))
+
+
+@dataclass(frozen=True)
+class Shaken:
+    level: float  # the noise, in usual moves of a period
+    sharpe: float
+    total_return: float
+
+
+def noise_test(scorer: BacktestScorer, pick: Pick, seed: int) -> tuple[Shaken, ...]:
+    """Mean results on the search dates when the strategy sees noisy data and is filled at the true prices."""
+    strategy, results = scorer.strategy, []
+    for level in NOISE_LEVELS[1::2] if strategy.fits_models else NOISE_LEVELS:
+        copies = (
+            scorer.data.shaken(level, derive(seed, "noise", draw))
+            for draw in range(1 if strategy.fits_models else 3)
+        )
+        try:
+            runs = [
+                measure(strategy.backtest(copy, pick, scorer.window), scorer.objective.risk_free)
+                for copy in copies
+            ]
+        except StrategyError:
+            runs = [{"sharpe": math.nan, "total_return": math.nan}]
+        results.append(
+            Shaken(
+                level, *(float(np.mean([run[name] for run in runs])) for name in ("sharpe", "total_return"))
+            )
+        )
+    return tuple(results)
