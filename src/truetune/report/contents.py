@@ -1,0 +1,42 @@
+"""All that is known about a finished run. The terminal summary and the page are made from this alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from truetune.audit.auditor import Evidence
+from truetune.audit.verdict import Verdict
+from truetune.core.exhibits import Exhibit
+from truetune.core.ledger import Ledger
+from truetune.core.objective import Objective, State
+from truetune.core.space import Space
+from truetune.core.waist import Pick
+from truetune.search.loop import Searched
+from truetune.search.walk_forward import WalkForward
+
+
+@dataclass(frozen=True)
+class Graded:
+    """The pick's backtest over one window, beside its twins'."""
+
+    ledger: Ledger
+    metrics: Mapping[str, float]  # `score` among them
+    state: State
+    twins: Mapping[str, Ledger]
+    twin_metrics: Mapping[str, Mapping[str, float]]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Contents:
+    name: str
+    space: Space
+    objective: Objective
+    pick: Pick  # empty when no trial qualified
+    searched: Searched | None = None  # None for a plain backtest
+    best_trial: int | None = None
+    grades: Mapping[str, Graded] = field(default_factory=dict)  # by window: "search" and "holdout"
+    looks: int = 0
+    audit: Verdict | None = None
+    evidence: Evidence | None = None
+    walk_forward: WalkForward | None = None
+    exhibits: tuple[Exhibit, ...] = ()  # the venue's own
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,49 @@
+"""`report.html`: one file that needs no network."""
+
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+import orjson
+from markupsafe import Markup
+
+from truetune.core.exhibits import Exhibit, Table
+from truetune.report import audit_views, performance, search_views
+from truetune.report.contents import Contents
+from truetune.report.plots import plot
+from truetune.report.wording import headlines
+
+
+@cache
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader("truetune.report", ".")
+    return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(
+        "page.html"
+    )
+
+
+def _for_script(value: object) -> Markup:
+    """JSON that no text inside it can use to close its <script>."""
+    return Markup(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode().replace("<", "\\u003c"))
+
+
+def page(contents: Contents) -> bytes:
+    sections: dict[str, list[Exhibit]] = {
+        "Results": performance.results(contents),
+        "Luck": audit_views.luck(contents),
+        "Details": list(contents.exhibits),
+        "Walk-forward": performance.walk_forward(contents),
+        "Search": search_views.search(contents),
+        "Stress": audit_views.stress(contents),
+        "Trades": performance.trades(contents),
+    }
+    plots = [plot(each) for exhibits in sections.values() for each in exhibits if not isinstance(each, Table)]
+    html = _template().render(
+        contents=contents,
+        headlines=headlines(contents),
+        sections={title: exhibits for title, exhibits in sections.items() if exhibits},
+        plots=_for_script(plots),
+    )
+    # Plotly's 5 MB are joined in as bytes: passing them through the template would take longer than the rest.
+    head, _, tail = html.encode().rpartition(b"/* plotly.js */")
+    return b"".join((head, (files("plotly") / "package_data" / "plotly.min.js").read_bytes(), tail))

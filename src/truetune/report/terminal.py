@@ -1,0 +1,83 @@
+"""The short summary for a terminal. Everything is printed as plain text, never as Rich markup."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table as Grid
+from rich.text import Text
+
+from truetune.core.exhibits import Table
+from truetune.report.contents import Contents
+from truetune.report.wording import headlines, metric_tables, value_text
+
+_TRADES_SHOWN = 10
+
+
+def _grid(table: Table) -> list[RenderableType]:
+    grid = Grid(box=None, header_style="dim", pad_edge=False)
+    for at, label in enumerate(table.header):
+        grid.add_column(Text(label), justify="right" if at else "left")
+    for row in table.rows:
+        grid.add_row(*map(Text, row))
+    return [Text(), Text(table.title, "bold"), grid]
+
+
+def _marked(lines: list[tuple[Text, Text]]) -> Grid:
+    grid = Grid.grid(padding=(0, 1))
+    for line in lines:
+        grid.add_row(*line)
+    return grid
+
+
+def summary(contents: Contents, report: str | None = None) -> Group:
+    first, *rest = headlines(contents)
+    parts: list[RenderableType] = [Text.assemble((contents.name, "bold"), ": ", first), *map(Text, rest)]
+    for table in metric_tables(contents):
+        parts += _grid(table)
+    if contents.searched is None:
+        trades = list(contents.grades.values())[-1].ledger.trades
+        last = trades[["instrument", "entry_time", "exit_time", "pnl"]].tail(_TRADES_SHOWN)
+        rows = [
+            (str(name), *(str(time).removesuffix(" 00:00:00") for time in times), f"{pnl:,.2f}")
+            for name, *times, pnl in last.to_numpy()
+        ]
+        parts += _grid(Table(f"Last {len(rows)} of {len(trades):,} trades", ("", "In", "Out", "P&L"), rows))
+    if contents.notes:
+        parts += [Text(), _marked([(Text("-"), Text(note, "dim")) for note in contents.notes])]
+    if verdict := contents.audit:
+        marks = {True: Text("pass", "green"), False: Text("FAIL", "bold red")}
+        lines = [
+            (marks[check.passed], Text(f"{check.detail} {check.remedy}".strip())) for check in verdict.checks
+        ]
+        parts += [
+            Text(),
+            Text(f"Verdict: {verdict.word}", "bold green" if verdict.go else "bold red"),
+            _marked(lines),
+        ]
+    if report:
+        parts += [Text(), Text(f"Report: {report}", overflow="ignore", no_wrap=True)]
+    return Group(*parts)
+
+
+def summary_text(contents: Contents) -> str:
+    text = io.StringIO()
+    Console(file=text, width=100, force_jupyter=False, color_system=None).print(summary(contents))
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def data_summary(found: Mapping[str, Any]) -> str:
+    """The plain values of a data check, then its notes."""
+    lines = []
+    for key, value in found.items():
+        if isinstance(value, Mapping):
+            value = [f"{name} = {item}" for name, item in value.items()]
+        if isinstance(value, list) and key not in ("notes", "findings"):
+            listed = [str(item) for item in value[:12] if not isinstance(item, Mapping)]
+            value = (
+                ", ".join(listed) + f", ... ({len(value):,})" * (len(value) > 12) if listed else len(value)
+            )
+        if not isinstance(value, list) and value is not None:
+            lines.append(f"{key.replace('_', ' '):<18}{value_text(value)}")
+    return "\n".join([*lines, "", *(f"- {note}" for note in found.get("notes") or ["Nothing looks wrong."])])
