@@ -1,8 +1,15 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
+os.environ["RAPTORBT_NO_VERSION_CHECK"] = "1"  # the peer would otherwise call out when imported
+os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT / "src"), str(ROOT)])
 
 
 @pytest.fixture(scope="session")
@@ -12,3 +19,48 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real test data is not beside the checkout")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _in_a_fresh_folder(tmp_path, monkeypatch):
+    """Looks are counted in the working folder, so no test may see another's."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def command():
+    """Runs `truetune` in a new process. With --json, the result has the parsed object as `.json`."""
+
+    def run(*arguments, expect=0, cwd=None):
+        line = [sys.executable, "-m", "truetune", *map(str, arguments)]
+        done = subprocess.run(line, capture_output=True, text=True, cwd=cwd, check=False)
+        assert done.returncode == expect, done.stderr
+        assert "Traceback" not in done.stderr
+        done.json = json.loads(done.stdout) if "--json" in arguments else None
+        return done
+
+    return run
+
+
+@pytest.fixture
+def open_page():
+    """Opens an HTML file in Chromium. The page has `.problems`: script errors and network requests."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+
+        def open_file(path, width=1200):
+            page = browser.new_page(viewport={"width": width, "height": 900})
+            page.problems = problems = []
+            page.on("pageerror", lambda error: problems.append(str(error)))
+            page.on("console", lambda said: said.type == "error" and problems.append(said.text))
+            page.on("request", lambda sent: sent.url.startswith("http") and problems.append(sent.url))
+            page.goto(Path(path).resolve().as_uri())
+            page.wait_for_selector(".plot .main-svg")
+            return page
+
+        yield open_file
+        browser.close()

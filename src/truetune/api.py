@@ -1,0 +1,125 @@
+"""The public Python names."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from truetune.audit.leaks import LeakCheck
+from truetune.bars.indicators import hold, lag
+from truetune.bars.rules import step, strategy
+from truetune.bars.views import Bars, Universe
+from truetune.core.costs import CostModel
+from truetune.core.dimensions import Choice, Range
+from truetune.core.errors import DataError, InputError, RunError, StrategyError, TruetuneError
+from truetune.core.objective import Performance
+from truetune.report.bar import progress_display
+from truetune.runs.checking import run_data_check, run_leak_check
+from truetune.runs.documents import read_json
+from truetune.runs.reproducing import Reproduction, run_reproduce
+from truetune.runs.result import Result
+from truetune.runs.study import gather_study
+from truetune.runs.tuning import run_backtest, run_tune
+from truetune.search.samplers.base import Sampler
+
+__all__ = [
+    "Bars",
+    "Choice",
+    "CostModel",
+    "DataError",
+    "InputError",
+    "LeakCheck",
+    "Performance",
+    "Range",
+    "Reproduction",
+    "Result",
+    "RunError",
+    "Sampler",
+    "StrategyError",
+    "TruetuneError",
+    "Universe",
+    "backtest",
+    "check_data",
+    "check_leaks",
+    "hold",
+    "lag",
+    "reproduce",
+    "step",
+    "strategy",
+    "tune",
+]
+
+Params = Mapping[str, Any] | str | Path | None
+
+
+def tune(
+    strategy: Any,
+    data: Any = None,
+    *,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    audit: bool | Mapping[str, Any] = True,
+    progress: bool | None = None,
+    **settings: Any,
+) -> Result:
+    """Search for the best parameters, grade them on the hold-out, and say whether the result is real.
+
+    `strategy` is a function, a built-in's name, "file.py:function", or a study file. `data` is a path or a
+    DataFrame; with none, the function is your own backtest, from parameters to one number. `settings` are
+    the keys of a study file, and those of `[search]` may be given bare: `trials=500`.
+
+    With `out` the run is kept in that folder, and the same call resumes it. `audit` is False for no
+    verdict, or the `[audit]` table. A progress bar shows in a terminal or notebook unless `progress` says.
+    """
+    study = gather_study(strategy, data, settings | ({"audit": audit} if isinstance(audit, Mapping) else {}))
+    with progress_display(progress) as display:
+        return run_tune(study, _path(out), workers, audit is not False, display)
+
+
+def backtest(
+    strategy: Any,
+    data: Any = None,
+    params: Params = None,
+    *,
+    out: str | Path | None = None,
+    search_only: bool = False,
+    **settings: Any,
+) -> Result:
+    """Backtest `params` (a mapping or a `params.json`; the defaults if none) on the dates `tune` would use.
+
+    Seeing the hold-out counts as a look at it, which later verdicts pay for; `search_only` leaves it unseen.
+    """
+    return run_backtest(gather_study(strategy, data, settings), _params(params), _path(out), search_only)
+
+
+def reproduce(
+    record: str | Path,
+    *,
+    search: bool = False,
+    workers: int | None = None,
+    progress: bool | None = None,
+    **given: Any,
+) -> Reproduction:
+    """Run a `record.json` or a run folder again, and compare. `search` repeats the search too.
+
+    `given` supplies what the record cannot load, such as `strategy=` for a notebook's function.
+    """
+    with progress_display(progress) as display:
+        return run_reproduce(Path(record), given, search, workers, display)
+
+
+def check_data(data: Any, *, venue: str | None = None, **tables: Any) -> dict[str, Any]:
+    """What was read from a path or a DataFrame, and what looks wrong. `read={...}` gives reading options."""
+    return run_data_check(data, venue, tables)
+
+
+def check_leaks(strategy: Any, data: Any = None, params: Params = None, **settings: Any) -> LeakCheck:
+    """Whether the strategy's decisions stay the same when later data is cut off."""
+    return run_leak_check(gather_study(strategy, data, settings), _params(params))
+
+
+def _path(path: str | Path | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()
+
+
+def _params(params: Params) -> Mapping[str, Any]:
+    return read_json(Path(params), "a parameter file") if isinstance(params, str | Path) else params or {}

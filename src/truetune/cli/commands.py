@@ -1,0 +1,173 @@
+"""The commands and their options."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from truetune.cli.output import Answer, Json, respond
+
+if TYPE_CHECKING:
+    from truetune.runs.result import Result
+
+app = typer.Typer(
+    help="Tune a trading strategy for the policy you really trade, and learn whether the result is real.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+data_app = typer.Typer(help="Work with data files.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(data_app, name="data")
+
+Study = Annotated[Path, typer.Argument(help="A study file (TOML).")]
+Example = Annotated[str, typer.Argument(help="The example's name.")]
+Out = Annotated[Path | None, typer.Option(help="The run folder. By default, one under runs/.")]
+Workers = Annotated[int | None, typer.Option(help="Cores to use; all by default. It never changes results.")]
+Audit = Annotated[bool, typer.Option(help="Test the winner, and give a verdict.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"truetune {version('truetune')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _told(result: "Result") -> Answer:
+    from truetune.report.terminal import summary
+
+    data = result.to_dict()
+    return Answer(data, summary(result, data.get("report")))
+
+
+def _tuned(study: Path, out: Path, workers: int | None, audit: bool) -> Answer:
+    from truetune import api
+
+    return _told(api.tune(study, out=out, workers=workers, audit=audit, progress=True))
+
+
+@app.command()
+def tune(
+    study: Study, out: Out = None, workers: Workers = None, audit: Audit = True, as_json: Json = False
+) -> None:
+    """Search, audit, and write a run folder. The same command resumes it."""
+    respond(as_json, lambda: _tuned(study, out or Path("runs", study.stem), workers, audit))
+
+
+@app.command()
+def demo(
+    name: Example = "bars",
+    out: Out = None,
+    workers: Workers = None,
+    audit: Audit = True,
+    as_json: Json = False,
+) -> None:
+    """Run a shipped example study."""
+
+    def work() -> Answer:
+        from truetune.runs.examples import STUDY_FILE, copy_example
+
+        folder = out or Path("runs", f"demo-{name}")
+        copy_example(name, folder / "example")
+        return _tuned(folder / "example" / STUDY_FILE, folder, workers, audit)
+
+    respond(as_json, work)
+
+
+@app.command()
+def init(
+    name: Example = "bars",
+    out: Annotated[Path, typer.Option(help="Where to write the files.")] = Path(),
+    as_json: Json = False,
+) -> None:
+    """Write an example's study, strategy and data, to be edited."""
+
+    def work() -> Answer:
+        from truetune.runs.examples import STUDY_FILE, copy_example
+
+        files = [str(file) for file in copy_example(name, out)]
+        return Answer({"files": files}, f"Wrote {', '.join(files)}.\nNext: truetune tune {out / STUDY_FILE}")
+
+    respond(as_json, work)
+
+
+@app.command()
+def backtest(
+    study: Study,
+    params: Annotated[
+        Path | None, typer.Option(help="A params.json. By default, the untuned defaults.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for its trades, equity, record and report.")
+    ] = None,
+    search_only: Annotated[bool, typer.Option("--search-only", help="Leave the hold-out unseen.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Backtest one set of parameters, with its trades."""
+
+    def work() -> Answer:
+        from truetune import api
+        from truetune.runs.documents import plain_rows
+
+        result = api.backtest(study, params=params, out=out, search_only=search_only)
+        answer = _told(result)
+        return Answer(answer.data | {"trades": plain_rows(result.trades) if as_json else None}, answer.shown)
+
+    respond(as_json, work)
+
+
+@app.command()
+def reproduce(
+    record: Annotated[Path, typer.Argument(help="A record.json, or its run folder.")],
+    search: Annotated[bool, typer.Option("--search", help="Repeat the search too.")] = False,
+    workers: Workers = None,
+    as_json: Json = False,
+) -> None:
+    """Run a record again and compare. Exits with 1 if it differs."""
+
+    def work() -> Answer:
+        from truetune import api
+
+        outcome = api.reproduce(record, search=search, workers=workers, progress=True)
+        return Answer({"reproduced": outcome.reproduced, **asdict(outcome)}, str(outcome), outcome.reproduced)
+
+    respond(as_json, work)
+
+
+@data_app.command()
+def check(
+    path: Annotated[str, typer.Argument(help="A file, a folder, a glob, or a study file.")],
+    venue: Annotated[str | None, typer.Option(help="The kind of data, where it is not recognised.")] = None,
+    column: Annotated[
+        list[str] | None, typer.Option(help="OURS=THEIRS, such as close=Last. Repeatable.")
+    ] = None,
+    date_format: Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say what was read from a data file, and what looks wrong."""
+
+    def work() -> Answer:
+        from truetune import api
+        from truetune.report.terminal import data_summary
+
+        options = {
+            "columns": dict(pair.partition("=")[::2] for pair in column or ()),
+            "date_format": date_format,
+        }
+        read = {key: value for key, value in options.items() if value}
+        found = api.check_data(path, venue=venue, **({"read": read} if read else {}))
+        return Answer(found, data_summary(found))
+
+    respond(as_json, work)

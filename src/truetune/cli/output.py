@@ -1,0 +1,61 @@
+"""What every command does alike: one result on stdout, the rest on stderr, and its exit code."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+from truetune.core.errors import TruetuneError
+
+CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+
+
+@dataclass(frozen=True)
+class Answer:
+    data: dict[str, Any]  # for --json
+    shown: Any  # text, or anything Rich can print
+    passed: bool = True
+
+
+@contextmanager
+def _stdout_kept_clean() -> Iterator[None]:
+    """Send what users' code prints to stderr, from worker processes and C libraries too."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def respond(as_json: bool, work: Callable[[], Answer]) -> None:
+    try:
+        with _stdout_kept_clean():
+            answer = work()
+    except (TruetuneError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        if as_json:
+            print(json.dumps({"error": str(error)}))
+        raise typer.Exit(BAD_INPUT) from None
+    except KeyboardInterrupt:
+        print("Stopped. Finished trials are stored; the same command resumes.", file=sys.stderr, flush=True)
+        os._exit(INTERRUPTED)  # a thread stuck in a user's function would hold up a normal exit
+    if as_json:
+        print(json.dumps(answer.data, allow_nan=False))
+    elif isinstance(answer.shown, str):
+        print(answer.shown)
+    else:
+        from rich.console import Console
+
+        Console().print(answer.shown, crop=False)
+    raise typer.Exit(0 if answer.passed else CHECK_FAILED)

@@ -1,0 +1,99 @@
+"""Reading and writing a run's files. A file is replaced whole or not at all."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow
+import pyarrow.csv
+
+from truetune.core.errors import InputError, RunError
+
+
+def plain_data(value: Any) -> Any:
+    """`value` as JSON can hold it. A number that is not finite becomes null, and an object its name."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    if is_dataclass(value) and not isinstance(value, type):
+        return {each.name: plain_data(getattr(value, each.name)) for each in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): plain_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_data(item) for item in value]
+    return getattr(value, "__name__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+
+
+def is_plain(value: Any) -> bool:
+    """Whether JSON gives `value` back, but for tuples turning into lists."""
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def plain_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    times = {
+        name: column.map(pd.Timestamp.isoformat) for name, column in table.items() if column.dtype.kind == "M"
+    }
+    rows: list[dict[str, Any]] = plain_data(
+        table.assign(**{str(name): each for name, each in times.items()}).to_dict("records")
+    )
+    return rows
+
+
+def replace_file(path: Path, write: Callable[[Path], object]) -> None:
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        write(draft)
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise RunError(
+            f"cannot write {path}: {error.strerror or error}; mend that and run the same command again"
+        ) from None
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    replace_file(path, lambda draft: draft.write_bytes(content))
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, json.dumps(plain_data(value), indent=2).encode() + b"\n")
+
+
+def read_json(path: Path, what: str) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {what} {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is not {what}: it should hold one JSON object")
+    return content
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    shown = table.copy(deep=False)
+    for name, column in table.items():
+        if column.dtype.kind == "M":
+            whole_days = bool((column.dt.normalize() == column).all())
+            shown[name] = pd.arrays.ArrowExtensionArray(
+                pyarrow.array(column.to_numpy("M8[D]" if whole_days else "M8[ms]"))
+            )
+        elif column.dtype.kind not in "biuf":
+            shown[name] = column.astype(str).str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+    arrow = pyarrow.Table.from_pandas(shown, preserve_index=False, nthreads=1)
+    replace_file(path, lambda draft: pyarrow.csv.write_csv(arrow, draft))

@@ -1,0 +1,130 @@
+"""The run folder: who may use it, and whether a study may continue the run that it holds."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from truetune.core.errors import InputError, RunError
+from truetune.runs.documents import plain_data
+from truetune.runs.record import differences, python_version
+from truetune.runs.setup import Setup
+from truetune.search.plan import Plan
+from truetune.search.store import Store
+
+STORE, RECORD, PARAMS, REPORT = "trials.sqlite", "record.json", "params.json", "report.html"
+TRIALS, TRADES, EQUITY, WALK_FORWARD = "trials.parquet", "trades.csv", "equity.csv", "walk_forward.csv"
+RESULT_FILES = (RECORD, PARAMS, REPORT, TRIALS, TRADES, EQUITY, WALK_FORWARD)
+# These change what is done with the trials, or how many there are, but not the trials themselves.
+_MAY_CHANGE = (
+    "search.trials",
+    "search.seconds",
+    "search.timeout",
+    "audit",
+    "walk_forward",
+    "pick",
+    "note",
+    "data",
+    "strategy",
+)
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Hold `folder` for one command. The operating system frees the lock of a killed process."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
+        except filelock.Timeout:
+            raise RunError(
+                f"another truetune command is using {folder}; wait for it, or use another folder"
+            ) from None
+        except OSError as error:
+            raise RunError(f"cannot use {folder} as a run folder: {error.strerror}") from None
+        yield
+
+
+@contextmanager
+def open_run(folder: Path, setup: Setup) -> Iterator[Store]:
+    """The folder's trial store, once it is sure that its trials belong to this study."""
+    if not (folder / STORE).exists():
+        for name in RESULT_FILES:
+            if (folder / name).exists():
+                raise RunError(
+                    f"{folder} is not a run of `tune`, and its {name} would be overwritten; use another folder"
+                )
+    with claimed(folder), Store(folder / STORE) as store:
+        identity = {"settings": _settings(setup), "data": setup.data_fingerprint, "code": setup.code}
+        stored = store.fact("identity")
+        if stored is not None and (changes := _changes(stored, identity, store.fact("working state", []))):
+            trials = store.trials()
+            if len(trials.errors) < len(trials):
+                raise RunError(
+                    f"{folder} holds {len(trials):,} trials of a different study. {' '.join(changes)} "
+                    "Tune into a new folder, or undo the change."
+                )
+            store.clear()  # nothing in it ever ran: the user has just mended the cause
+            stored = None
+        if stored is None:
+            store.remember("identity", identity)
+        try:
+            yield store
+        finally:
+            if moved := setup.working_state():
+                store.remember("working state", sorted({*moved, *store.fact("working state", [])}))
+
+
+def _settings(setup: Setup) -> dict[str, Any]:
+    space = setup.scorer.space
+    flat = _flattened(setup.spelled_out() | {"space": plain_data(space.describe())})
+    flat |= {"the order of the space": list(space.dimensions), "Python": python_version()}
+    return {
+        key: value
+        for key, value in flat.items()
+        if key not in _MAY_CHANGE and key.partition(".")[0] not in _MAY_CHANGE
+    }
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= (
+            _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+        )
+    return flat
+
+
+def _changes(stored: Mapping[str, Any], now: Mapping[str, Any], working_state: list[str]) -> list[str]:
+    old, new = stored["settings"], now["settings"]
+    # A setting that a later release added is absent from the older run, and no change.
+    keys = [key for key in differences(old, new) if key in old or key.startswith("space.")]
+    changed = {
+        "settings": [f"{key} ({old.get(key)} is now {new.get(key)})" for key in keys],
+        "data": differences(stored["data"], now["data"]),
+        "code": [name for name in differences(stored["code"], now["code"]) if name not in working_state],
+    }
+    return [
+        f"Changed {kind}: {', '.join(names[:8])}{', ...' * (len(names) > 8)}."
+        for kind, names in changed.items()
+        if names
+    ]
+
+
+def continued_plan(store: Store, setup: Setup) -> Plan:
+    """The study's plan, bound by what the folder's earlier sittings did."""
+    plan, earlier = setup.plan, store.fact("plan")
+    if earlier is not None and (done := store.count):
+        if plan.trials < done:
+            raise InputError(
+                f"this run already has {done:,} trials, and all must be counted; ask for at least as many"
+            )
+        sampler = (
+            earlier["sampler"] if isinstance(plan.sampler, str) else plan.sampler
+        )  # "auto" does not choose again
+        plan = replace(plan, sampler=sampler, prune=earlier["prune"]).after(tuple(earlier["legs"]), done)
+    store.remember("plan", {"sampler": plain_data(plan.sampler), "prune": plan.prune, "legs": plan.legs})
+    return plan

@@ -1,0 +1,93 @@
+"""Backtesting a pick on the study's windows, beside its twins, and counting the look."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from truetune.audit.auditor import SEARCH
+from truetune.core.digest import digest
+from truetune.core.errors import InputError, StrategyError, unknown
+from truetune.core.metrics import measure
+from truetune.core.space import Params, Space
+from truetune.core.waist import Pick
+from truetune.report.contents import Graded
+from truetune.runs.documents import plain_data
+from truetune.runs.looks import count_look
+from truetune.runs.setup import MarketSetup
+
+UNTUNED = "untuned defaults"
+
+
+def grade(
+    setup: MarketSetup, pick: Pick, windows: Iterable[str], with_twins: bool = True
+) -> dict[str, Graded]:
+    strategy, risk_free, grades = setup.strategy, setup.settings.risk_free, {}
+    for name in windows:
+        window, data = setup.windows[name], setup.scorer.data if name == SEARCH else setup.data
+        ledger, twins = strategy.backtest(data, pick, window), {}
+        if with_twins:
+            twins = dict(strategy.twins(data, pick, window))
+            if (untuned := strategy.space.untuned) is not None and [untuned] != list(pick):
+                with suppress(StrategyError):  # defaults that do not run are no twin
+                    twins[UNTUNED] = strategy.backtest(data, [untuned], window)
+        score, state = setup.scorer.score_of(ledger)
+        metrics = {"score": score, **measure(ledger, risk_free)}
+        grades[name] = Graded(
+            ledger, metrics, state, twins, {twin: measure(each, risk_free) for twin, each in twins.items()}
+        )
+    return grades
+
+
+def look(setup: MarketSetup, pick: Pick, window: str) -> int:
+    """Count a look at `window`. The same pick under other costs is the same look."""
+    policy = {
+        key: value for key, value in setup.venue.describe().items() if key not in ("costs", "read", "warmup")
+    }
+    members = [
+        sorted(
+            (name, float(value) if isinstance(value, int) else value)
+            for name, value in plain_data(params).items()
+        )
+        for params in pick
+    ]
+    times = setup.data.times[setup.windows[window].periods]
+    identity = digest(sorted(setup.code.values()), members, policy)
+    return count_look(setup.study.folder, identity, setup.data.instruments, int(times[0]), int(times[-1]))
+
+
+def exported(pick: Pick) -> Params:
+    """What `params.json` holds: the parameters themselves, or a blend's members under "blend"."""
+    return dict(pick[0]) if len(pick) == 1 else {"blend": list(pick)}
+
+
+def imported(space: Space, given: Mapping[str, Any]) -> tuple[list[Params], list[str]]:
+    """The pick that a `params.json` spells, and a note for each value that is not the one expected."""
+    members = given["blend"] if set(given) == {"blend"} and isinstance(given["blend"], list) else [given]
+    if not members or not all(isinstance(member, Mapping) for member in members):
+        raise InputError('params: "blend" must be a list of parameter sets')
+    notes: dict[str, None] = {}
+    pick = []
+    for member in members:
+        for name in member.keys() - {*space.dimensions, *space.fixed}:
+            raise InputError(f"params: {unknown('parameter', name, [*space.dimensions, *space.fixed])}")
+        params = {}
+        for name in (*space.dimensions, *space.fixed):
+            own: Sequence[Any] = (
+                [space.fixed[name]] if name in space.fixed else getattr(space.dimensions[name], "choices", ())
+            )
+            if name in member:
+                # JSON turns a tuple into a list and a function into its name: take the original back.
+                params[name] = next((each for each in own if plain_data(each) == member[name]), member[name])
+                if name in space.fixed and params[name] is not own[0]:
+                    notes[
+                        f"{name} = {member[name]!r} from the parameters replaces the study's {own[0]!r}."
+                    ] = None
+            elif name in space.fixed:
+                params[name] = space.fixed[name]
+            elif name in space.defaults:
+                params[name] = space.defaults[name]
+                notes[f"{name} was not given, so it is at its default of {params[name]!r}."] = None
+            else:
+                raise InputError(f"params: {name!r} is missing and has no default; give it a value")
+        pick.append(params)
+    return pick, list(notes)

@@ -1,0 +1,113 @@
+"""`record.json`: all that is needed to run a result again, and to tell what differs when it does not match."""
+
+import datetime
+import os
+import platform
+from collections.abc import Mapping
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from truetune.core.clock import spell
+from truetune.core.errors import InputError
+from truetune.core.seeds import derive
+from truetune.core.waist import Pick
+from truetune.runs.documents import plain_data, read_json
+from truetune.runs.setup import MarketSetup, Setup
+from truetune.search.loop import Searched
+
+FORMAT_VERSION = 1
+# Those whose version can change a number.
+_LIBRARIES = ("truetune", "numpy", "numba", "pandas", "pyarrow", "scipy", "ta-lib", "optuna", "scikit-learn")
+
+
+def python_version() -> str:
+    """Major and minor: code fingerprints are of bytecode, and so compare only within one."""
+    return ".".join(platform.python_version_tuple()[:2])
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    versions = {"python": python_version()}
+    for name in _LIBRARIES:
+        try:
+            versions[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            continue
+    return versions
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """The keys that were added, removed or changed."""
+    return [key for key in {**old, **new} if old.get(key) != new.get(key)]
+
+
+def make_record(setup: Setup, folder: Path, pick: Pick, metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """The record of one backtest of `pick`, for a file that will lie in `folder`."""
+    record = {
+        "format_version": FORMAT_VERSION,
+        "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        # The second way finds the study again after it has been moved together with its runs.
+        "study_folder": [str(setup.study.folder), _relative(setup.study.folder, folder)],
+        "study": setup.spelled_out(),
+        "pick": pick,
+        "seeds": {"study": setup.settings.seed},
+        "code": setup.code,
+        "working_state": setup.working_state(),
+        "libraries": library_versions(),
+        "metrics": metrics,
+    }
+    if isinstance(setup, MarketSetup):
+        times = setup.data.times
+        record["windows"] = {name: window.dates(times) for name, window in setup.windows.items()}
+        record["data"] = {
+            "first": spell(times[0]),
+            "last": spell(times[-1]),
+            "periods": len(times),
+            "periods_per_year": setup.data.periods_per_year,
+            "notes": setup.data.notes,
+            "fingerprint": setup.data_fingerprint,
+        }
+    plain: dict[str, Any] = plain_data(record)
+    return plain
+
+
+def add_tuning(record: dict[str, Any], searched: Searched, best: Mapping[str, Any]) -> None:
+    """How the pick was chosen. The record of an untuned backtest has none of this."""
+    plan, study = searched.plan, record["study"]
+    record["seeds"] |= {
+        "first_round": derive(plan.seed, "round", 0),
+        "first_luck_copy": derive(plan.seed, "luck", 0),
+    }
+    record["tuning"] = plain_data(
+        {
+            "objective": study.get("objective", study["strategy"]),
+            "direction": study["direction"],
+            "sampler": plan.sampler,
+            "trials": plan.trials,
+            "legs": plan.legs,
+            "prune": plan.prune,
+            "seconds": searched.seconds,
+            "fates": {state.name.lower(): count for state, count in searched.trials.fates().items()},
+            "best": best,
+        }
+    )
+
+
+def _relative(target: Path, start: Path) -> str:
+    return os.path.relpath(target, start.resolve()) if target.drive == start.resolve().drive else str(target)
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    record = read_json(path, "a record")
+    missing = [
+        key
+        for key in ("format_version", "study", "study_folder", "pick", "metrics", "code", "libraries")
+        if key not in record
+    ]
+    if missing:
+        raise InputError(f"{path} is not a truetune record: it has no {missing[0]!r}")
+    if record["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer truetune; upgrade to open it")
+    return record

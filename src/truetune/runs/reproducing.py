@@ -1,0 +1,181 @@
+"""Running a record again, and saying what differs."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from glob import glob
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from truetune.core.clock import parse_time
+from truetune.core.errors import InputError
+from truetune.core.metrics import Blocks
+from truetune.core.progress import Progress
+from truetune.core.space import Params
+from truetune.runs.documents import plain_data
+from truetune.runs.folder import RECORD
+from truetune.runs.grading import grade, imported
+from truetune.runs.record import differences, library_versions, read_record
+from truetune.runs.setup import MarketSetup, Setup, prepare
+from truetune.runs.study import Study
+from truetune.search.loop import Search
+from truetune.search.picking import choose
+from truetune.search.scorer import FunctionScorer, as_number
+from truetune.search.workers import Workers
+
+RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-9, 1e-12
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """Each list names what differs from the record. A library's version alone does not fail it."""
+
+    compared: int
+    data: list[str]
+    code: list[str]
+    libraries: list[str]
+    metrics: list[str]
+    search: list[str] | None = None  # None when the search was not repeated
+
+    @property
+    def reproduced(self) -> bool:
+        return not (self.data or self.code or self.metrics or self.search)
+
+    def __str__(self) -> str:
+        head = "NOT REPRODUCED"
+        if self.reproduced:
+            tolerances = f"rtol={RELATIVE_TOLERANCE}, atol={ABSOLUTE_TOLERANCE}; counts exact"
+            head = f"REPRODUCED: {self.compared} metrics match ({tolerances})."
+            head += " The search lands on the same parameters." * (self.search is not None)
+        found = {
+            "data": self.data,
+            "code": self.code,
+            "library": self.libraries,
+            "search": self.search or [],
+            "metric": self.metrics,
+        }
+        lines = [f"  {kind} differs: {each}" for kind, names in found.items() for each in names[:8]]
+        more = sum(len(names[8:]) for names in found.values())
+        return "\n".join([head, *lines, *[f"  and {more} more"] * (more > 0)])
+
+
+def run_reproduce(
+    path: Path, given: Mapping[str, Any], search: bool, workers: int | None, progress: Progress
+) -> Reproduction:
+    """`given` holds the parts of the study that a record cannot, such as a notebook's function."""
+    path = path / RECORD if path.is_dir() else path
+    record = read_record(path)
+    if search and "tuning" not in record:
+        raise InputError(f"{path} records a backtest, so there is no search to repeat")
+    setup = prepare(
+        recorded_study(record, path.parent, given),
+        parse_time(record["data"]["last"]) if "data" in record else None,
+    )
+    libraries = library_versions()
+    same_bytecode = record["libraries"]["python"] == libraries["python"]
+    code = differences(record["code"], setup.code) if same_bytecode else []
+    pick = [imported(setup.scorer.space, params)[0][0] for params in record["pick"]]
+    old = {
+        f"{window}.{name}": value
+        for window, metrics in record["metrics"].items()
+        for name, value in metrics.items()
+    }
+    new = {
+        f"{window}.{name}": value
+        for window, metrics in _metrics(setup, pick, record).items()
+        for name, value in metrics.items()
+    }
+    return Reproduction(
+        compared=len(old),
+        data=differences(record.get("data", {}).get("fingerprint", {}), setup.data_fingerprint),
+        code=[name for name in code if name not in record.get("working_state", ())],
+        libraries=[
+            f"{name} was {was}, is {libraries.get(name)}"
+            for name, was in record["libraries"].items()
+            if was != libraries.get(name)
+        ],
+        metrics=[
+            f"{name} was {was}, is {new.get(name)}"
+            for name, was in old.items()
+            if not _same(was, new.get(name))
+        ],
+        search=_search_again(setup, record, workers, progress) if search else None,
+    )
+
+
+def recorded_study(record: Mapping[str, Any], folder: Path, given: Mapping[str, Any]) -> Study:
+    """The study of a record that lies in `folder`."""
+    keys = {**record["study"], **given}
+    if isinstance(keys.get("data"), str) and keys["data"] == "<table>":
+        copy = record["data"]["copy"]
+        is_one = isinstance(copy, str)
+        keys["data"] = (
+            pd.read_parquet(folder / copy)
+            if is_one
+            else {name: pd.read_parquet(folder / file) for name, file in copy.items()}
+        )
+    for key in ("strategy", "objective"):
+        if isinstance(keys.get(key), str) and keys[key].startswith("<"):
+            raise InputError(
+                f"the {key} {keys[key]} was not defined at the top of a file, so the record cannot load it; "
+                f"in Python, call truetune.reproduce(record, {key}=...)"
+            )
+    # The folder that the study was in may have moved with the run, or stayed where it was.
+    places = [folder / place for place in reversed(record["study_folder"])]
+    wanted = [keys.get("data"), str(keys["strategy"]).rpartition(":")[0]]
+    relative = [name for name in wanted if isinstance(name, str) and name]
+    found = [
+        place
+        for place in places
+        if all((place / name).exists() or glob(name, root_dir=place) for name in relative)
+    ]
+    return Study.of(keys, (found or places[::-1])[0])
+
+
+def _metrics(setup: Setup, pick: list[Params], record: Mapping[str, Any]) -> Any:
+    if not pick:
+        return {}
+    if isinstance(setup, MarketSetup):
+        grades = grade(
+            setup, pick, [name for name in record["metrics"] if name in setup.windows], with_twins=False
+        )
+        return plain_data({name: graded.metrics for name, graded in grades.items()})
+    assert isinstance(setup.scorer, FunctionScorer)
+    return plain_data(
+        {"search": {"score": as_number(setup.scorer.signature.call(setup.scorer.function, pick[0]))}}
+    )
+
+
+def _same(was: float | None, now: float | None) -> bool:
+    if was is None or now is None:
+        return was is now
+    return math.isclose(was, now, rel_tol=RELATIVE_TOLERANCE, abs_tol=ABSOLUTE_TOLERANCE)
+
+
+def _search_again(
+    setup: Setup, record: Mapping[str, Any], workers: int | None, progress: Progress
+) -> list[str]:
+    tuning, plan = record["tuning"], setup.plan
+    sampler = tuning["sampler"] if isinstance(plan.sampler, str) else plan.sampler
+    plan = replace(
+        plan, sampler=sampler, trials=tuning["trials"], legs=tuple(tuning["legs"]), prune=tuning["prune"]
+    )
+    batches: list[tuple[int, Blocks]] = []
+    keep = batches.append if setup.settings.pick == "blend" else None
+    with Workers(workers) as pool:
+        trials = (
+            Search(
+                setup.scorer,
+                plan,
+                pool,
+                timeout=setup.settings.search.timeout,
+                progress=progress,
+                on_blocks=keep,
+            )
+            .run()
+            .trials
+        )
+    pick = plain_data(choose(setup.settings.pick, setup.scorer, trials, batches, plan.seed))
+    return [] if pick == record["pick"] else [f"it picked {record['pick']}, and now picks {pick}"]

@@ -1,0 +1,150 @@
+"""The one typed result of `tune` and `backtest`."""
+
+import html
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from truetune.audit.auditor import HOLDOUT, SEARCH
+from truetune.core.errors import InputError
+from truetune.core.objective import State
+from truetune.core.space import Params
+from truetune.report.contents import Contents
+from truetune.report.page import page
+from truetune.report.terminal import summary_text
+from truetune.runs import folder as names
+from truetune.runs.documents import plain_data
+from truetune.runs.grading import exported
+
+if TYPE_CHECKING:
+    import optuna
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result(Contents):
+    """Prints as a summary, and shows the full report in a notebook."""
+
+    folder: Path | None = None
+
+    @property
+    def params(self) -> Params | None:
+        """What to trade, as in `params.json`; None when no trial qualified."""
+        return exported(self.pick) if self.pick else None
+
+    @property
+    def score(self) -> float | None:
+        """The pick's score on the search dates. It was chosen there, so expect less of it elsewhere."""
+        return self.grades[SEARCH].metrics["score"] if self.grades else self.best["score"]
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The best single trial: its number, parameters and score."""
+        if self.searched is None or self.best_trial is None:
+            return {"trial": None, "params": None, "score": None}
+        trials, number = self.searched.trials, self.best_trial
+        params = self.space.batch(trials.points[number : number + 1])[0]
+        return {"trial": number, "params": params, "score": float(trials.scores[number])}
+
+    @property
+    def metrics(self) -> Mapping[str, float]:
+        """On the search dates."""
+        return self.grades[SEARCH].metrics if self.grades else {}
+
+    @property
+    def holdout(self) -> Mapping[str, float] | None:
+        """The metrics on the dates that the search never saw."""
+        return self.grades[HOLDOUT].metrics if HOLDOUT in self.grades else None
+
+    @property
+    def verdict(self) -> str | None:
+        """GO or NO_GO; None with no audit."""
+        return self.audit.word if self.audit else None
+
+    @property
+    def reasons(self) -> list[str]:
+        return self.audit.reasons if self.audit else []
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """A row a trial: its parameters, score, state, metrics and any error."""
+        if self.searched is None:
+            return pd.DataFrame()
+        trials = self.searched.trials
+        errors = np.full(len(trials), None, dtype=object)
+        errors[list(trials.errors)] = list(trials.errors.values())
+        states = pd.Categorical.from_codes(
+            trials.columns["state"].astype(np.int8), pd.Index([each.name.lower() for each in State])
+        )
+        results = {**trials.columns, "state": states, "error": pd.array(errors, dtype="str")}
+        params = self.space.columns(trials.points)
+        table = {(f"param_{name}" if name in results else name): values for name, values in params.items()}
+        return pd.DataFrame(table | results, copy=False).rename_axis("trial")
+
+    @property
+    def trades(self) -> pd.DataFrame:
+        tables = [grade.ledger.trades.assign(window=name) for name, grade in self.grades.items()]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+    @property
+    def equity(self) -> pd.DataFrame:
+        """The pick's and its twins' equity at the end of each period. Each window starts afresh."""
+        tables = []
+        for name, grade in self.grades.items():
+            curves = {"equity": grade.ledger, **grade.twins}
+            columns = {label.replace(" ", "_"): ledger.equity[1:] for label, ledger in curves.items()}
+            tables.append(
+                pd.DataFrame({"time": grade.ledger.times.view("M8[ns]"), "window": name, **columns})
+            )
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+    def to_optuna(self) -> "optuna.Study":
+        """The trials as an Optuna study in memory, for its plots and dashboards."""
+        from truetune.search.optuna_export import export_study
+
+        if self.searched is None:
+            raise InputError("a backtest has no trials to export")
+        return export_study(self.space, self.searched.trials, self.objective)
+
+    def to_html(self) -> str:
+        return page(self).decode()
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the command prints with --json."""
+        told: dict[str, Any] = {"strategy": self.name, "params": self.params, "score": self.score}
+        if self.searched:
+            told |= {
+                "best": self.best,
+                "trials": len(self.searched.trials),
+                "sampler": self.searched.plan.sampler,
+            }
+            told |= {
+                "search_seconds": self.searched.seconds,
+                "verdict": self.verdict,
+                "reasons": self.reasons,
+            }
+            told |= {
+                "p_value": self.audit and self.audit.p_value,
+                "audit": self.audit,
+                "evidence": self.evidence,
+            }
+        told |= {"looks": self.looks, "metrics": {name: grade.metrics for name, grade in self.grades.items()}}
+        told["twins"] = {name: grade.twin_metrics for name, grade in self.grades.items()}
+        if self.walk_forward:
+            told["walk_forward"] = {
+                "metrics": self.walk_forward.metrics,
+                "windows": self.walk_forward.stretches,
+            }
+        if self.folder:
+            told |= {"out": str(self.folder), "report": str(self.folder / names.REPORT)}
+        plain: dict[str, Any] = plain_data(told | {"notes": self.notes})
+        return plain
+
+    def __repr__(self) -> str:
+        return summary_text(self)
+
+    def _repr_html_(self) -> str:
+        return f'<iframe srcdoc="{html.escape(self.to_html())}" style="width:100%;height:900px;border:0"></iframe>'

@@ -1,0 +1,71 @@
+"""Writing a result into its run folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from truetune.report.page import page
+from truetune.runs import folder as names
+from truetune.runs.documents import plain_data, replace_file, write_bytes, write_csv, write_json
+from truetune.runs.record import add_tuning, make_record
+from truetune.runs.result import Result
+from truetune.runs.setup import MarketSetup, Setup
+
+_DATA_COPY = "data"
+
+
+def save_winner(result: Result, setup: Setup, folder: Path) -> dict[str, Any]:
+    """All that is known before the audit, so that a long audit can be cut short at no loss."""
+    for name in names.RESULT_FILES:  # from an earlier sitting, with fewer trials or another verdict
+        (folder / name).unlink(missing_ok=True)
+    metrics = {name: grade.metrics for name, grade in result.grades.items()}
+    record = make_record(setup, folder, result.pick, metrics or {"search": {"score": result.score}})
+    if record["study"].get("data") == "<table>" and isinstance(setup, MarketSetup):
+        record["data"]["copy"] = _keep_table(setup, folder)
+    if result.searched:
+        add_tuning(record, result.searched, result.best)
+    record |= {"looks": result.looks, "verdict": None, "notes": list(result.notes)}
+    if result.params is not None:
+        write_json(folder / names.PARAMS, result.params)
+    write_json(folder / names.RECORD, record)
+    if result.searched:
+        trials = result.trials
+        for name in trials.columns[trials.dtypes == "object"]:  # choices may be of mixed types
+            trials[name] = (
+                trials[name].astype(str)
+                if len(set(map(type, trials[name]))) > 1
+                else trials[name].map(plain_data)
+            )
+        replace_file(folder / names.TRIALS, lambda draft: trials.to_parquet(draft, use_dictionary=False))
+    if result.grades:
+        write_csv(folder / names.TRADES, result.trades)
+        write_csv(folder / names.EQUITY, result.equity)
+    return record
+
+
+def save_rest(result: Result, record: dict[str, Any], folder: Path) -> None:
+    told = result.to_dict()
+    later = {
+        key: told[key]
+        for key in ("verdict", "p_value", "reasons", "audit", "evidence", "walk_forward")
+        if told.get(key)
+    }
+    if later:
+        write_json(folder / names.RECORD, record | later | {"notes": result.notes})
+    if result.walk_forward:
+        curve = {"time": result.walk_forward.times.view("M8[ns]"), "growth": result.walk_forward.growth[1:]}
+        write_csv(folder / names.WALK_FORWARD, pd.DataFrame(curve))
+    write_bytes(folder / names.REPORT, page(result))
+
+
+def _keep_table(setup: MarketSetup, folder: Path) -> dict[str, str] | str:
+    """Data that came as DataFrames has no file to point to, so the run keeps a copy."""
+    source = setup.source
+    tables: Mapping[Any, Any] = source if isinstance(source, Mapping) else {"": source}
+    files = {str(key): f"{_DATA_COPY}-{number}.parquet" for number, key in enumerate(tables, start=1)}
+    for file, table in zip(files.values(), tables.values(), strict=True):
+        frame = table.to_frame("close") if isinstance(table, pd.Series) else table
+        replace_file(folder / file, frame.to_parquet)
+    return files if isinstance(source, Mapping) else files[""]

@@ -1,0 +1,179 @@
+"""A study made ready to run: its code loaded, its data read, its hold-out cut off."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from truetune.audit.auditor import HOLDOUT, SEARCH
+from truetune.core.calling import Signature, name_of
+from truetune.core.clock import Window, spell
+from truetune.core.errors import InputError
+from truetune.core.objective import LOWER_IS_BETTER, Objective
+from truetune.core.space import Space
+from truetune.runs.code import StudyFiles, reference_to
+from truetune.runs.code_print import code_fingerprint
+from truetune.runs.documents import is_plain, plain_data
+from truetune.runs.study import Study
+from truetune.runs.venues import find_builtin, venue_class, venue_of
+from truetune.search.backtests import BacktestScorer
+from truetune.search.plan import Plan
+from truetune.search.samplers import make_plan
+from truetune.search.scorer import FunctionScorer, Scorer
+
+_FEWEST_PERIODS = 2  # in the search window, and in the hold-out
+
+
+class Setup:
+    scorer: Scorer
+    costly: bool
+    code: dict[str, str]  # the fingerprint of the user's code, taken before any of it runs
+    data_fingerprint: dict[str, str]
+
+    def __init__(self, study: Study, files: StudyFiles, definition: Any) -> None:
+        self.study, self.settings, self.files = study, study.settings, files
+        named = study.settings.strategy
+        self.name = named.rpartition(":")[2] if isinstance(named, str) else name_of(definition)
+        self._search = search = study.settings.search
+        if not isinstance(search.sampler, str) or ":" in search.sampler:
+            self._search = search.model_copy(update={"sampler": files.code(search.sampler)})
+
+    @cached_property
+    def plan(self) -> Plan:
+        can_prune = isinstance(self.scorer, BacktestScorer)
+        return make_plan(self.scorer.space, self._search, self.settings.seed, self.costly, can_prune)
+
+    def working_state(self) -> list[str]:
+        """The parts of `code` that running it has changed, such as a counter or a cache: they are not code."""
+        now = code_fingerprint(self.files.used)
+        return sorted(name for name in {*self.code, *now} if self.code.get(name) != now.get(name))
+
+    def spelled_out(self) -> dict[str, Any]:
+        """The study with every default filled in, as plain data that can be read as a study again."""
+        settings, space = self.settings, self.scorer.space
+        keys = settings.model_dump(exclude={"strategy", "data", "objective", "space"})
+        keys["search"]["sampler"] = reference_to(settings.search.sampler)
+        keys["direction"] = "minimise" if self.scorer.objective.minimise else "maximise"
+        keys["constraints"] = space.constraints
+        keys["space"] = {name: spec for name, spec in space.describe().items() if is_plain(spec)}
+        spelled: dict[str, Any] = plain_data({"strategy": reference_to(settings.strategy), **keys})
+        return spelled
+
+
+class FunctionSetup(Setup):
+    """A user's own backtest: any function from parameters to one number."""
+
+    _MEANINGLESS = ("venue", "objective", "holdout", "risk_free", "pick", "limits", "audit", "walk_forward")
+    costly = True
+
+    def __init__(self, study: Study, files: StudyFiles, definition: Any) -> None:
+        super().__init__(study, files, definition)
+        settings = study.settings
+        for key in (*study.tables, *(key for key in self._MEANINGLESS if key in settings.model_fields_set)):
+            raise InputError(f"{key!r} needs `data`; with none, {self.name} is tuned as a plain function")
+        if not settings.space:
+            raise InputError(
+                f"the study has no `data`; add it, or give {self.name} a space to tune it as a plain function"
+            )
+        signature = Signature.of(definition, 0, settings.space)
+        # A guess may hold more than is searched; the rest are the function's fixed parameters.
+        guess = settings.search.guess or {}
+        signature.check({**guess, **settings.space})
+        space = Space.parse(settings.space, {**signature.defaults, **guess}, settings.constraints)
+        self.scorer = FunctionScorer(
+            definition, signature, space, Objective("score", settings.direction == "minimise")
+        )
+        self.code, self.data_fingerprint = code_fingerprint(files.used), {}
+
+    def spelled_out(self) -> dict[str, Any]:
+        return {key: value for key, value in super().spelled_out().items() if key not in self._MEANINGLESS}
+
+
+class MarketSetup(Setup):
+    """A strategy on a venue's data."""
+
+    scorer: BacktestScorer
+
+    def __init__(
+        self, study: Study, files: StudyFiles, definition: Any, venue: str, until: int | None
+    ) -> None:
+        super().__init__(study, files, definition)
+        settings = study.settings
+        study.refuse_keys_beyond(venue_class(venue).keys)
+        self.venue_name, self.venue = venue, venue_class(venue)(study.tables, files)
+        self.strategy = self.venue.strategy(definition, settings.space, settings.constraints)
+        self.costly = self.strategy.fits_models
+        if settings.pick == "blend" and not self.strategy.can_blend:
+            raise InputError(
+                f'pick = "blend" is not possible for {self.name}: its positions cannot be averaged'
+            )
+        objective = self._objective()
+        self.source = (
+            files.path(str(settings.data)) if isinstance(settings.data, str | Path) else settings.data
+        )
+        self.data = self.venue.load(self.source, until)
+        self.code, self.data_fingerprint = code_fingerprint(files.used), self.data.fingerprint()
+        self.repeats = settings.audit.repeats_for(self.costly, self.data.has_edge_free_copy)
+        split, end = self._first_held_out(), len(self.data.times)
+        early = self.data.up_to(split)
+        search = Window(self.strategy.first_period(early), split)
+        if len(search) < _FEWEST_PERIODS:
+            raise InputError(
+                f"nothing is left to search on: of {end:,} periods, {search.start:,} go to warm-up or training and "
+                f"{end - split:,} to the hold-out; add data or shorten one of them"
+            )
+        self.scorer = BacktestScorer(self.strategy, early, search, objective)
+        self.windows = {SEARCH: search} | ({HOLDOUT: Window(split, end)} if split < end else {})
+
+    def _objective(self) -> Objective:
+        settings = self.settings
+        goal = settings.objective or self.venue.default_objective
+        goal = goal.lower() if isinstance(goal, str) and ":" not in goal else self.files.code(goal)
+        if not (isinstance(goal, str) or callable(goal)):
+            raise InputError(f"objective: {goal!r} is neither a metric's name nor a function")
+        lower_is_better = isinstance(goal, str) and goal in LOWER_IS_BETTER | self.strategy.lower_is_better
+        minimise = settings.direction == "minimise" if settings.direction else lower_is_better
+        return Objective(goal, minimise, settings.limits, settings.risk_free)
+
+    def _first_held_out(self) -> int:
+        holdout, times = self.settings.holdout, self.data.times
+        if holdout == 0:
+            return len(times)
+        if isinstance(holdout, float):
+            split = len(times) - round(len(times) * holdout)
+        else:
+            split = int(np.searchsorted(times, pd.Timestamp(holdout).as_unit("ns").value))
+        if min(split, len(times) - split) < _FEWEST_PERIODS:
+            raise InputError(
+                f"holdout = {holdout} leaves under {_FEWEST_PERIODS} periods on one side: the data has "
+                f"{len(times):,}, from {spell(times[0])} to {spell(times[-1])}"
+            )
+        return split
+
+    def spelled_out(self) -> dict[str, Any]:
+        settings, goal = self.settings, self.scorer.objective.goal
+        keys = super().spelled_out()
+        keys["audit"]["repeats"] = self.repeats
+        keys["venue"] = self.venue_name
+        keys["objective"] = goal if isinstance(goal, str) else reference_to(settings.objective)
+        keys["data"] = str(settings.data) if isinstance(settings.data, str | Path) else "<table>"
+        return {**keys, **plain_data(self.venue.describe())}
+
+
+def prepare(study: Study, until: int | None = None) -> Setup:
+    """Load the study's code and data; with `until`, the data as it was when that was its last period."""
+    files, named, venue = StudyFiles(study.folder), study.settings.strategy, study.settings.venue
+    if isinstance(named, str) and ":" not in named and not named.endswith(".py"):
+        venue, named = find_builtin(named, venue)
+        if study.settings.data is None:
+            raise InputError('the study has no data; add a line such as data = "prices.csv"')
+    definition = files.code(named)
+    if not callable(definition) and not hasattr(definition, "truetune_venue"):
+        raise InputError(
+            f'strategy must be a built-in name, "file.py:function" or a function, not {type(named).__name__}'
+        )
+    if study.settings.data is None:
+        return FunctionSetup(study, files, definition)
+    return MarketSetup(study, files, definition, venue or venue_of(definition), until)

@@ -1,0 +1,129 @@
+"""A study: what to tune, on what, and how. It comes from a TOML file or from Python."""
+
+import datetime
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from truetune.audit.auditor import AuditSettings
+from truetune.core.costs import AnnualRate
+from truetune.core.errors import InputError, unknown
+from truetune.core.objective import Limits
+from truetune.core.settings import Settings
+from truetune.runs.code import stop_if_loading
+from truetune.search.plan import SearchSettings
+from truetune.search.walk_forward import WalkForwardSettings
+
+_LARGEST_FILE = 2**20
+
+
+class StudySettings(Settings):
+    """The keys that mean the same for every venue."""
+
+    strategy: Any
+    data: Any = None  # with none, `strategy` is a plain function from parameters to one number
+    venue: str | None = None
+    objective: Any = None
+    direction: Literal["maximise", "minimise"] | None = None
+    seed: int = 0
+    holdout: Any = 0.25
+    risk_free: AnnualRate = 0.0
+    pick: Literal["best", "blend"] = "best"
+    note: str = ""  # shown with the results, such as where the data comes from
+    space: dict[str, Any] = Field(default_factory=dict)
+    constraints: list[str] = Field(default_factory=list)
+    limits: Limits = Limits()
+    search: SearchSettings = SearchSettings()
+    audit: AuditSettings = AuditSettings()
+    walk_forward: WalkForwardSettings | None = None
+
+    @field_validator("direction", "pick", "venue", mode="before")
+    @classmethod
+    def _any_spelling(cls, word: Any) -> Any:
+        return word.lower().replace("mize", "mise") if isinstance(word, str) else word
+
+    @field_validator("constraints", mode="before")
+    @classmethod
+    def _one_or_many(cls, rules: Any) -> Any:
+        return [rules] if isinstance(rules, str) else rules
+
+    @field_validator("holdout")
+    @classmethod
+    def _share_or_date(cls, holdout: Any) -> float | str:
+        if isinstance(holdout, int | float) and 0 <= holdout < 1:
+            return float(holdout)
+        if isinstance(holdout, datetime.date):
+            return holdout.isoformat()
+        try:
+            datetime.datetime.fromisoformat(holdout)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"{holdout!r} is neither a share from 0 to below 1 nor a date like 2020-01-31"
+            ) from None
+        return str(holdout)
+
+
+@dataclass(frozen=True)
+class Study:
+    settings: StudySettings
+    tables: Mapping[str, Any]  # the other keys, for the venue to read
+    folder: Path  # paths are relative to it, and looks are counted in it
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any], folder: Path) -> "Study":
+        shared = {key: value for key, value in keys.items() if key in StudySettings.model_fields}
+        tables = {key: value for key, value in keys.items() if key not in shared}
+        for key in tables.keys() & SearchSettings.model_fields:
+            raise InputError(f"{key!r} belongs in the [search] table")
+        if "strategy" not in shared:
+            raise InputError(f"the study names no strategy; add one (it has: {', '.join(keys) or 'nothing'})")
+        return cls(StudySettings.parse(shared), tables, folder.resolve())
+
+    def refuse_keys_beyond(self, venue_keys: tuple[str, ...]) -> None:
+        for key in self.tables.keys() - set(venue_keys):
+            raise InputError(
+                unknown(
+                    "setting", key, [*StudySettings.model_fields, *SearchSettings.model_fields, *venue_keys]
+                )
+            )
+
+
+def gather_study(strategy: Any, data: Any, settings: Mapping[str, Any]) -> Study:
+    """The study that a call in Python spells: a study file with changes, or a strategy with its settings."""
+    stop_if_loading()
+    given = dict(settings)
+    folder = Path(given.pop("folder", "."))
+    keys: dict[str, Any] = {"strategy": strategy}
+    if isinstance(strategy, Path) or (isinstance(strategy, str) and strategy.lower().endswith(".toml")):
+        keys, folder = read_study_file(Path(strategy)), Path(strategy).parent
+        data = Path(data).resolve() if isinstance(data, str | Path) else data
+    bare = {key: given.pop(key) for key in SearchSettings.model_fields if key in given}
+    for changes in (given, {"search": bare} if bare else {}, {} if data is None else {"data": data}):
+        for key, value in changes.items():
+            both_tables = key != "data" and isinstance(value, Mapping) and isinstance(keys.get(key), Mapping)
+            keys[key] = {**keys[key], **value} if both_tables else value
+    return Study.of(keys, folder)
+
+
+def read_study_file(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(
+            f"in {path.parent}: {unknown('study file', path.name, [each.name for each in path.parent.glob('*.toml')])}"
+        )
+    if path.stat().st_size > _LARGEST_FILE:
+        raise InputError(f"{path} is over 1 MB, so it is not a study file")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = (
+            "; write Windows paths with / or in 'single quotes'"
+            if "escape" in str(error).lower() or "hex" in str(error)
+            else ""
+        )
+        raise InputError(f"{path} is not valid TOML: {error}{hint}") from None

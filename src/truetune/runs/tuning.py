@@ -1,0 +1,215 @@
+"""`tune` and `backtest`, from a study to its result."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from truetune.audit.auditor import HOLDOUT, SEARCH, Auditor
+from truetune.audit.verdict import Check, Verdict
+from truetune.core.errors import InputError, RunError
+from truetune.core.exhibits import Exhibit
+from truetune.core.metrics import Blocks
+from truetune.core.objective import State
+from truetune.core.progress import Progress
+from truetune.core.space import Params
+from truetune.report.contents import Graded
+from truetune.report.wording import WINDOW_NAMES
+from truetune.runs.documents import is_plain
+from truetune.runs.folder import RECORD, RESULT_FILES, STORE, claimed, continued_plan, open_run
+from truetune.runs.grading import grade, imported, look
+from truetune.runs.result import Result
+from truetune.runs.saving import save_rest, save_winner
+from truetune.runs.setup import MarketSetup, Setup, prepare
+from truetune.runs.study import Study
+from truetune.search.backtests import BacktestScorer
+from truetune.search.inert import inert_parameters
+from truetune.search.loop import Search, Searched
+from truetune.search.picking import best_trial, choose, why_no_winner
+from truetune.search.store import Store
+from truetune.search.walk_forward import WalkForward, walk_forward
+from truetune.search.workers import Workers
+
+_NO_VERDICT = (
+    "There is no verdict: a plain function shows neither its data nor its trades, so nothing can be held out "
+    "or repeated without an edge. Its best score is in-sample. Write it as a strategy to have it audited."
+)
+
+
+def run_tune(study: Study, out: Path | None, workers: int | None, audit: bool, progress: Progress) -> Result:
+    """Search, grade the winner, audit it. With no `out`, nothing is kept but the count of looks."""
+    setup = prepare(study)
+    search = setup.settings.search
+    if setup.settings.walk_forward and isinstance(setup, MarketSetup):
+        setup.settings.walk_forward.split(setup.scorer.window)
+    setup.plan  # noqa: B018 (a wrong sampler or budget is refused before the folder is touched)
+    with ExitStack() as stack:
+        store = stack.enter_context(open_run(out or Path(stack.enter_context(TemporaryDirectory())), setup))
+        pool = stack.enter_context(Workers(workers))
+        plan = continued_plan(store, setup)
+        searched = Search(
+            setup.scorer, plan, pool, store, seconds=search.seconds, timeout=search.timeout, progress=progress
+        ).run()
+        result = _winner(setup, searched, store, out)
+        record = save_winner(result, setup, out) if out else {}
+        if isinstance(setup, MarketSetup):
+            if audit:
+                result = _audited(result, setup, searched, store, pool, progress)
+            if setup.settings.walk_forward:
+                result = replace(result, walk_forward=_walk(setup, searched, store, pool, progress))
+        if out:
+            save_rest(result, record, out)
+        return result
+
+
+def _winner(setup: Setup, searched: Searched, store: Store, out: Path | None) -> Result:
+    scorer, trials = setup.scorer, searched.trials
+    best = best_trial(trials, scorer.objective)
+    notes = [why_no_winner(trials, scorer.objective)] if best is None else []
+    if trials.errors:
+        first = min(trials.errors)
+        notes.append(
+            f"{len(trials.errors):,} of {len(trials):,} trials failed. The first, number {first}: {trials.errors[first]}"
+        )
+    for name in inert_parameters(
+        scorer, trials, may_probe=not setup.costly and not setup.settings.search.timeout
+    ):
+        notes.append(
+            f"The parameter {name} changes nothing: trials that differ only in it gave the same result."
+        )
+    pick = choose(setup.settings.pick, scorer, trials, store.blocks(), searched.plan.seed)
+    grades: dict[str, Graded] = {}
+    looks = 0
+    if isinstance(setup, MarketSetup) and best is not None:
+        looks = look(setup, pick, [*setup.windows][-1])
+        grades = grade(setup, pick, setup.windows)
+        if len(pick) == 1 and not math.isclose(
+            again := grades[SEARCH].metrics["score"], trials.scores[best], rel_tol=1e-9
+        ):
+            notes.append(
+                f"This run is not repeatable: the winner scored {trials.scores[best]:.6g} as a trial and "
+                f"{again:.6g} when run again. Seed any randomness in the strategy."
+            )
+    notes += _notes(setup, grades) if isinstance(setup, MarketSetup) else [_NO_VERDICT]
+    return Result(
+        name=setup.name,
+        space=scorer.space,
+        objective=scorer.objective,
+        pick=pick,
+        searched=searched,
+        best_trial=best,
+        grades=grades,
+        exhibits=_exhibits(setup, pick, grades),
+        looks=looks,
+        notes=tuple(notes),
+        folder=out,
+    )
+
+
+def _exhibits(setup: Setup, pick: Sequence[Params], grades: Mapping[str, Graded]) -> tuple[Exhibit, ...]:
+    if not (isinstance(setup, MarketSetup) and grades):
+        return ()
+    return tuple(setup.strategy.exhibits(setup.data, pick, {name: setup.windows[name] for name in grades}))
+
+
+def _notes(setup: MarketSetup, grades: Mapping[str, Graded]) -> list[str]:
+    notes = [
+        f"{WINDOW_NAMES[name]}: {note}" for name, graded in grades.items() for note in graded.ledger.notes
+    ]
+    return [*filter(None, [setup.settings.note]), *notes, *setup.data.notes]
+
+
+def _audited(
+    result: Result, setup: MarketSetup, searched: Searched, store: Store, pool: Workers, progress: Progress
+) -> Result:
+    if not result.pick:
+        why = why_no_winner(searched.trials, result.objective)
+        return replace(
+            result, audit=Verdict((Check("a winner", False, why, "Widen the space or ease the limits."),))
+        )
+    ledgers = {name: graded.ledger for name, graded in result.grades.items()}
+    auditor = Auditor(
+        setup.scorer, searched, store, setup.data, setup.windows.get(HOLDOUT), result.pick, ledgers, progress
+    )
+    verdict = auditor.verdict(setup.repeats, result.looks, pool, setup.settings.search.timeout)
+    evidence = (
+        auditor.evidence(result.best["params"], verdict.luck) if setup.settings.audit.evidence else None
+    )
+    unused = [each for each in (verdict.leaks.giveaways if verdict.leaks else ()) if not each.used]
+    notes = [
+        f"The column {each.column!r} is not used, but gives away what happens later: {each.evidence}."
+        for each in unused
+    ]
+    if evidence and evidence.start_drift and evidence.start_drift.share_changed:
+        notes.append(
+            f"{evidence.start_drift.share_changed:.1%} of the later decisions change when the data starts later: "
+            "a running total or a slow average depends on its start. Trade it on a history as long as this one."
+        )
+    return replace(result, audit=verdict, evidence=evidence, notes=(*notes, *result.notes))
+
+
+def _walk(
+    setup: MarketSetup, searched: Searched, store: Store, pool: Workers, progress: Progress
+) -> WalkForward:
+    """Each window's pick is stored as it is found, so that this resumes too."""
+    settings, plan = setup.settings, searched.plan
+    assert settings.walk_forward is not None
+    done: list[BacktestScorer] = []
+
+    def tune(scorer: BacktestScorer) -> Sequence[Params]:
+        progress.update(
+            "Walk-forward", len(done), settings.walk_forward.windows if settings.walk_forward else 0
+        )
+        done.append(scorer)
+        fact = f"{settings.pick} of {plan.trials} trials on periods {scorer.window.start} to {scorer.window.stop}"
+        if (stored := store.fact(fact)) is not None:
+            return [imported(scorer.space, params)[0][0] for params in stored]
+        batches: list[tuple[int, Blocks]] = []
+        keep = batches.append if settings.pick == "blend" else None
+        trials = Search(scorer, plan, pool, timeout=settings.search.timeout, on_blocks=keep).run().trials
+        pick = choose(settings.pick, scorer, trials, batches, plan.seed)
+        if is_plain(pick):
+            store.remember(fact, pick)
+        return pick
+
+    return walk_forward(setup.scorer, settings.walk_forward, tune)
+
+
+def run_backtest(study: Study, params: Mapping[str, Any], out: Path | None, search_only: bool) -> Result:
+    """One backtest of given parameters on the study's windows. It counts as a look."""
+    setup = prepare(study)
+    if not isinstance(setup, MarketSetup):
+        raise InputError("a backtest needs `data`; a plain function is its own backtest")
+    if out and (out / STORE).exists():
+        raise RunError(f"{out} holds a run of `tune`, whose results would be overwritten; use another folder")
+    if (
+        out
+        and not (out / RECORD).exists()
+        and (taken := [name for name in RESULT_FILES if (out / name).exists()])
+    ):
+        raise RunError(
+            f"{out} is not a backtest's folder, and its {taken[0]} would be overwritten; use another folder"
+        )
+    pick, notes = imported(setup.strategy.space, params)
+    windows = [SEARCH] if search_only else [*setup.windows]
+    grades = grade(setup, pick, windows)
+    if (state := grades[SEARCH].state) is not State.COMPLETE:
+        notes.append(f"As a trial this would not count: {state.name.lower().replace('_', ' ')}.")
+    result = Result(
+        name=setup.name,
+        space=setup.strategy.space,
+        objective=setup.scorer.objective,
+        pick=pick,
+        grades=grades,
+        exhibits=_exhibits(setup, pick, grades),
+        looks=look(setup, pick, windows[-1]),
+        notes=(*notes, *_notes(setup, grades)),
+        folder=out,
+    )
+    if out:
+        with claimed(out):
+            save_rest(result, save_winner(result, setup, out), out)
+    return result
