@@ -53,7 +53,7 @@ def _strongest(history: History, name: str) -> tuple[float, int, str]:
 
 
 def _ranks(values: Floats) -> Floats:
-    return pd.Series(values).rank().to_numpy(np.float64)
+    return np.asarray(pd.Series(values).rank(), dtype=np.float64)
 
 
 def scrambled(data: BarData, name: str) -> BarData:

@@ -59,7 +59,7 @@ def _statistics(evidence: Evidence) -> Table:
                     "The further cost a side that would wipe out the profit.",
                 )
             )
-    meaning = f"The chance that the true Sharpe beats the best of {evidence.trials:,} skill-free trials as spread as these."
+    meaning = f"The chance that the true Sharpe beats the best of {evidence.trials:,} skill-free trials."
     rows.append(("Deflated Sharpe", number(evidence.deflated_sharpe), meaning))
     if evidence.deflated_by_luck is not None:
         meaning = "The same, against the mean best Sharpe on the edge-free copies."

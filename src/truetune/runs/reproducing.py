@@ -126,12 +126,12 @@ def recorded_study(record: Mapping[str, Any], folder: Path, given: Mapping[str, 
     places = [folder / place for place in reversed(record["study_folder"])]
     wanted = [keys.get("data"), str(keys["strategy"]).rpartition(":")[0]]
     relative = [name for name in wanted if isinstance(name, str) and name]
-    found = [
-        place
-        for place in places
-        if all((place / name).exists() or glob(name, root_dir=place) for name in relative)
-    ]
+    found = [place for place in places if all(_exists(place, name) for name in relative)]
     return Study.of(keys, (found or places[::-1])[0])
+
+
+def _exists(folder: Path, pattern: str) -> bool:
+    return (folder / pattern).exists() or bool(glob(pattern, root_dir=folder))  # noqa: PTH207
 
 
 def _metrics(setup: Setup, pick: list[Params], record: Mapping[str, Any]) -> Any:

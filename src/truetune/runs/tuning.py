@@ -72,7 +72,7 @@ def _winner(setup: Setup, searched: Searched, store: Store, out: Path | None) ->
     if trials.errors:
         first = min(trials.errors)
         notes.append(
-            f"{len(trials.errors):,} of {len(trials):,} trials failed. The first, number {first}: {trials.errors[first]}"
+            f"{len(trials.errors):,} of {len(trials):,} trials failed; the first: {trials.errors[first]}"
         )
     for name in inert_parameters(
         scorer, trials, may_probe=not setup.costly and not setup.settings.search.timeout
