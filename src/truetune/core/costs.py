@@ -25,6 +25,7 @@ class CostModel(Settings):
     slippage_bps: float = Field(0.0, ge=0, lt=10_000)  # each fill is this much worse than the quoted price
     borrow_rate: AnnualRate = Field(0.0, ge=0)  # a year, on short positions and on borrowed cash
     funding: str | None = None  # a file of funding payments, or the column of the bars that holds them
+    commission: float = Field(0.0, ge=0, lt=1)  # a share of each market's net winnings: 0.05 is 5%
 
     @property
     def fee(self) -> float:
@@ -40,4 +41,6 @@ class CostModel(Settings):
             parts.append(f"{self.borrow_rate * 100:g}% a year to borrow")
         if self.funding:
             parts.append("funding payments")
+        if self.commission:
+            parts.append(f"{self.commission * 100:g}% commission on net winnings")
         return ", ".join(parts)

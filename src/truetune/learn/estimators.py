@@ -1,0 +1,95 @@
+"""Any scikit-learn-style classifier or regressor as a model."""
+
+import copy
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from truetune.core.arrays import Floats
+from truetune.core.calling import Signature, name_of
+from truetune.core.errors import InputError, StrategyError, unknown
+from truetune.core.space import Params
+from truetune.learn.boosting import LightGBM, native_params
+from truetune.learn.model import Fitted, Model, Training
+
+
+@dataclass(frozen=True)
+class FittedEstimator(Fitted):
+    estimator: Any
+    names: tuple[str, ...]
+    classes: int
+    seen: NDArray[Any]  # the classes among the training rows
+
+    def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
+        table = pd.DataFrame(features, columns=self.names)
+        if not self.classes:
+            return np.array(self.estimator.predict(table), dtype=np.float64).ravel()
+        if not hasattr(self.estimator, "predict_proba"):
+            raise StrategyError(
+                f"{name_of(self.estimator)} has no predict_proba; use a classifier that gives probabilities"
+            )
+        given = np.array(self.estimator.predict_proba(table), dtype=np.float64)
+        if given.shape != (len(table), len(self.seen)):
+            return given
+        chances = np.zeros((len(table), self.classes))
+        chances[:, self.seen] = given
+        return chances
+
+
+class Estimator(Model):
+    """An estimator to copy for each fit, or a class or function that builds one from the parameters.
+
+    It gets a DataFrame of features, and sample weights if its `fit` takes them.
+    """
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+        self._is_instance = hasattr(source, "fit") and not inspect.isclass(source)
+
+    def check(self, names: Mapping[str, Any]) -> None:
+        if not self._is_instance:
+            Signature.of(self.source, 0, names).check(names)
+            return
+        known = self.source.get_params() if hasattr(self.source, "get_params") else {}
+        for name in names.keys() - known.keys() if native_params(self.source) is None else ():
+            raise InputError(f"space: {unknown('parameter', name, known)}")
+
+    def build(self, params: Params) -> Any:
+        if self._is_instance:
+            estimator = copy.deepcopy(self.source)
+            return estimator.set_params(**params) if params else estimator
+        signature = Signature.of(self.source, 0, params)
+        estimator = signature.call(self.source, {**signature.defaults, **params})
+        if not hasattr(estimator, "fit"):
+            raise StrategyError(
+                f"{name_of(self.source)} must return a model with a fit method, not {type(estimator).__name__}"
+            )
+        return copy.deepcopy(estimator)  # a function may hand every caller the same one
+
+    def fit(self, params: Params, training: Training) -> Fitted:
+        estimator = self.build(params)
+        if (native := native_params(estimator)) is not None:
+            return LightGBM().fit(native, training)
+        if hasattr(estimator, "get_params"):
+            unset = [name for name, value in estimator.get_params().items() if value is None]
+            estimator.set_params(**{name: training.seed for name in unset if name.endswith("random_state")})
+        rows = training.rows
+        target = rows.target.astype(np.int64) if rows.classes else rows.target
+        weights = {} if rows.weights is None else _weights_for(estimator, rows.weights)
+        estimator.fit(pd.DataFrame(rows.features, columns=rows.names), pd.Series(target), **weights)
+        return FittedEstimator(estimator, rows.names, rows.classes, np.unique(target))
+
+
+def _weights_for(estimator: Any, weights: Floats) -> dict[str, Floats]:
+    """`sample_weight` for an estimator that takes it, or for each such step of a pipeline."""
+    steps = {f"{name}__": step for name, step in getattr(estimator, "steps", ())} or {"": estimator}
+    return {
+        f"{prefix}sample_weight": weights
+        for prefix, step in steps.items()
+        if hasattr(step, "fit") and "sample_weight" in inspect.signature(step.fit).parameters
+    }

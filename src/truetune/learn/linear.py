@@ -1,0 +1,31 @@
+"""Penalised linear models on standardised features."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from truetune.core.errors import InputError, unknown
+from truetune.core.space import Params
+from truetune.learn.estimators import Estimator
+from truetune.learn.model import Fitted, Model, Training
+
+
+class Linear(Model):
+    """Logistic regression for classes and ridge for numbers. A blank takes its training rows' mean."""
+
+    space: Mapping[str, Any] = {"penalty": {"low": 1e-3, "high": 1e4, "log": True}}
+    defaults: Mapping[str, Any] = {"penalty": 1.0}
+
+    def check(self, names: Mapping[str, Any]) -> None:
+        for name in names.keys() - self.defaults.keys():
+            raise InputError(f"space: {unknown('parameter', name, self.defaults)}")
+
+    def fit(self, params: Params, training: Training) -> Fitted:
+        from sklearn.impute import SimpleImputer
+        from sklearn.linear_model import LogisticRegression, Ridge
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+
+        penalty = params["penalty"]
+        last = LogisticRegression(C=1 / penalty, max_iter=1000) if training.classes else Ridge(alpha=penalty)
+        pipeline = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), last)
+        return Estimator(pipeline).fit({}, training)

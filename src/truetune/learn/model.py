@@ -1,0 +1,63 @@
+"""The protocol that every model follows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+from truetune.core.arrays import Floats
+from truetune.core.cache import StageCache
+from truetune.core.space import Params
+from truetune.learn.examples import Examples, Fold
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Training:
+    """One fold's training rows, as a model is given them. The test rows are out of its reach."""
+
+    _fold: Fold
+    _cache: StageCache
+    seed: int
+
+    @cached_property
+    def rows(self) -> Examples:
+        return self._fold.examples.take(self._fold.train)
+
+    @cached_property
+    def valid(self) -> Examples | None:
+        return None if self._fold.valid is None else self._fold.examples.take(self._fold.valid)
+
+    @property
+    def classes(self) -> int:
+        return self._fold.examples.classes
+
+    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Work on these rows that later trials reuse, such as binning. Give the result an `nbytes`."""
+        return self._cache.get((self._fold.train_key, key), compute)
+
+
+class Fitted(ABC):
+    nbytes: int = 0  # a nested model's fit is kept, and counts against the cache
+
+    @abstractmethod
+    def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
+        """A number a row, or a probability a row and class. `size` keeps a nested model's first members."""
+
+
+class Model(ABC):
+    """A family of models. It pickles, and threads may fit it together, each on one core."""
+
+    space: Mapping[str, Any] = {}  # ranges to search, as a study spells them
+    defaults: Mapping[str, Any] = {}
+    nested: str | None = None  # the parameter k for which a larger fit's first k members are the k-model
+
+    def check(self, names: Mapping[str, Any]) -> None:  # noqa: B027
+        """Refuse, with an InputError, a parameter that the model does not have."""
+
+    @abstractmethod
+    def fit(self, params: Params, training: Training) -> Fitted: ...
