@@ -10,12 +10,13 @@ from pydantic import Field, NonNegativeFloat
 from truetune.bars import layout
 from truetune.bars.data import BarData
 from truetune.bars.history import History
-from truetune.bars.layout import Records
-from truetune.bars.simulator import Log, Tape, simulate
+from truetune.bars.layout import Log, Records, Tape
+from truetune.bars.simulator import simulate
 from truetune.core.arrays import Floats
 from truetune.core.clock import YEAR, Window
 from truetune.core.costs import CostModel
 from truetune.core.errors import StrategyError
+from truetune.core.jit import scratch
 from truetune.core.settings import Settings
 from truetune.core.space import Params
 
@@ -70,9 +71,10 @@ class Broker:
                 np.zeros(rows),
                 np.zeros(rows, np.int64),
             )
-        equity = np.empty((len(targets), len(window) + 1))
+        shape = len(targets), len(window) + 1
+        equity = np.empty(shape) if detail else scratch("equity", *shape)
         accounts, book = np.zeros(len(targets), layout.ACCOUNT), np.zeros(len(tape.symbols), layout.POSITION)
-        simulate(tape, targets, exits, equity, accounts, book, log)
+        simulate(tape, targets, exits, equity, accounts, book, log, len(book) if len(book) > 1 else None)
         return Simulated(equity, accounts, book, log)
 
     def _tape(self, data: BarData, window: Window) -> Tape:
@@ -95,7 +97,18 @@ class Broker:
         periods["share"] = 1 / np.clip(listed, 1, slots) if self.equal_slots else 1.0
         periods["interest"] = self._interest(data.times, data.bar_length)
         terms = (account.cash, self.costs.fee, self.costs.slippage, account.max_leverage, slots)
-        return Tape(bars, periods, symbols, np.array([terms], layout.TERMS), window.start, window.stop)
+        closes = np.array(data.histories[0].close if count == 1 else ())
+        carries = bool(self.costs.funding), bool(self.costs.funding or self.costs.borrow_rate)
+        return Tape(
+            bars,
+            periods,
+            symbols,
+            np.array([terms], layout.TERMS),
+            window.start,
+            window.stop,
+            closes,
+            carries,
+        )
 
     def _interest(self, times: np.ndarray, bar_length: int) -> Floats:
         """The borrow rate over the calendar time since the last close, weekends included."""
@@ -112,7 +125,9 @@ class Broker:
             rows["long_carry"] = funding
             rows["short_carry"] = self._interest(history.time, data.bar_length) - funding
             rows["period"] = own
-            rows["calm"] = history.traded & history.member & ~history.suspect
+            at = np.arange(len(own))
+            rough = np.where(history.traded & history.member & ~history.suspect, len(own), at)
+            rows["calm"] = np.minimum.accumulate(rough[::-1])[::-1] - at
         return bars
 
 

@@ -4,28 +4,28 @@ import math
 
 from truetune.bars.layout import STOP_LOSS, TAKE_PROFIT, TRAILING_STOP, Record, Records
 from truetune.core.arrays import Floats
-from truetune.core.jit import kernel
+from truetune.core.jit import inner
 
 
-@kernel
+@inner
 def side_of(amount: float) -> float:
     return 1.0 if amount > 0 else -1.0 if amount < 0 else 0.0
 
 
-@kernel
+@inner
 def cost_per_unit(price: float, side: float, terms: Record) -> float:
     """The equity lost to slippage and the fee by trading one unit at a quoted `price`."""
     cost: float = price * (terms.slippage + terms.fee * (1 + side * terms.slippage))
     return cost
 
 
-@kernel
+@inner
 def whole_lots(units: float, lot: float) -> float:
     """`units` rounded towards zero; a hair short of a lot is a rounding error, and counts as the lot."""
     return units if lot == 0 else side_of(units) * math.floor(abs(units) / lot * (1 + 1e-12)) * lot
 
 
-@kernel
+@inner
 def fill(
     account: Record, held: Record, change: float, price: float, period: int, terms: Record, turnover: Floats
 ) -> None:
@@ -53,7 +53,7 @@ def fill(
         turnover[period] += abs(change) * price
 
 
-@kernel
+@inner
 def charge(account: Record, held: Record, amount: float) -> None:
     account.cash -= amount
     account.costs += amount
@@ -61,7 +61,7 @@ def charge(account: Record, held: Record, amount: float) -> None:
     held.costs += amount
 
 
-@kernel
+@inner
 def close_out(
     account: Record,
     held: Record,
@@ -90,7 +90,7 @@ def close_out(
     account.open_positions -= 1
 
 
-@kernel
+@inner
 def exit_levels(held: Record, exits: Record) -> tuple[float, int, float]:
     """The nearer stop with its kind, and the profit target. One that is off lies out of reach."""
     side = side_of(held.units)
@@ -106,7 +106,7 @@ def exit_levels(held: Record, exits: Record) -> tuple[float, int, float]:
     return stop, kind, target
 
 
-@kernel
+@inner
 def exit_reached(held: Record, exits: Record, low: float, high: float) -> tuple[int, float, bool]:
     """The exit that prices from `low` to `high` set off (0 for none), its level, and whether both were.
 
@@ -119,7 +119,14 @@ def exit_reached(held: Record, exits: Record, low: float, high: float) -> tuple[
     return (TAKE_PROFIT if reached else 0), target, False
 
 
-@kernel
+@inner
 def follow(held: Record, low: float, high: float) -> None:
     """Move the best price seen, which a trailing stop hangs from."""
     held.best = max(held.best, high) if held.units > 0 else min(held.best, low)
+
+
+@inner
+def carry(units: float, bar: Record) -> float:
+    """Funding and borrowing for holding `units` through the bar's close."""
+    cost: float = abs(units) * bar.close * (bar.long_carry if units > 0 else bar.short_carry)
+    return cost

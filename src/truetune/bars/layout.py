@@ -1,9 +1,11 @@
 """The records that pass between Python and the simulator."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from truetune.core.arrays import Floats, Ints
 
 Record = Any  # one element of a structured array; inside a kernel its fields are attributes
 Records = NDArray[np.void]
@@ -20,9 +22,10 @@ BAR = np.dtype(
             (name, "f8") for name in ("long_carry", "short_carry")
         ),  # share of a holding's value paid at the close
         ("period", "i4"),
+        ("calm", "i4"),  # how many bars in a row from this one are traded, members and not suspect
         *((name, "?") for name in ("traded", "suspect", "member")),
-        ("calm", "?"),  # traded, a member, and not suspect
-    ]
+    ],
+    align=True,
 )
 # `share` is the part of equity that a target of 1 stands for; `interest` is charged on borrowed cash.
 PERIOD = _record("share interest")
@@ -70,3 +73,28 @@ REFUSALS = (
     "no cash was free within account.max_leverage",
     "all account.max_positions slots were taken",
 )
+
+
+DUST = 1e-9  # of the opening equity: less than this is ruin
+
+
+class Tape(NamedTuple):
+    """The market and the account's terms over one window."""
+
+    bars: Records  # all symbols end to end
+    periods: Records
+    symbols: Records
+    terms: Records
+    start: int
+    stop: int
+    closes: Floats  # those of `bars` again, side by side, for vector arithmetic
+    carries: tuple[bool, bool]  # whether a long, and a short, ever costs anything to hold
+
+
+class Log(NamedTuple):
+    """The detail of a single backtest. A search passes empty arrays, and nothing is written."""
+
+    trades: Records
+    turnover: Floats  # by period
+    held: Floats  # by row: the signal that the position stood on, or 0
+    refused: Ints  # by row: why an order was first turned down

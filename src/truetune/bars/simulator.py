@@ -5,13 +5,13 @@ on offer, then live through the bar. Every backtest, search trial and twin runs 
 """
 
 import math
-from typing import NamedTuple
 
+from truetune.bars.coasting import coast
 from truetune.bars.fills import (
+    carry,
     charge,
     close_out,
     cost_per_unit,
-    exit_levels,
     exit_reached,
     fill,
     follow,
@@ -21,6 +21,7 @@ from truetune.bars.fills import (
 from truetune.bars.layout import (
     BELOW_ONE_LOT,
     DELISTED,
+    DUST,
     END,
     NO_CASH,
     NO_SLOT,
@@ -28,68 +29,67 @@ from truetune.bars.layout import (
     SIGNAL,
     TAKE_PROFIT,
     TIME_LIMIT,
+    Log,
     Record,
     Records,
+    Tape,
 )
 from truetune.core.arrays import Floats, Ints
-from truetune.core.jit import kernel
+from truetune.core.jit import inner, kernel
 
-_DUST = 1e-9  # of the opening equity: less than this is ruin
 _SMALLEST_FILL = 0.01  # of an order; when cash allows less, the order waits
 _NOTABLY_REDUCED = 0.9
 
 
-class Tape(NamedTuple):
-    """The market and the account's terms over one window."""
-
-    bars: Records  # all symbols end to end
-    periods: Records
-    symbols: Records
-    terms: Records
-    start: int
-    stop: int
-
-
-class Log(NamedTuple):
-    """The detail of a single backtest. A search passes empty arrays, and nothing is written."""
-
-    trades: Records
-    turnover: Floats  # by period
-    held: Floats  # by row: the signal that the position stood on at the close, or 0
-    refused: Ints  # by row: why an order was first turned down
-
-
 @kernel
 def simulate(
-    tape: Tape, targets: Floats, exits: Records, equity: Floats, accounts: Records, book: Records, log: Log
+    tape: Tape,
+    targets: Floats,
+    exits: Records,
+    equity: Floats,
+    accounts: Records,
+    book: Records,
+    log: Log,
+    several: int | None,
 ) -> None:
-    """Fill `equity` and `accounts`, a row a trial. `targets[trial, row]` is decided at that row's close."""
+    """Fill `equity` and `accounts`, a row a trial. `targets[trial, row]` is decided at that row's close.
+
+    `several` is the number of symbols, or None for one: Numba then compiles a copy without the loops over them.
+    """
+    count = 1 if several is None else several
     terms: Record = tape.terms[0]
     for trial in range(len(targets)):
         account: Record = accounts[trial]
         account.cash = equity[trial, 0] = terms.cash
-        for symbol in range(len(book)):
+        for symbol in range(count):
             held: Record = book[symbol]
             held.symbol, held.cursor = symbol, tape.symbols[symbol].window_row
             held.units = held.signal = held.weight = held.acted = held.blocked = 0.0
             held.mark = held.order = held.exposure = 0.0
             held.refused = 0
-        _run(tape, targets[trial], exits[trial], equity[trial], account, book, log)
-        for symbol in range(len(book)):
+        _run(tape, targets[trial], exits[trial], equity[trial], account, book, count, log)
+        for symbol in range(count):
             account.twin_return += book[symbol].exposure * tape.symbols[symbol].drift
         account.exposure /= tape.stop - tape.start
 
 
-@kernel
+@inner
 def _run(
-    tape: Tape, target: Floats, exits: Record, equity: Floats, account: Record, book: Records, log: Log
+    tape: Tape,
+    target: Floats,
+    exits: Record,
+    equity: Floats,
+    account: Record,
+    book: Records,
+    count: int,
+    log: Log,
 ) -> None:
     bars, terms = tape.bars, tape.terms[0]
-    period, ruin = tape.start, _DUST * terms.cash
+    period, ruin = tape.start, DUST * terms.cash
     while period < tape.stop:
         # 1. Mark to the open, and read the signals decided at the last close.
         worth, busy = 0.0, False
-        for symbol in range(len(book)):
+        for symbol in range(count):
             held: Record = book[symbol]
             listing: Record = tape.symbols[symbol]
             held.row = -1
@@ -102,7 +102,7 @@ def _run(
 
         # 2. Exits and trims free their cash and slots before anything is added.
         if busy and opening > ruin:
-            for symbol in range(len(book)):
+            for symbol in range(count):
                 held = book[symbol]
                 if (
                     held.row >= 0
@@ -110,11 +110,11 @@ def _run(
                     and (held.exit_reason or held.weight != held.acted)
                 ):
                     _trim(account, held, opening, tape.symbols[symbol].lot, period, terms, log)
-            _add(account, book, tape.symbols, period, terms, log)
+            _add(account, book, count, tape.symbols, period, terms, log)
 
         # 3. See what the bar does to each position, and whether the account survives the worst of it.
         worst = account.cash
-        for symbol in range(len(book)):
+        for symbol in range(count):
             held = book[symbol]
             if held.units != 0:
                 held.exit_price, held.exit_reason = held.mark, 0
@@ -126,7 +126,7 @@ def _run(
 
         # 4. Close what must close, pay for carrying the rest, and mark it to the close.
         worth = 0.0
-        for symbol in range(len(book)):
+        for symbol in range(count):
             held = book[symbol]
             if held.row >= 0:
                 held.cursor += 1
@@ -134,9 +134,9 @@ def _run(
                 _settle(account, held, tape, period, opening, log)
                 worth += held.units * held.mark
         if account.cash < -ruin and worth != 0:
-            _pay_interest(account, book, -account.cash * tape.periods[period].interest)
+            _pay_interest(account, book, count, -account.cash * tape.periods[period].interest)
         closing = account.cash + worth
-        for symbol in range(len(book)):
+        for symbol in range(count):
             held = book[symbol]
             if held.row >= 0 and held.units != 0 and closing > ruin:
                 share = held.units * held.mark / closing
@@ -147,11 +147,11 @@ def _run(
         if account.ruined:
             equity[period - tape.start + 1 :] = closing
             return
-        if len(book) == 1 and len(log.trades) == 0 and (account.cash >= -ruin or book[0].units == 0):
-            period = _coast(tape, target, exits, equity, account, book[0], period)
+        if count == 1:
+            period = coast(tape, target, exits, equity, account, book[0], period, log.held)
 
 
-@kernel
+@inner
 def _open(account: Record, held: Record, bar: Record, signal: float, share: float, exits: Record) -> bool:
     """Bring one symbol to its bar's open; say whether it has something to trade there."""
     if bar.suspect and held.units * (bar.open - held.mark) > 0:
@@ -178,7 +178,7 @@ def _open(account: Record, held: Record, bar: Record, signal: float, share: floa
     return bool(held.exit_reason != 0 or held.weight != held.acted)
 
 
-@kernel
+@inner
 def _trim(
     account: Record, held: Record, opening: float, lot: float, period: int, terms: Record, log: Log
 ) -> None:
@@ -207,16 +207,18 @@ def _trim(
         held.acted = held.weight
 
 
-@kernel
-def _add(account: Record, book: Records, symbols: Records, period: int, terms: Record, log: Log) -> None:
+@inner
+def _add(
+    account: Record, book: Records, count: int, symbols: Records, period: int, terms: Record, log: Log
+) -> None:
     """Fill the orders that raise positions. Short of cash they all shrink alike, whatever their order."""
     newcomers = 0
-    for symbol in range(len(book)):
+    for symbol in range(count):
         newcomers += book[symbol].order != 0 and book[symbol].units == 0
     for _ in range(account.open_positions + newcomers - terms.max_positions):
         # Slots go to the largest targets, then to the symbols first in the alphabet.
         weakest = -1
-        for symbol in range(len(book)):
+        for symbol in range(count):
             held: Record = book[symbol]
             waiting = held.order != 0 and held.units == 0
             if waiting and (weakest < 0 or abs(held.signal) <= abs(book[weakest].signal)):
@@ -225,7 +227,7 @@ def _add(account: Record, book: Records, symbols: Records, period: int, terms: R
         _refuse(account, book[weakest], NO_SLOT, log.refused)
 
     room, needed = terms.max_leverage * account.cash, 0.0
-    for symbol in range(len(book)):
+    for symbol in range(count):
         held = book[symbol]
         room += (terms.max_leverage * held.units - abs(held.units)) * held.mark
         if held.order != 0:
@@ -234,7 +236,7 @@ def _add(account: Record, book: Records, symbols: Records, period: int, terms: R
     if needed == 0:
         return
     granted = 1.0 if needed <= room * (1 + 1e-12) else room / needed
-    for symbol in range(len(book)):
+    for symbol in range(count):
         held = book[symbol]
         if held.order != 0:
             change = (
@@ -252,7 +254,7 @@ def _add(account: Record, book: Records, symbols: Records, period: int, terms: R
             held.order = 0.0
 
 
-@kernel
+@inner
 def _refuse(account: Record, held: Record, why: int, refused: Ints) -> None:
     """An order that is turned down is tried again at each open, but counted once."""
     if held.refused != why:
@@ -262,7 +264,7 @@ def _refuse(account: Record, held: Record, why: int, refused: Ints) -> None:
             refused[held.row] = why
 
 
-@kernel
+@inner
 def _worst_price(account: Record, held: Record, bar: Record, exits: Record) -> float:
     """The worst price that the position meets in this bar. Notes the exit, if the bar reaches one."""
     worst: float = bar.low if held.units > 0 else bar.high
@@ -279,7 +281,7 @@ def _worst_price(account: Record, held: Record, bar: Record, exits: Record) -> f
     return worst
 
 
-@kernel
+@inner
 def _settle(account: Record, held: Record, tape: Tape, period: int, opening: float, log: Log) -> None:
     """End the period for an open position."""
     reason, price, lived = held.exit_reason, held.exit_price, 0.5  # an exit inside a bar held half of it
@@ -294,7 +296,7 @@ def _settle(account: Record, held: Record, tape: Tape, period: int, opening: flo
             bar: Record = tape.bars[held.row]
             follow(held, bar.low, bar.high)
             held.mark = bar.close
-            charge(account, held, _carry(held.units, bar))
+            charge(account, held, carry(held.units, bar))
         price, lived = held.mark, 1.0
         if period == tape.stop - 1:
             reason = END
@@ -308,71 +310,13 @@ def _settle(account: Record, held: Record, tape: Tape, period: int, opening: flo
         close_out(account, held, price, reason, period, tape.terms[0], log.turnover, log.trades)
 
 
-@kernel
-def _carry(units: float, bar: Record) -> float:
-    cost: float = abs(units) * bar.close * (bar.long_carry if units > 0 else bar.short_carry)
-    return cost
-
-
-@kernel
-def _pay_interest(account: Record, book: Records, interest: float) -> None:
+@inner
+def _pay_interest(account: Record, book: Records, count: int, interest: float) -> None:
     """Charge the interest on borrowed cash to the open trades by their size, so that they sum to the P&L."""
     gross = 0.0
-    for symbol in range(len(book)):
+    for symbol in range(count):
         gross += abs(book[symbol].units) * book[symbol].mark
-    for symbol in range(len(book)):
+    for symbol in range(count):
         held: Record = book[symbol]
         if held.units != 0:
             charge(account, held, interest * abs(held.units) * held.mark / gross)
-
-
-@kernel
-def _coast(
-    tape: Tape, target: Floats, exits: Record, equity: Floats, account: Record, held: Record, row: int
-) -> int:
-    """With one symbol, pass over the bars on which nothing can happen; return the first where it can.
-
-    Most bars are such, and this loop is ten times quicker than the steps. It does their arithmetic in
-    their order, so the result is the same to the last bit.
-    """
-    bars, last = tape.bars, tape.stop - 1
-    if row >= last or held.weight != held.acted or not bars[row - 1].member:
-        return row
-    signal, units, cash = held.signal, held.units, account.cash
-    signals, curve, count = target[row - 1 : last - 1], equity[row - tape.start + 1 :], 0
-    if units == 0:
-        while count < len(signals) and (
-            signals[count] == signal or (signal == 0 and math.isnan(signals[count]))
-        ):
-            count += 1
-        curve[:count] = cash
-    else:
-        stop, _, goal = exit_levels(held, exits)
-        if exits.trailing_stop > 0:  # a new best price moves the stop
-            goal = min(goal, held.best) if units > 0 else max(goal, held.best)
-        floor, ceiling = (stop, goal) if units > 0 else (goal, stop)
-        if exits.max_bars > 0:
-            signals = signals[: max(held.entry_row + int(exits.max_bars) - row, 0)]
-        stretch, ruin = bars[row:], _DUST * tape.terms[0].cash
-        exposure, gross = held.exposure, account.exposure
-        while count < len(signals):
-            bar: Record = stretch[count]
-            if signals[count] != signal or not bar.calm or bar.low <= floor or bar.high >= ceiling:
-                break
-            if cash + units * (bar.low if units > 0 else bar.high) <= ruin:
-                break
-            if bar.long_carry != 0 or units < 0:
-                if cash - _carry(units, bar) < -ruin:
-                    break
-                charge(account, held, _carry(units, bar))
-                cash = account.cash
-            value = units * bar.close
-            curve[count] = cash + value
-            share = value / (cash + value)
-            exposure += share
-            gross += abs(share)
-            count += 1
-        held.exposure, account.exposure = exposure, gross
-    held.cursor += count
-    held.mark = bars[row + count - 1].close
-    return row + count

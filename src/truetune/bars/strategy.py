@@ -13,11 +13,14 @@ from truetune.core.arrays import Floats
 from truetune.core.calling import explain
 from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
+from truetune.core.jit import scratch
 from truetune.core.ledger import Decisions, Ledger, Ledgers
 from truetune.core.space import Params
 from truetune.core.waist import Giveaway, Pick, Strategy
 
-_BATCH_ROWS = 160_000  # targets and equity for this many rows stay in the processor's cache
+_BATCH_ROWS = (
+    320_000  # enough to hide Python's share of a call, and few enough to stay in the processor's cache
+)
 
 
 class BarStrategy(Strategy[BarData]):
@@ -44,7 +47,7 @@ class BarStrategy(Strategy[BarData]):
         return int(np.clip(_BATCH_ROWS // max(data.offsets[-1], 1), 1, 256))
 
     def run(self, data: BarData, batch: Sequence[Params], window: Window) -> Ledgers:
-        targets = np.empty((len(batch), data.offsets[-1]))
+        targets = scratch("targets", len(batch), data.offsets[-1])
         errors = self.write_batch(data, batch, targets)
         run = self.broker.run(data, window, targets, exit_rules(batch))
         for trial in np.flatnonzero(

@@ -86,7 +86,9 @@ class View(ABC):
     def _trailing(self, name: str, period: float, of: Source) -> Floats:
         result: Floats
         if isinstance(of, str):
-            result = self._get((name, period, of), _trailing_column, name, period, of)
+            key = (self._owner, name, period, of)
+            if (result := self._cache.peek(key)) is None:
+                result = self._cache.get(key, self._compute, _trailing_column, (name, period, of))
         else:
             values = np.asarray(of, dtype=np.float64)
             result = np.apply_along_axis(lambda each: indicators.trailing(name, each, period), 0, values)

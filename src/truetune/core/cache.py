@@ -29,6 +29,7 @@ class StageCache:
         self.max_bytes = max_bytes
         self.used_bytes = 0
         self._values: dict[Hashable, Any] = {}
+        self.peek: Callable[[Hashable], Any] = self._values.get  # None when absent; for the hottest paths
         self._sizes: dict[Hashable, int] = {}
         self._computing: dict[Hashable, threading.Lock] = {}
         self._lock = threading.Lock()

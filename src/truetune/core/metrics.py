@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from truetune.core.arrays import Floats, Ints, Times
 from truetune.core.clock import years_spanned
-from truetune.core.jit import kernel, summing_kernel
+from truetune.core.jit import kernel, vectorised
 from truetune.core.ledger import Ledger, Ledgers
 
 # A trial keeps its returns folded into this many stretches of time: their sums, and their sums of squares.
 BLOCKS = 64
 Blocks = NDArray[np.float32]
+_VECTOR = 16  # blocks of a multiple of this many periods leave no remainder for a slower loop
 
 _SUM, _SQUARES, _DOWNSIDE, _DRAWDOWN, _OPENING, _CLOSING, _COLUMNS = range(7)
 
@@ -21,17 +22,20 @@ _SUM, _SQUARES, _DOWNSIDE, _DRAWDOWN, _OPENING, _CLOSING, _COLUMNS = range(7)
 def block_edges(periods: int) -> Ints:
     """Where each block starts, and the last one stops. Short windows get a block a period."""
     count = min(BLOCKS, periods)
-    return np.arange(count + 1) * periods // count
+    edges = np.arange(count + 1) * periods // count
+    if periods >= 2 * _VECTOR * BLOCKS:
+        edges[:-1] -= edges[:-1] % _VECTOR
+    return edges
 
 
-@summing_kernel
+@vectorised
 def _moments(equity: Floats, stake: float, rate: float) -> tuple[float, float, float]:
     """Sums of excess returns, their squares and their squared losses. A `stake` of 0 compounds."""
     total = squares = downside = 0.0
     before, after = equity[:-1], equity[1:]
     for period in range(len(after)):
         capital = stake if stake > 0 else before[period]
-        excess = ((after[period] - before[period]) / capital if capital > 0 else 0.0) - rate
+        excess = (after[period] - before[period]) / (capital if capital > 0 else np.inf) - rate
         loss = excess if excess < 0 else 0.0
         total += excess
         squares += excess * excess
@@ -39,21 +43,20 @@ def _moments(equity: Floats, stake: float, rate: float) -> tuple[float, float, f
     return total, squares, downside
 
 
-@kernel
-def _max_drawdown(equity: Floats) -> float:
-    peak, kept = equity[0], 1.0
-    for period in range(len(equity)):
-        value = equity[period]
-        peak = value if value > peak else peak
-        if value < peak * kept:  # divides only at a new low
-            kept = value / peak
-    return min(1.0 - kept, 1.0)
+@vectorised
+def _extremes(values: Floats) -> tuple[float, float]:
+    low = high = values[0]
+    for at in range(len(values)):
+        low = values[at] if values[at] < low else low
+        high = values[at] if values[at] > high else high
+    return low, high
 
 
 @kernel
 def _fold(equity: Floats, compounding: bool, rate: float, edges: Ints, sums: Floats, blocks: Blocks) -> None:
     for trial in range(len(equity)):
         curve = equity[trial]
+        peak, kept = curve[0], 1.0  # `kept` is the least share of its peak that the equity has fallen to
         for block in range(len(edges) - 1):
             stretch = curve[edges[block] : edges[block + 1] + 1]
             total, squares, downside = _moments(stretch, 0.0 if compounding else curve[0], rate)
@@ -61,7 +64,15 @@ def _fold(equity: Floats, compounding: bool, rate: float, edges: Ints, sums: Flo
             sums[trial, _SUM] += total
             sums[trial, _SQUARES] += squares
             sums[trial, _DOWNSIDE] += downside
-        sums[trial, _DRAWDOWN] = _max_drawdown(curve)
+            low, high = _extremes(stretch[1:])
+            if high <= peak:
+                kept = min(kept, low / peak)
+            elif low < high * kept:  # only then can the order of the values matter
+                for period in range(1, len(stretch)):
+                    peak = max(peak, stretch[period])
+                    kept = min(kept, stretch[period] / peak)
+            peak = max(peak, high)
+        sums[trial, _DRAWDOWN] = min(1.0 - kept, 1.0)
         sums[trial, _OPENING], sums[trial, _CLOSING] = curve[0], curve[-1]
 
 

@@ -19,6 +19,11 @@ Params = dict[str, Any]
 Point = tuple[float, ...]
 
 
+def as_points(rows: Floats) -> list[Point]:
+    # By columns: a list for every row would keep the garbage collector busy.
+    return list(zip(*rows.T.tolist(), strict=True)) if rows.shape[1] else [()] * len(rows)
+
+
 def _listed(wanted: Any) -> Sequence[Any]:
     return wanted if isinstance(wanted, list | tuple) else [wanted]
 
@@ -113,7 +118,7 @@ class Space:
         with np.errstate(all="ignore"):
             for rule in self.constraints:
                 keep &= np.asarray(rules.holds(rule, columns), dtype=bool)
-        return list(map(tuple, points[keep].tolist()))
+        return as_points(points[keep])
 
     @cached_property
     def _conditional(self) -> bool:

@@ -79,7 +79,10 @@ class Strategy(ABC, Generic[D]):
 
     @abstractmethod
     def run(self, data: D, batch: Sequence[Params], window: Window) -> Ledgers:
-        """Backtest each parameter set over `window`, starting flat. A failure goes in `errors`."""
+        """Backtest each parameter set over `window`, starting flat. A failure goes in `errors`.
+
+        The equity may live in memory that this thread's next call reuses.
+        """
 
     @abstractmethod
     def backtest(self, data: D, pick: Pick, window: Window) -> Ledger:

@@ -22,12 +22,18 @@ def _template() -> jinja2.Template:
     )
 
 
+@cache
+def _plotly_script() -> bytes:
+    return (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+
+
 def _for_script(value: object) -> Markup:
     """JSON that no text inside it can use to close its <script>."""
     return Markup(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode().replace("<", "\\u003c"))
 
 
-def page(contents: Contents) -> bytes:
+def page(contents: Contents) -> tuple[bytes, ...]:
+    """The file in pieces: copying Plotly's 5 MB into one string would take longer than all the rest."""
     sections: dict[str, list[Exhibit]] = {
         "Results": performance.results(contents),
         "Luck": audit_views.luck(contents),
@@ -44,6 +50,5 @@ def page(contents: Contents) -> bytes:
         sections={title: exhibits for title, exhibits in sections.items() if exhibits},
         plots=_for_script(plots),
     )
-    # Plotly's 5 MB are joined in as bytes: passing them through the template would take longer than the rest.
     head, _, tail = html.encode().rpartition(b"/* plotly.js */")
-    return b"".join((head, (files("plotly") / "package_data" / "plotly.min.js").read_bytes(), tail))
+    return head, _plotly_script(), tail

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
@@ -11,7 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow
+import pyarrow.compute
 import pyarrow.csv
+import pyarrow.parquet
 
 from truetune.core.errors import InputError, RunError
 
@@ -53,7 +56,7 @@ def plain_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def replace_file(path: Path, write: Callable[[Path], object]) -> None:
-    draft = path.with_name(f".{path.name}.part")
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         write(draft)
         draft.replace(path)
@@ -64,8 +67,12 @@ def replace_file(path: Path, write: Callable[[Path], object]) -> None:
         ) from None
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    replace_file(path, lambda draft: draft.write_bytes(content))
+def write_bytes(path: Path, *parts: bytes) -> None:
+    def write(draft: Path) -> None:
+        with draft.open("wb") as file:
+            file.writelines(parts)
+
+    replace_file(path, write)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -84,16 +91,31 @@ def read_json(path: Path, what: str) -> dict[str, Any]:
     return content
 
 
+def _arrow(values: Any) -> pyarrow.Array:
+    """A parameter's choices may be anything: those that Arrow cannot hold in one column become text."""
+    if values.dtype == object and not {*map(type, values)} <= {str, type(None)}:
+        kinds = {*map(type, values)} - {type(None)}
+        if not (kinds <= {int, float} or kinds == {bool}):
+            values = [str(plain_data(value)) for value in values]
+    return pyarrow.array(values)
+
+
+def write_parquet(path: Path, columns: Mapping[str, Any]) -> None:
+    table = pyarrow.table({name: _arrow(values) for name, values in columns.items()})
+    replace_file(path, lambda draft: pyarrow.parquet.write_table(table, draft, use_dictionary=False))
+
+
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    shown = table.copy(deep=False)
+    columns = {}
     for name, column in table.items():
         if column.dtype.kind == "M":
-            whole_days = bool((column.dt.normalize() == column).all())
-            shown[name] = pd.arrays.ArrowExtensionArray(
-                pyarrow.array(column.to_numpy("M8[D]" if whole_days else "M8[ms]"))
-            )
-        elif column.dtype.kind not in "biuf":
-            shown[name] = column.astype(str).str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-    arrow = pyarrow.Table.from_pandas(shown, preserve_index=False, nthreads=1)
-    replace_file(path, lambda draft: pyarrow.csv.write_csv(arrow, draft))
+            times = column.to_numpy("M8[ms]")
+            days = times.astype("M8[D]")
+            columns[name] = pyarrow.array(times if (times > days).any() else days)
+        elif column.dtype.kind in "biuf":
+            columns[name] = pyarrow.array(column.to_numpy(), from_pandas=True)
+        else:
+            text = pyarrow.array(column.astype("str"))
+            columns[name] = pyarrow.compute.replace_substring_regex(text, r"^([=+\-@\t\r])", r"'\1")
+    replace_file(path, lambda draft: pyarrow.csv.write_csv(pyarrow.table(columns), draft))

@@ -50,9 +50,9 @@ def look(setup: MarketSetup, pick: Pick, window: str) -> int:
         )
         for params in pick
     ]
-    times = setup.data.times[setup.windows[window].periods]
+    dates = setup.windows[window].dates(setup.data.times)
     identity = digest(sorted(setup.code.values()), members, policy)
-    return count_look(setup.study.folder, identity, setup.data.instruments, int(times[0]), int(times[-1]))
+    return count_look(setup.study.folder, identity, setup.data.instruments, *dates)
 
 
 def exported(pick: Pick) -> Params:

@@ -68,21 +68,26 @@ class Result(Contents):
     def reasons(self) -> list[str]:
         return self.audit.reasons if self.audit else []
 
-    @property
-    def trials(self) -> pd.DataFrame:
-        """A row a trial: its parameters, score, state, metrics and any error."""
+    def trial_columns(self) -> dict[str, Any]:
         if self.searched is None:
-            return pd.DataFrame()
+            return {"trial": []}
         trials = self.searched.trials
         errors = np.full(len(trials), None, dtype=object)
         errors[list(trials.errors)] = list(trials.errors.values())
-        states = pd.Categorical.from_codes(
-            trials.columns["state"].astype(np.int8), pd.Index([each.name.lower() for each in State])
-        )
-        results = {**trials.columns, "state": states, "error": pd.array(errors, dtype="str")}
-        params = self.space.columns(trials.points)
-        table = {(f"param_{name}" if name in results else name): values for name, values in params.items()}
-        return pd.DataFrame(table | results, copy=False).rename_axis("trial")
+        states = np.array([each.name.lower() for each in State], dtype=object)[
+            trials.columns["state"].astype(int)
+        ]
+        results = {**trials.columns, "state": states, "error": errors}
+        params = {
+            f"param_{name}" if name in ("trial", *results) else name: values
+            for name, values in self.space.columns(trials.points).items()
+        }
+        return {"trial": np.arange(len(trials)), **params, **results}
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """A row a trial: its parameters, score, state, metrics and any error."""
+        return pd.DataFrame(self.trial_columns()).set_index("trial")
 
     @property
     def trades(self) -> pd.DataFrame:
@@ -110,7 +115,7 @@ class Result(Contents):
         return export_study(self.space, self.searched.trials, self.objective)
 
     def to_html(self) -> str:
-        return page(self).decode()
+        return b"".join(page(self)).decode()
 
     def to_dict(self) -> dict[str, Any]:
         """What the command prints with --json."""

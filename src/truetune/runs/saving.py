@@ -1,6 +1,7 @@
 """Writing a result into its run folder."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from truetune.report.page import page
 from truetune.runs import folder as names
-from truetune.runs.documents import plain_data, replace_file, write_bytes, write_csv, write_json
+from truetune.runs.documents import replace_file, write_bytes, write_csv, write_json, write_parquet
 from truetune.runs.record import add_tuning, make_record
 from truetune.runs.result import Result
 from truetune.runs.setup import MarketSetup, Setup
@@ -31,14 +32,7 @@ def save_winner(result: Result, setup: Setup, folder: Path) -> dict[str, Any]:
         write_json(folder / names.PARAMS, result.params)
     write_json(folder / names.RECORD, record)
     if result.searched:
-        trials = result.trials
-        for name in trials.columns[trials.dtypes == "object"]:  # choices may be of mixed types
-            trials[name] = (
-                trials[name].astype(str)
-                if len(set(map(type, trials[name]))) > 1
-                else trials[name].map(plain_data)
-            )
-        replace_file(folder / names.TRIALS, lambda draft: trials.to_parquet(draft, use_dictionary=False))
+        write_parquet(folder / names.TRIALS, result.trial_columns())
     if result.grades:
         write_csv(folder / names.TRADES, result.trades)
         write_csv(folder / names.EQUITY, result.equity)
@@ -57,7 +51,7 @@ def save_rest(result: Result, record: dict[str, Any], folder: Path) -> None:
     if result.walk_forward:
         curve = {"time": result.walk_forward.times.view("M8[ns]"), "growth": result.walk_forward.growth[1:]}
         write_csv(folder / names.WALK_FORWARD, pd.DataFrame(curve))
-    write_bytes(folder / names.REPORT, page(result))
+    write_bytes(folder / names.REPORT, *page(result))
 
 
 def _keep_table(setup: MarketSetup, folder: Path) -> dict[str, str] | str:
@@ -67,5 +61,5 @@ def _keep_table(setup: MarketSetup, folder: Path) -> dict[str, str] | str:
     files = {str(key): f"{_DATA_COPY}-{number}.parquet" for number, key in enumerate(tables, start=1)}
     for file, table in zip(files.values(), tables.values(), strict=True):
         frame = table.to_frame("close") if isinstance(table, pd.Series) else table
-        replace_file(folder / file, frame.to_parquet)
+        replace_file(folder / file, partial(frame.to_parquet, use_dictionary=False))
     return files if isinstance(source, Mapping) else files[""]

@@ -53,6 +53,7 @@ def run_tune(study: Study, out: Path | None, workers: int | None, audit: bool, p
         searched = Search(
             setup.scorer, plan, pool, store, seconds=search.seconds, timeout=search.timeout, progress=progress
         ).run()
+        store.flush_soon()
         result = _winner(setup, searched, store, out)
         record = save_winner(result, setup, out) if out else {}
         if isinstance(setup, MarketSetup):

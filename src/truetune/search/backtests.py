@@ -117,7 +117,7 @@ class BacktestScorer(Scorer):
             return np.nan
         own = {name: float(values[row]) for name, values in metrics.items()}
         return as_number(
-            self.objective.goal(Performance(own, ledgers.equity[row], ledgers.compounding, full))
+            self.objective.goal(Performance(own, ledgers.equity[row].copy(), ledgers.compounding, full))
         )
 
     def score_of(self, ledger: Ledger) -> tuple[float, State]:

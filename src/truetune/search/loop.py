@@ -14,7 +14,7 @@ from truetune.core.errors import InputError, RunError, StrategyError
 from truetune.core.metrics import Blocks
 from truetune.core.progress import Progress
 from truetune.core.seeds import derive
-from truetune.core.space import Point
+from truetune.core.space import Point, as_points
 from truetune.search.plan import Plan
 from truetune.search.processes import Lost
 from truetune.search.pruning import Pruner
@@ -134,13 +134,17 @@ class Search:
                 return
 
     def _score(self, points: Floats, hurdles: tuple[float, ...]) -> Iterator[Trials]:
-        alone = len(points) * self._trial_seconds < _WORTH_SHARING and self.timeout is None
+        alone = self.timeout is None and (
+            self.workers.count == 1 or len(points) * self._trial_seconds < _WORTH_SHARING
+        )
         sent: list[Task] = []
 
         def tasks() -> Iterator[Task]:
             start = 0
             while start < len(points):
-                share = len(points) if alone else -(-len(points) // self.workers.count)
+                # Tasks shrink towards the end of a round, so that the workers finish together.
+                left, least = len(points) - start, max(self._task_size // 8, 1)
+                share = left if alone else max(left // (self.workers.count + 1), least)
                 size = 1 if self.timeout else min(self._task_size, share)
                 sent.append(Task(points[start : start + size], hurdles))
                 yield sent[-1]
@@ -165,7 +169,7 @@ class Search:
 
     def _take(self, trials: Trials) -> None:
         merits = (trials.scores * self.scorer.objective.sign).tolist()
-        self._history.merits.update(zip(map(tuple, trials.points.tolist()), merits, strict=True))
+        self._history.merits.update(zip(as_points(trials.points), merits, strict=True))
         if self.plan.prune:
             self._pruner.learn(trials)
         self._parts.append(trials)

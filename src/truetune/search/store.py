@@ -4,7 +4,8 @@ import json
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +17,9 @@ from truetune.search.trials import Trials
 
 FORMAT_VERSION = 1
 _SCHEMA = f"""
+PRAGMA synchronous = OFF;  -- there is nothing to lose yet
+PRAGMA page_size = 16384;
+PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE batches (
@@ -40,18 +44,30 @@ class Store:
             version = self._db.execute("PRAGMA user_version").fetchone()[0]
             if version > FORMAT_VERSION:
                 raise RunError(f"{path} was written by a newer truetune; upgrade to open it")
-            # A write-ahead log needs no disk flush to survive a killed process.
-            self._db.executescript(
-                "PRAGMA page_size=16384; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;"
-            )
             if version == 0:
                 self._db.executescript(_SCHEMA)
+            # A write-ahead log needs no disk flush to survive a killed process.
+            self._db.execute("PRAGMA synchronous = NORMAL")
+        self._flushing: Future[None] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
+        if self._flushing:
+            wait([self._flushing])  # if it failed, closing tries again
         self._db.close()
+
+    def flush_soon(self) -> None:
+        """Start moving the trials from the log to the file on disk, while the caller gets on with its work."""
+
+        def flush() -> None:
+            with closing(sqlite3.connect(self.path)) as other:
+                other.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+        thread = ThreadPoolExecutor(1)
+        self._flushing = thread.submit(flush)
+        thread.shutdown(wait=False)
 
     @contextmanager
     def _guard(self) -> Iterator[None]:

@@ -15,7 +15,7 @@ from truetune.search.samplers.lattice import walk_grid
 
 def _round_size(plan: Plan) -> int:
     # The pruner learns only between rounds.
-    return 8 if plan.prune else 4096
+    return 8 if plan.prune else 8192
 
 
 class Grid(Sampler):

@@ -8,7 +8,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from truetune.core.dimensions import Choice, Dimension
-from truetune.core.space import Point, Space
+from truetune.core.space import Point, Space, as_points
 from truetune.search.plan import Plan
 from truetune.search.samplers.base import History, Sampler
 
@@ -62,7 +62,7 @@ class TPE(Sampler):
         merits = self.history.merits
         stored = self.history.stored[len(merits) : len(merits) + _ROUND]
         if len(stored) == _ROUND:
-            return list(map(tuple, stored.tolist()))
+            return as_points(stored)
         self._told += [as_optuna_trial(self.space, *each) for each in list(merits.items())[len(self._told) :]]
         sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
         study = quiet_study(direction="maximize", sampler=sampler)

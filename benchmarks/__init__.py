@@ -1,0 +1,1 @@
+"""Timings and calibrations. `python -m benchmarks [NAME ...]` runs them."""
