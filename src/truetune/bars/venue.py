@@ -38,6 +38,7 @@ class BarVenue(Venue):
 
     def __init__(self, tables: Mapping[str, Any], resolve: Resolver) -> None:
         self.settings, self._resolve = BarSettings.parse(tables), resolve
+        self.settings.costs.refuse_beyond("bars", "fee_bps", "slippage_bps", "borrow_rate", "funding")
 
     def describe(self) -> dict[str, Any]:
         return self.settings.model_dump(mode="json")

@@ -1,9 +1,11 @@
 """What trading costs. Every venue prices its fills with this one model."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from truetune.core.errors import InputError
 from truetune.core.settings import Settings
 
 BASIS_POINT = 1e-4
@@ -11,21 +13,51 @@ BASIS_POINT = 1e-4
 
 def _query_percentage(rate: float) -> float:
     if abs(rate) >= 1:
-        raise ValueError(f"{rate:g} would be {rate:.0%} a year; for {rate:g}% write {rate / 100:g}")
+        raise ValueError(f"{rate:g} would be {rate:.0%}; for {rate:g}% write {rate / 100:g}")
     return rate
 
 
-AnnualRate = Annotated[float, AfterValidator(_query_percentage)]
+Share = Annotated[float, AfterValidator(_query_percentage)]
+AnnualRate = Share
 
 
 class CostModel(Settings):
-    """The `[costs]` table. Anything left out of it is free; with no table, the venue's default applies."""
+    """The `[costs]` table. A fee left out of it is not charged; with no table, the venue's default applies."""
 
-    fee_bps: float = Field(0.0, ge=0, lt=10_000)  # of the value traded, on each side
+    fee_bps: float = Field(0.0, ge=0, lt=10_000)  # of the value traded, on each side; also `taker_bps`
     slippage_bps: float = Field(0.0, ge=0, lt=10_000)  # each fill is this much worse than the quoted price
     borrow_rate: AnnualRate = Field(0.0, ge=0)  # a year, on short positions and on borrowed cash
     funding: str | None = None  # a file of funding payments, or the column of the bars that holds them
-    commission: float = Field(0.0, ge=0, lt=1)  # a share of each market's net winnings: 0.05 is 5%
+    commission: Share = Field(0.0, ge=0)  # of each market's net winnings: 0.05 is 5%
+    # Contracts that pay 0 to 1. A curve charges rate x contracts x price x (1 - price).
+    fee_curve: Literal["kalshi", "polymarket"] | None = None
+    fee_category: str | None = None  # which of Polymarket's rates applies
+    fee_rate: Share | None = Field(None, ge=0)  # in place of the curve's own rates
+    depth: float | None = Field(None, gt=0)  # the stake on offer at a quote that shows no size
+    half_spread: float | None = Field(None, ge=0, lt=0.5)  # added where the data has no bid and ask
+    price_floor: float | None = Field(None, ge=0, lt=0.5)  # the least such a contract costs
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **given: Any) -> None: ...
+
+    @model_validator(mode="before")
+    @classmethod
+    def _taker_is_the_fee(cls, given: Any) -> Any:
+        if not (isinstance(given, Mapping) and "taker_bps" in given):
+            return given
+        if "fee_bps" in given:
+            raise ValueError("taker_bps is another name for fee_bps; give one of them")
+        return {"fee_bps" if key == "taker_bps" else key: value for key, value in given.items()}
+
+    @field_validator("fee_curve", "fee_category", mode="before")
+    @classmethod
+    def _any_case(cls, word: Any) -> Any:
+        return word.lower() if isinstance(word, str) else word
+
+    @property
+    def taker_bps(self) -> float:
+        return self.fee_bps
 
     @property
     def fee(self) -> float:
@@ -35,6 +67,11 @@ class CostModel(Settings):
     def slippage(self) -> float:
         return self.slippage_bps * BASIS_POINT
 
+    def refuse_beyond(self, venue: str, *charged: str) -> None:
+        """A cost that the venue would ignore is an error, since the result would flatter."""
+        for name in self.model_dump(exclude_defaults=True).keys() - set(charged):
+            raise InputError(f"costs.{name} does not apply to {venue}, which take: {', '.join(charged)}")
+
     def in_words(self) -> str:
         parts = [f"{self.fee_bps:g} bp fee and {self.slippage_bps:g} bp slippage a side"]
         if self.borrow_rate:
@@ -43,4 +80,10 @@ class CostModel(Settings):
             parts.append("funding payments")
         if self.commission:
             parts.append(f"{self.commission * 100:g}% commission on net winnings")
+        if self.fee_rate is not None:
+            parts.append(f"a fee curve at rate {self.fee_rate:g}")
+        elif self.fee_curve:
+            parts.append(f"{self.fee_curve.title()}'s fee curve")
+        if self.depth:
+            parts.append(f"at most {self.depth:g} staked at a quote")
         return ", ".join(parts)

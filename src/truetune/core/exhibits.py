@@ -13,6 +13,7 @@ class Table:
     header: tuple[str, ...]
     rows: Sequence[tuple[str, ...]]
     caption: str = ""
+    headline: bool = False  # also shown in the terminal and in the JSON
 
 
 @dataclass(frozen=True)

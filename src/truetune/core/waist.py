@@ -65,9 +65,14 @@ class Strategy(ABC, Generic[D]):
     """A rule with its venue's policy and costs. It pickles, and threads may call it together."""
 
     space: Space
-    fits_models: bool = False  # trials are costly: they get TPE and pruning, and the search is not repeated
+    fits_models: bool = False  # new data costs new fits, so by default the search is not repeated
     can_blend: bool = False  # a pick may hold more than one parameter set
     lower_is_better: ClassVar[frozenset[str]] = frozenset()  # among the venue's own figures
+
+    @property
+    def costly_trials(self) -> bool:
+        """Whether trials get TPE and pruning. They need not where all of them share the same fits."""
+        return self.fits_models
 
     def first_period(self, data: D) -> int:
         """Where scoring starts, for all trials alike: after the longest warm-up in the space."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from truetune.audit.auditor import Evidence
 from truetune.audit.verdict import Verdict
-from truetune.core.exhibits import Exhibit
+from truetune.core.exhibits import Exhibit, Table
 from truetune.core.ledger import Ledger
 from truetune.core.objective import Objective, State
 from truetune.core.space import Space
@@ -40,3 +40,7 @@ class Contents:
     walk_forward: WalkForward | None = None
     exhibits: tuple[Exhibit, ...] = ()  # the venue's own
     notes: tuple[str, ...] = ()
+
+    @property
+    def headline_tables(self) -> list[Table]:
+        return [each for each in self.exhibits if isinstance(each, Table) and each.headline]

@@ -34,7 +34,7 @@ def _marked(lines: list[tuple[Text, Text]]) -> Grid:
 def summary(contents: Contents, report: str | None = None) -> Group:
     first, *rest = headlines(contents)
     parts: list[RenderableType] = [Text.assemble((contents.name, "bold"), ": ", first), *map(Text, rest)]
-    for table in metric_tables(contents):
+    for table in (*metric_tables(contents), *contents.headline_tables):
         parts += _grid(table)
     if contents.searched is None:
         trades = list(contents.grades.values())[-1].ledger.trades

@@ -10,7 +10,7 @@ from truetune.runs.code import StudyFiles
 from truetune.runs.grading import imported
 from truetune.runs.setup import MarketSetup, prepare
 from truetune.runs.study import Study, read_study_file
-from truetune.runs.venues import VENUES, venue_class
+from truetune.runs.venues import recognised_venue, venue_class
 
 
 def run_data_check(source: Any, venue: str | None, tables: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def run_data_check(source: Any, venue: str | None, tables: Mapping[str, Any]) ->
             raise InputError(f"{source} names no data")
         folder, venue, tables = study.folder, venue or study.settings.venue, {**study.tables, **tables}
         source = StudyFiles(folder).path(study.settings.data)
-    venue = venue or next((name for name in VENUES if venue_class(name).recognises(source)), "bars")
+    venue = venue or recognised_venue(source) or "bars"
     return venue_class(venue)(tables, StudyFiles(folder)).check(source)
 
 

@@ -19,7 +19,18 @@ from truetune.search.loop import Searched
 
 FORMAT_VERSION = 1
 # Those whose version can change a number.
-_LIBRARIES = ("truetune", "numpy", "numba", "pandas", "pyarrow", "scipy", "ta-lib", "optuna", "scikit-learn")
+_LIBRARIES = (
+    "truetune",
+    "numpy",
+    "numba",
+    "pandas",
+    "pyarrow",
+    "scipy",
+    "ta-lib",
+    "optuna",
+    "scikit-learn",
+    "lightgbm",
+)
 
 
 def python_version() -> str:
@@ -101,6 +112,10 @@ def _relative(target: Path, start: Path) -> str:
 
 def read_record(path: Path) -> dict[str, Any]:
     record = read_json(path, "a record")
+    if isinstance(
+        record.get("reproducibility"), dict
+    ):  # a user's own file of metrics, with the record inside
+        record = record["reproducibility"]
     missing = [
         key
         for key in ("format_version", "study", "study_folder", "pick", "metrics", "code", "libraries")

@@ -138,6 +138,7 @@ class Result(Contents):
             }
         told |= {"looks": self.looks, "metrics": {name: grade.metrics for name, grade in self.grades.items()}}
         told["twins"] = {name: grade.twin_metrics for name, grade in self.grades.items()}
+        told["tables"] = {table.title: [table.header, *table.rows] for table in self.headline_tables}
         if self.walk_forward:
             told["walk_forward"] = {
                 "metrics": self.walk_forward.metrics,

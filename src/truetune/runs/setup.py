@@ -104,18 +104,16 @@ class MarketSetup(Setup):
         study.refuse_keys_beyond(venue_class(venue).keys)
         self.venue_name, self.venue = venue, venue_class(venue)(study.tables, files)
         self.strategy = self.venue.strategy(definition, settings.space, settings.constraints)
-        self.costly = self.strategy.fits_models
+        self.costly = self.strategy.costly_trials
         if settings.pick == "blend" and not self.strategy.can_blend:
             raise InputError(
                 f'pick = "blend" is not possible for {self.name}: its positions cannot be averaged'
             )
         objective = self._objective()
-        self.source = (
-            files.path(str(settings.data)) if isinstance(settings.data, str | Path) else settings.data
-        )
+        self.source = _source(study, files)
         self.data = self.venue.load(self.source, until)
         self.code, self.data_fingerprint = code_fingerprint(files.used), self.data.fingerprint()
-        self.repeats = settings.audit.repeats_for(self.costly, self.data.has_edge_free_copy)
+        self.repeats = settings.audit.repeats_for(self.strategy.fits_models, self.data.has_edge_free_copy)
         split, end = self._first_held_out(), len(self.data.times)
         early = self.data.up_to(split)
         search = Window(self.strategy.first_period(early), split)
@@ -162,18 +160,23 @@ class MarketSetup(Setup):
         return {**keys, **plain_data(self.venue.describe())}
 
 
+def _source(study: Study, files: StudyFiles) -> Any:
+    data = study.settings.data
+    return files.path(str(data)) if isinstance(data, str | Path) else data
+
+
 def prepare(study: Study, until: int | None = None) -> Setup:
     """Load the study's code and data; with `until`, the data as it was when that was its last period."""
     files, named, venue = StudyFiles(study.folder), study.settings.strategy, study.settings.venue
     if isinstance(named, str) and ":" not in named and not named.endswith(".py"):
-        venue, named = find_builtin(named, venue)
+        venue, named = find_builtin(named, venue, _source(study, files))
         if study.settings.data is None:
             raise InputError('the study has no data; add a line such as data = "prices.csv"')
     definition = files.code(named)
-    if not callable(definition) and not hasattr(definition, "truetune_venue"):
+    if not (callable(definition) or hasattr(definition, "truetune_venue") or hasattr(definition, "fit")):
         raise InputError(
-            f'strategy must be a built-in name, "file.py:function" or a function, not {type(named).__name__}'
+            f'strategy must be a built-in name, "file.py:function", a function or a model, not {type(named).__name__}'
         )
     if study.settings.data is None:
         return FunctionSetup(study, files, definition)
-    return MarketSetup(study, files, definition, venue or venue_of(definition), until)
+    return MarketSetup(study, files, definition, venue or venue_of(definition, _source(study, files)), until)

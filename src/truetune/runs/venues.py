@@ -9,6 +9,7 @@ from truetune.core.waist import Venue
 VENUES = {
     "bars": "truetune.bars.venue:BarVenue",
 }
+SHARED_NAMES = ("lightgbm", "linear", "forest")
 
 
 def venue_class(name: str) -> type[Venue]:
@@ -18,9 +19,11 @@ def venue_class(name: str) -> type[Venue]:
     return venue
 
 
-def find_builtin(name: str, venue: str | None) -> tuple[str, Any]:
-    """The venue and the definition of the built-in strategy `name`."""
+def find_builtin(name: str, venue: str | None, source: Any = None) -> tuple[str, Any]:
+    """The venue and the definition of the built-in strategy `name`. Venues may share a model's name."""
     known: list[str] = []
+    if venue is None and name.lower() in SHARED_NAMES:
+        venue = recognised_venue(source)
     for candidate in [venue] if venue else VENUES:
         builtins = venue_class(candidate).builtins
         if name.lower() in builtins:
@@ -29,6 +32,11 @@ def find_builtin(name: str, venue: str | None) -> tuple[str, Any]:
     raise InputError(f'{unknown("strategy", name, known)} (your own is named as "file.py:function")')
 
 
-def venue_of(definition: Any) -> str:
-    """A definition names its venue in a `truetune_venue` attribute; a bare function trades bars."""
-    return str(getattr(definition, "truetune_venue", "bars"))
+def recognised_venue(source: Any) -> str | None:
+    """The venue that claims a path or a table as plainly its own."""
+    return next((name for name in VENUES if venue_class(name).recognises(source)), None)
+
+
+def venue_of(definition: Any, source: Any) -> str:
+    """A definition may name its venue in a `truetune_venue` attribute; else the data tells, or it is bars."""
+    return getattr(definition, "truetune_venue", None) or recognised_venue(source) or "bars"

@@ -1,6 +1,6 @@
 """Tables as people save them: files or DataFrames in, typed columns with their line numbers out."""
 
-from truetune.core.tables.files import MAX_ROWS, file_stem, find_files, read_table, read_tables
+from truetune.core.tables.files import MAX_ROWS, file_stem, find_files, peek, read_table, read_tables
 from truetune.core.tables.frames import from_frame
 from truetune.core.tables.names import name_key, snake_case
 from truetune.core.tables.numbers import read_flags, read_numbers, read_values
@@ -22,6 +22,7 @@ __all__ = [
     "holds_clocks",
     "holds_dates",
     "name_key",
+    "peek",
     "read_flags",
     "read_numbers",
     "read_table",

@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Sequence
@@ -18,6 +19,7 @@ import pyarrow as pa
 from truetune.core.errors import DataError, unknown
 from truetune.core.tables.delimited import parse_delimited
 from truetune.core.tables.frames import from_frame
+from truetune.core.tables.names import name_key
 from truetune.core.tables.table import Spelling, Table
 
 MAX_FILE_BYTES = 1_000_000_000  # on disk, and again once unpacked
@@ -26,6 +28,7 @@ MAX_ROWS = 20_000_000
 _TEXT = (".csv", ".tsv", ".txt")
 _PARQUET = (".parquet", ".pq")
 _NOT_TABLES = (".xlsx", ".xls", ".ods", ".json", ".pkl", ".pickle", ".feather", ".h5")
+_UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
 def _open_zip(path: Path) -> Any:
@@ -79,6 +82,28 @@ def _tables_in(path: Path) -> list[Path]:
     return [path] if is_table and name.lower() not in ("readme", "license") else []
 
 
+def peek(source: Any) -> set[str]:
+    """The `name_key`s near the top of a DataFrame or of a path's first file, to tell what kind of data it is."""
+    if hasattr(source, "columns"):
+        return {name_key(str(name)) for name in source.columns}
+    try:
+        path = find_files(source)[0]
+        if path.suffix.lower() in _PARQUET:
+            import pyarrow.parquet as parquet
+
+            return set(map(name_key, parquet.read_schema(path).names))
+        with _open(path) as stream:
+            head = stream.read(8192).decode("ascii", errors="ignore")
+    except (TypeError, DataError, *_UNREADABLE):
+        return set()  # the reader will say what is wrong
+    return {name_key(cell) for cell in re.split(r"[,;\t|\r\n]", head)}
+
+
+def _open(path: Path) -> Any:
+    unpack = _UNPACKERS.get(path.suffix.lower())
+    return unpack(path) if unpack else path.open("rb")
+
+
 def read_tables(paths: Sequence[Path], spelling: Spelling, known: Collection[str] = ()) -> list[Table]:
     """`read_table` for each path, on all cores."""
     if len(paths) == 1:
@@ -110,7 +135,7 @@ def read_table(path: Path, spelling: Spelling, known: Collection[str] = ()) -> T
             with parquet.ParquetFile(path) as file:
                 _limit(path, file.metadata.num_rows, MAX_ROWS, "rows")
                 return from_frame(file.read().to_pandas(), str(path), spelling, known)
-        with _UNPACKERS[ending](path) if ending in _UNPACKERS else path.open("rb") as stream:
+        with _open(path) as stream:
             data = bytearray()
             while block := stream.read(1 << 22):
                 data += block
@@ -119,7 +144,7 @@ def read_table(path: Path, spelling: Spelling, known: Collection[str] = ()) -> T
     except UnicodeError:
         mend = 'save it as UTF-8, or set encoding, such as "cp1252" or "utf-16"'
         raise DataError(f"{path} is not {spelling.encoding.removesuffix('-sig')} text; {mend}") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
+    except _UNREADABLE as error:
         raise DataError(f"{path} cannot be read: {error}") from None
     del data
     table = parse_delimited(text, str(path), spelling, known)
