@@ -1,0 +1,36 @@
+"""Generated bars for the model tests."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from truetune.bars.venue import BarVenue
+from truetune.runs.code import StudyFiles
+
+
+def bars(count=2000, seed=0, edge=0.0, step="D", start="2010-01-01"):
+    """A random walk. With an `edge`, the column `hint` moves the next bar by that many standard deviations."""
+    random = np.random.default_rng(seed)
+    hint = random.standard_normal(count)
+    moves = 0.01 * (random.standard_normal(count) + edge * np.append(0, hint[:-1]))
+    close = 100 * np.exp(np.cumsum(moves - 0.00005))
+    open_ = np.append(100, close[:-1])
+    reach = np.exp(np.abs(random.normal(0, 0.002, (2, count))))
+    columns = {
+        "open": open_,
+        "high": np.maximum(open_, close) * reach[0],
+        "low": np.minimum(open_, close) / reach[1],
+        "close": close,
+        "volume": random.lognormal(10, 0.5, count),
+        "hint": hint,
+    }
+    return pd.DataFrame(columns, index=pd.date_range(start, periods=count, freq=step, name="date"))
+
+
+def files():
+    return StudyFiles(Path.cwd())
+
+
+def load(source, **tables):
+    return BarVenue(tables, files()).load(source)
