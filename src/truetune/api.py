@@ -12,21 +12,27 @@ from truetune.core.costs import CostModel
 from truetune.core.dimensions import Choice, Range
 from truetune.core.errors import DataError, InputError, RunError, StrategyError, TruetuneError
 from truetune.core.objective import Performance
+from truetune.learn.forecaster import LGBMForecaster
 from truetune.report.bar import progress_display
+from truetune.runs import tuning
 from truetune.runs.checking import run_data_check, run_leak_check
 from truetune.runs.documents import read_json
+from truetune.runs.forecasting.evaluation import TradePolicy, rolling_origin_eval
+from truetune.runs.forecasting.records import BacktestConfig, capture_backtest, resolve_seeds, run_backtest
+from truetune.runs.forecasting.tuner import TunedForecaster
 from truetune.runs.reproducing import Reproduction, run_reproduce
 from truetune.runs.result import Result
 from truetune.runs.study import gather_study
-from truetune.runs.tuning import run_backtest, run_tune
 from truetune.search.samplers.base import Sampler
 
 __all__ = [
+    "BacktestConfig",
     "Bars",
     "Choice",
     "CostModel",
     "DataError",
     "InputError",
+    "LGBMForecaster",
     "LeakCheck",
     "Performance",
     "Range",
@@ -35,14 +41,20 @@ __all__ = [
     "RunError",
     "Sampler",
     "StrategyError",
+    "TradePolicy",
     "TruetuneError",
+    "TunedForecaster",
     "Universe",
     "backtest",
+    "capture_backtest",
     "check_data",
     "check_leaks",
     "hold",
     "lag",
     "reproduce",
+    "resolve_seeds",
+    "rolling_origin_eval",
+    "run_backtest",
     "step",
     "strategy",
     "tune",
@@ -72,7 +84,7 @@ def tune(
     """
     study = gather_study(strategy, data, settings | ({"audit": audit} if isinstance(audit, Mapping) else {}))
     with progress_display(progress) as display:
-        return run_tune(study, _path(out), workers, audit is not False, display)
+        return tuning.run_tune(study, _path(out), workers, audit is not False, display)
 
 
 def backtest(
@@ -88,7 +100,9 @@ def backtest(
 
     Seeing the hold-out counts as a look at it, which later verdicts pay for; `search_only` leaves it unseen.
     """
-    return run_backtest(gather_study(strategy, data, settings), _params(params), _path(out), search_only)
+    return tuning.run_backtest(
+        gather_study(strategy, data, settings), _params(params), _path(out), search_only
+    )
 
 
 def reproduce(

@@ -19,6 +19,11 @@ _BINNING = (
     *("max_bin", "max_bin_by_feature", "min_data_in_bin", "bin_construct_sample_cnt", "data_random_seed"),
     *("use_missing", "zero_as_missing", "enable_bundle", "linear_tree", "categorical_feature"),
 )
+_ESTIMATORS = (
+    "lightgbm.sklearn.LGBMClassifier",
+    "lightgbm.sklearn.LGBMRegressor",
+    "truetune.learn.forecaster.LGBMForecaster",
+)
 _LEAF_BYTES = 150
 
 
@@ -32,8 +37,7 @@ def _main_names() -> dict[str, str]:
 
 def native_params(estimator: Any) -> Params | None:
     """The parameters of LightGBM's scikit-learn estimator, if `LightGBM` can fit it in its place."""
-    kind = type(estimator)
-    if kind.__module__ != "lightgbm.sklearn" or kind.__name__ not in ("LGBMClassifier", "LGBMRegressor"):
+    if f"{type(estimator).__module__}.{type(estimator).__name__}" not in _ESTIMATORS:
         return None
     params = {name: value for name, value in estimator.get_params().items() if value is not None}
     params.pop("importance_type", None)

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,8 @@ class FittedEstimator(Fitted):
                 f"{name_of(self.estimator)} has no predict_proba; use a classifier that gives probabilities"
             )
         given = np.array(self.estimator.predict_proba(table), dtype=np.float64)
+        if self.classes == 2 and given.size == len(table):  # the chance of the second class alone
+            return np.column_stack([1 - given, given])
         if given.shape != (len(table), len(self.seen)):
             return given
         chances = np.zeros((len(table), self.classes))
@@ -59,20 +61,25 @@ class Estimator(Model):
         for name in names.keys() - known.keys() if native_params(self.source) is None else ():
             raise InputError(f"space: {unknown('parameter', name, known)}")
 
-    def build(self, params: Params) -> Any:
+    def defaults_of(self, names: Collection[str]) -> Params:
         if self._is_instance:
-            estimator = copy.deepcopy(self.source)
-            return estimator.set_params(**params) if params else estimator
+            known = self.source.get_params() if hasattr(self.source, "get_params") else {}
+        else:
+            known = Signature.of(self.source, 0, names).defaults
+        return {name: known[name] for name in names if name in known}
+
+    def construct(self, params: Params) -> Any:
+        if self._is_instance:
+            return copy.deepcopy(self.source).set_params(**params) if params else self.source
         signature = Signature.of(self.source, 0, params)
-        estimator = signature.call(self.source, {**signature.defaults, **params})
+        return signature.call(self.source, {**signature.defaults, **params})
+
+    def fit(self, params: Params, training: Training) -> Fitted:
+        estimator = copy.deepcopy(self.construct(params))  # a function may hand every caller the same one
         if not hasattr(estimator, "fit"):
             raise StrategyError(
                 f"{name_of(self.source)} must return a model with a fit method, not {type(estimator).__name__}"
             )
-        return copy.deepcopy(estimator)  # a function may hand every caller the same one
-
-    def fit(self, params: Params, training: Training) -> Fitted:
-        estimator = self.build(params)
         if (native := native_params(estimator)) is not None:
             return LightGBM().fit(native, training)
         if hasattr(estimator, "get_params"):

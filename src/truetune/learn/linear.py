@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from truetune.core.errors import InputError, unknown
 from truetune.core.space import Params
 from truetune.learn.estimators import Estimator
 from truetune.learn.model import Fitted, Model, Training
@@ -14,10 +13,6 @@ class Linear(Model):
 
     space: Mapping[str, Any] = {"penalty": {"low": 1e-3, "high": 1e4, "log": True}}
     defaults: Mapping[str, Any] = {"penalty": 1.0}
-
-    def check(self, names: Mapping[str, Any]) -> None:
-        for name in names.keys() - self.defaults.keys():
-            raise InputError(f"space: {unknown('parameter', name, self.defaults)}")
 
     def fit(self, params: Params, training: Training) -> Fitted:
         from sklearn.impute import SimpleImputer

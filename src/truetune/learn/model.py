@@ -1,7 +1,7 @@
 """The protocol that every model follows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from truetune.core.arrays import Floats
 from truetune.core.cache import StageCache
+from truetune.core.errors import InputError, unknown
 from truetune.core.space import Params
 from truetune.learn.examples import Examples, Fold
 
@@ -56,8 +57,14 @@ class Model(ABC):
     defaults: Mapping[str, Any] = {}
     nested: str | None = None  # the parameter k for which a larger fit's first k members are the k-model
 
-    def check(self, names: Mapping[str, Any]) -> None:  # noqa: B027
-        """Refuse, with an InputError, a parameter that the model does not have."""
+    def check(self, names: Mapping[str, Any]) -> None:
+        """Refuse a parameter that the model does not have."""
+        for name in names.keys() - {*self.defaults, *self.space}:
+            raise InputError(f"space: {unknown('parameter', name, self.defaults)}")
+
+    def defaults_of(self, names: Collection[str]) -> Params:
+        """The untuned values, for a search over `names`."""
+        return dict(self.defaults)
 
     @abstractmethod
     def fit(self, params: Params, training: Training) -> Fitted: ...

@@ -8,6 +8,7 @@ from truetune.core.waist import Venue
 
 VENUES = {
     "bars": "truetune.bars.venue:BarVenue",
+    "markets": "truetune.markets.venue:MarketVenue",
 }
 SHARED_NAMES = ("lightgbm", "linear", "forest")
 

@@ -1,0 +1,65 @@
+"""Forecasters that are particular to markets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truetune.core.arrays import Floats
+from truetune.core.errors import InputError, StrategyError, unknown
+from truetune.core.space import Params
+from truetune.learn.model import Fitted, Model, Training
+from truetune.markets.odds import corrected, fit_correction, log_odds
+from truetune.markets.price_features import PRICE_FEATURES
+
+_FAIR, _CHANGE = map(PRICE_FEATURES.index, ("fair_price", "price_change"))
+
+
+def _biases(features: Floats) -> Floats:
+    """The market's log-odds, a constant, and the last move in steps of ten cents."""
+    return np.column_stack([log_odds(features[:, _FAIR]), np.ones(len(features)), 10 * features[:, _CHANGE]])
+
+
+@dataclass(frozen=True)
+class _Corrected(Fitted):
+    weights: Floats
+
+    def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
+        inputs = _biases(features)
+        chance = corrected(inputs[:, 0], inputs, self.weights)
+        return np.column_stack([1 - chance, chance])
+
+
+class PriceBias(Model):
+    """Corrects the market's own prices for long-shot bias, and for over- or under-reaction to the last move."""
+
+    space: Mapping[str, Any] = {"penalty": [1.0, 10.0, 100.0, 1000.0]}
+    defaults: Mapping[str, Any] = {"penalty": 10.0}
+
+    def fit(self, params: Params, training: Training) -> Fitted:
+        if not params["penalty"] > 0:
+            raise StrategyError(f"penalty must be above 0, not {params['penalty']}")
+        inputs = _biases(training.rows.features)
+        return _Corrected(fit_correction(inputs[:, 0], inputs, training.rows.target, params["penalty"]))
+
+
+@dataclass(frozen=True)
+class _Read(Fitted):
+    position: int
+
+    def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
+        return np.column_stack([1 - features[:, self.position], features[:, self.position]])
+
+
+class Column(Model):
+    """The forecast is a feature that already holds probabilities: the one named, or else the first."""
+
+    defaults: Mapping[str, Any] = {"column": ""}
+
+    def fit(self, params: Params, training: Training) -> Fitted:
+        names = training.rows.names
+        if params["column"] and params["column"] not in names:
+            raise InputError(f"space.column: {unknown('feature', params['column'], names)}")
+        return _Read(names.index(params["column"] or names[0]))

@@ -1,0 +1,44 @@
+"""Kalshi's and Polymarket's taker fees: rate x contracts x price x (1 - price)."""
+
+import numpy as np
+
+from truetune.core.arrays import Floats, Times
+from truetune.core.clock import parse_time
+from truetune.core.costs import CostModel
+from truetune.core.errors import InputError, unknown
+
+_KALSHI = 0.07
+# Each category's rate before and from the change. Sports once paid 0.03; with no date for that, they pay more.
+_POLYMARKET_CHANGE = parse_time("2026-11-21")
+_POLYMARKET = {
+    "crypto": (0.07, 0.01),
+    "short_bitcoin": (0.07, 0.05),  # the 5- and 15-minute markets
+    **dict.fromkeys(("sports", "combos", "other"), (0.05, 0.05)),
+    **dict.fromkeys(("economics", "culture", "weather"), (0.05, 0.01)),
+    **dict.fromkeys(("finance", "tech", "elections"), (0.04, 0.05)),
+    **dict.fromkeys(("politics", "mentions"), (0.04, 0.01)),
+    "geopolitics": (0.0, 0.0),
+}
+_WEATHER_FREE_UNTIL = parse_time("2026-03-30")
+
+
+def check_fee_category(costs: CostModel) -> None:
+    if costs.fee_category and costs.fee_curve != "polymarket":
+        raise InputError('costs.fee_category needs fee_curve = "polymarket"')
+    if costs.fee_category and costs.fee_category not in _POLYMARKET:
+        raise InputError(f"costs.fee_category: {unknown('category', costs.fee_category, _POLYMARKET)}")
+
+
+def curve_rates(costs: CostModel, times: Times) -> Floats:
+    """The rate in force at each time."""
+    if costs.fee_rate is not None or costs.fee_curve is None:
+        return np.full(len(times), costs.fee_rate or 0.0)
+    if costs.fee_curve == "kalshi":
+        return np.full(len(times), _KALSHI)
+    rates = np.where(times < _POLYMARKET_CHANGE, *_POLYMARKET[costs.fee_category or "other"])
+    return np.where((costs.fee_category == "weather") & (times < _WEATHER_FREE_UNTIL), 0.0, rates)
+
+
+def fee_step(costs: CostModel) -> float:
+    """What an order's curve fee is rounded up to a multiple of; 0 for no rounding."""
+    return 0.01 if costs.fee_curve == "kalshi" else 0.0

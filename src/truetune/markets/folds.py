@@ -1,0 +1,66 @@
+"""When the model is refitted, and on what: only markets that settled before the fold's first decision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from truetune.core.arrays import Ints
+from truetune.core.clock import Window
+from truetune.core.errors import InputError
+from truetune.learn.examples import Examples, Fold
+from truetune.markets.panel import Panel
+
+_GROWTH = 1.1  # with no stride, the settled rows grow by this much between fits
+
+
+@dataclass(frozen=True)
+class Walk:
+    """Folds that test every period from `starts[0]` on. Cutting the panel moves none of the earlier ones."""
+
+    folds: tuple[Fold, ...]
+    starts: Ints  # the first period of each fold
+    final: Fold  # every settled row, for trading on
+    rehearsal: Fold | None  # the same inside the first fold's training rows, for calibration
+
+    def covering(self, window: Window) -> range:
+        first = int(np.searchsorted(self.starts, window.start, side="right")) - 1
+        return range(max(first, 0), int(np.searchsorted(self.starts, window.stop)))
+
+
+def plan_walk(panel: Panel, names: tuple[str, ...], min_train_rows: int, stride: int | None) -> Walk:
+    columns = [panel.feature_names.index(name) for name in names]
+    examples = Examples(
+        np.ascontiguousarray(panel.quotes.features[:, columns]), names, panel.payout, classes=2
+    )
+    # In order of settlement, each fold's rows are a prefix. Voids, dead heats and splits teach nothing.
+    clean = np.flatnonzero((panel.payout == 0) | (panel.payout == 1))
+    order = clean[np.argsort(panel.settles_in[clean], kind="stable")]
+    known = np.searchsorted(panel.settles_in[order], np.arange(len(panel.times)))
+    winners = np.concatenate([[0], np.cumsum(panel.payout[order])])[known]
+    both_kinds = (winners > 0) & (winners < known)
+
+    def fold(start: int, stop: int) -> Fold:
+        return Fold(examples, order[: known[start]], np.arange(panel.periods[start], panel.periods[stop]))
+
+    ready = np.flatnonzero(both_kinds & (known >= min_train_rows))
+    if not len(ready):
+        raise InputError(
+            f"nothing can be traded: by the last decision only {known[-1]:,} rows have settled, {winners[-1]:,.0f} "
+            f"of them winners. A model needs min_train_rows = {min_train_rows:,}, with winners and losers; "
+            "lower that, shorten the hold-out, or add data"
+        )
+    starts = [int(ready[0])]
+    if stride:
+        due = np.arange(starts[0], len(known), stride)
+        starts = due[np.diff(known[due], prepend=0) > 0].tolist()  # with no new rows, a refit changes nothing
+    else:
+        while (later := int(np.searchsorted(known, known[starts[-1]] * _GROWTH))) < len(known):
+            starts.append(later)
+    half = int(np.argmax(both_kinds & (2 * known >= known[starts[0]])))
+    folds = tuple(map(fold, starts, [*starts[1:], len(known)]))
+    return Walk(
+        folds,
+        np.array(starts),
+        Fold(examples, order, order[:0]),
+        fold(half, starts[0]) if half < starts[0] else None,
+    )

@@ -1,0 +1,72 @@
+"""A model's walk-forward probabilities, calibrated and scored, and cached apart from any policy."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from truetune.core.arrays import Floats, Ints
+from truetune.core.clock import Window
+from truetune.core.errors import StrategyError
+from truetune.core.space import Params
+from truetune.learn.fitting import Fitter
+from truetune.markets.folds import Walk
+from truetune.markets.odds import brier, corrected, fit_correction, log_loss, log_odds
+from truetune.markets.panel import Panel
+
+Calibration = Literal["none", "sigmoid", "isotonic"]
+SCORES = ("brier", "market_brier", "log_loss", "market_log_loss")
+_FEWEST_TO_CALIBRATE = 30
+
+
+@dataclass(frozen=True)
+class Forecast:
+    chance: Floats  # of YES, for each row of the panel; only the window's are sure to be filled
+    scores: tuple[float, ...]  # in the order of SCORES
+
+    @property
+    def nbytes(self) -> int:
+        return self.chance.nbytes
+
+
+def graded_rows(panel: Panel, chance: Floats, window: Window) -> Ints:
+    """The window's rows that have a forecast, and a result by its end."""
+    rows = np.arange(panel.periods[window.start], panel.periods[window.stop])
+    graded: Ints = rows[
+        (panel.settles_in[rows] < window.stop) & (panel.payout[rows] >= 0) & ~np.isnan(chance[rows])
+    ]
+    return graded
+
+
+def forecast(
+    panel: Panel, walk: Walk, fitter: Fitter, params: Params, calibration: Calibration, window: Window
+) -> Forecast:
+    needed = walk.covering(window)
+    folds = list(walk.folds[needed.start : needed.stop])
+    earlier = [] if calibration == "none" else [*filter(None, [walk.rehearsal]), *walk.folds[: needed.start]]
+    raw = np.full(len(panel.payout), np.nan)
+    for fold in (*earlier, *folds):
+        raw[fold.test] = fitter.predict(params, fold)[:, 1]
+    if folds and np.isnan(raw).all():
+        raise StrategyError("the model gave NaN for every bin")
+    chance = raw.copy()
+    for fold in folds if calibration != "none" else ():
+        # Training rows, as earlier folds forecast them: a model's fit to its own rows is too good to learn from.
+        seen = fold.train[~np.isnan(raw[fold.train])]
+        if len(seen) >= _FEWEST_TO_CALIBRATE:
+            chance[fold.test] = _calibrated(calibration, raw[seen], panel.payout[seen], raw[fold.test])
+    rows = graded_rows(panel, chance, window)
+    forecasts, payout = (chance[rows], panel.fair_price[rows]), panel.payout[rows]
+    return Forecast(chance, tuple(score(each, payout) for score in (brier, log_loss) for each in forecasts))
+
+
+def _calibrated(calibration: Calibration, past: Floats, won: Floats, current: Floats) -> Floats:
+    if calibration == "isotonic":
+        from scipy.optimize import isotonic_regression
+
+        levels, level, counts = np.unique(past, return_inverse=True, return_counts=True)
+        return np.interp(
+            current, levels, isotonic_regression(np.bincount(level, won) / counts, weights=counts).x
+        )
+    then, now = (np.column_stack([log_odds(each), np.ones(len(each))]) for each in (past, current))
+    return corrected(now[:, 0], now, fit_correction(then[:, 0], then, won, penalty=1.0))

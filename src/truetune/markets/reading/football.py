@@ -1,0 +1,90 @@
+"""Files from football-data.co.uk: a row a match, with three odds from each bookmaker."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truetune.core.arrays import Floats
+from truetune.core.errors import DataError, unknown
+from truetune.core.tables import DAY, NO_TIME, Column, Table, name_key, read_numbers, read_times
+from truetune.markets.reading.options import ReadSettings
+from truetune.markets.reading.rows import FEATURE, Rows, end_of_day
+
+ENCODING = (
+    "cp1252"  # what the site's older files are in; the newer ones differ only in names and a first mark
+)
+_LAYOUTS = (("hometeam", "awayteam", "ftr"), ("home", "away", "res"))
+KNOWN = frozenset(key for layout in _LAYOUTS for key in layout)
+_BINS = ("H", "D", "A")
+# Days from the taking of early odds to the match, for Thursday (1 January 1970) onwards: they are taken on
+# Friday for matches up to Monday, and on Tuesday for the rest.
+_DAYS_AHEAD = np.array([2, 0, 1, 2, 3, 0, 1])
+
+
+def is_football(keys: set[str]) -> bool:
+    return any(keys.issuperset(layout) for layout in _LAYOUTS)
+
+
+def _books(table: Table) -> dict[str, list[Column]]:
+    """Each bookmaker's three columns. Goals, shots and cards never come in such a set."""
+    stems = [column.name[:-1] for column in table.columns if column.key.endswith("h") and len(column.key) > 1]
+    found = {stem: table.find(name_key(stem + each) for each in _BINS) for stem in stems}
+    return {stem.upper(): columns for stem, columns in found.items() if len(columns) == len(_BINS)}
+
+
+def _is_closing(book: str) -> bool:
+    return book.endswith("C") and book != "VC"
+
+
+def _odds(table: Table, columns: list[Column]) -> Floats:
+    odds = np.array([read_numbers(table, column) for column in columns])
+    return np.where(odds > 1, odds, np.nan)
+
+
+def football_rows(table: Table, settings: ReadSettings) -> Rows:
+    """Only odds known when the traded ones were taken become features."""
+    books, traded = _books(table), settings.read.book.upper()
+    home, away, result = next(found for layout in _LAYOUTS if len(found := table.find(layout)) == len(layout))
+    dates = read_times(table, table.column("Date")).local
+    if (blank := dates == NO_TIME).any():
+        raise table.fault(
+            table.column("Date"), int(blank.argmax()), "is no date; fill it in or remove the row"
+        )
+    days = dates.view("M8[ns]").astype("M8[D]")
+    taken = dates if _is_closing(traded) else dates - _DAYS_AHEAD[days.view(np.int64) % 7] * DAY
+    columns: dict[str, NDArray[Any]] = {
+        "market": np.tile(days.astype(str).astype(object) + " " + home.text() + " v " + away.text(), 3),
+        "bin": np.repeat(np.array(_BINS, dtype=object), len(table)),
+        "winner": np.tile(result.text(), 3),
+        "time": np.tile(taken, 3),
+        "settled": np.tile(end_of_day(dates), 3),
+        "price": _odds(table, books[traded]).ravel() if traded in books else np.full(3 * len(table), np.nan),
+    }
+    for name, label in (("is_home", "H"), ("is_draw", "D")):
+        columns[FEATURE + name] = (columns["bin"] == label).astype(np.float64)
+    for book in books:
+        if _is_closing(traded) or not _is_closing(book):
+            chances = 1 / _odds(table, books[book])
+            columns[FEATURE + book] = (chances / chances.sum(axis=0)).ravel()
+    return Rows.of(table, columns, {"winner": result.name, "price": f"{traded}H/D/A"})
+
+
+def chosen_features(rows: Rows, settings: ReadSettings) -> Rows:
+    """`rows` with only the features that the study names, from among those on offer in any of its files."""
+    offered = [name.removeprefix(FEATURE) for name in rows.columns if name.startswith(FEATURE)]
+    if np.isnan(rows["price"]).all():
+        books = [name for name in offered if not name.startswith("is_")]
+        raise DataError(f"read.book: {unknown('bookmaker', settings.read.book, books)}")
+    if settings.features is None:
+        return rows
+    by_key = {name_key(name): name for name in offered}
+    for name in settings.features:
+        if name_key(name) not in by_key:
+            raise DataError(
+                f"features: {name!r} is not known when {settings.read.book}'s odds are taken, or is not in the "
+                f"files; choose from: {', '.join(offered)}"
+            )
+    kept = {name: values for name, values in rows.columns.items() if not name.startswith(FEATURE)}
+    chosen = {FEATURE + name: rows[FEATURE + by_key[name_key(name)]] for name in settings.features}
+    return Rows(kept | chosen, rows.sources, rows.names)

@@ -1,0 +1,151 @@
+"""A search for the forecaster that does best under the policy that will be traded."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from truetune.core.arrays import Floats
+from truetune.core.clock import Window
+from truetune.core.costs import CostModel
+from truetune.core.errors import InputError, unknown
+from truetune.core.objective import Objective
+from truetune.core.space import Params
+from truetune.learn.estimators import Estimator
+from truetune.learn.model import Fitted
+from truetune.markets.reading import read_panel
+from truetune.markets.settings import MarketSettings
+from truetune.markets.strategy import MarketStrategy
+from truetune.runs.documents import plain_data
+from truetune.runs.forecasting.evaluation import Terms, TradePolicy
+from truetune.runs.forecasting.suggesting import Suggester, space_of, suggested
+from truetune.search.backtests import BacktestScorer
+from truetune.search.loop import Search
+from truetune.search.picking import best_trial
+from truetune.search.plan import SearchSettings
+from truetune.search.samplers import make_plan
+from truetune.search.workers import Workers
+
+if TYPE_CHECKING:
+    import optuna
+
+_METRICS = ("total_pnl", "mean_pnl", "hit_rate")
+
+
+class _Built(Estimator):
+    def construct(self, params: Params) -> Any:
+        return self.source(dict(params))
+
+
+class _Suggested(MarketStrategy):
+    reserved: ClassVar = ("min_edge", "sides", "stake")
+
+    def __init__(self, build: Any, param_space: Callable[[Any], Params], settings: MarketSettings) -> None:
+        self._param_space = param_space
+        super().__init__(_Built(build), space_of(param_space), settings)
+
+    def spelled(self, params: Params) -> Params:
+        return suggested(self._param_space, Suggester(params))
+
+
+class TunedForecaster:
+    """Scores each trial by a walk-forward backtest of the whole panel, with no hold-out and no verdict.
+
+    `param_space` takes an Optuna-style trial and returns parameters, which `build_fn` makes into a model.
+    Among them, `min_edge`, `sides` and `stake` go to the policy instead, and cost no fit.
+    """
+
+    def __init__(
+        self,
+        build_fn: Callable[[Params], Any],
+        param_space: Callable[[Any], Params],
+        n_trials: int = 20,
+        metric: str = "total_pnl",
+        random_state: int = 0,
+        stride: int = 10,
+        min_train_rows: int = 20,
+        flat_stake: float = 1.0,
+        taker_bps: float | None = None,
+        costs: CostModel | None = None,
+        policy: TradePolicy | None = None,
+        *,
+        prune: bool | None = None,
+        workers: int | None = None,
+    ) -> None:
+        if metric not in _METRICS:
+            raise InputError(unknown("metric", metric, _METRICS))
+        if n_trials < 1:
+            raise InputError(f"n_trials must be at least 1, not {n_trials}")
+        self.build_fn, self.param_space, self.metric = build_fn, param_space, metric
+        self.n_trials, self.random_state, self.prune, self.workers = n_trials, random_state, prune, workers
+        self.terms = Terms.of(policy, costs, taker_bps, stride, min_train_rows, flat_stake)
+        self.best_params_: Params | None = None
+        self.best_score_ = -np.inf
+
+    def tune(self, panel: Any) -> Self:
+        settings = self.terms.settings()
+        strategy, data = _Suggested(self.build_fn, self.param_space, settings), read_panel(panel, settings)
+        window = Window(strategy.first_period(data), len(data.times))
+        scorer = BacktestScorer(strategy, data, window, Objective(self.metric))
+        budget = SearchSettings.parse({"trials": self.n_trials, "prune": self.prune})
+        plan = make_plan(strategy.space, budget, self.random_state, strategy.costly_trials, can_prune=True)
+        with Workers(self.workers) as workers:
+            trials = Search(scorer, plan, workers).run().trials
+        best = best_trial(trials, scorer.objective)
+        if trials.errors:
+            first = trials.errors[min(trials.errors)]
+            warnings.warn(
+                f"{len(trials.errors)} of {len(trials)} trials failed; the first: {first}", stacklevel=2
+            )
+        if best is None:
+            warnings.warn(
+                "No trial made a trade, so the search learned nothing and best_params_ is just the first trial. "
+                "Lower min_edge, widen the panel, or reduce stride.",
+                stacklevel=2,
+            )
+        self._strategy, self._data, self._trials = strategy, data, trials
+        self._point = strategy.space.batch(trials.points[[best or 0]])[0]
+        self.best_params_, self.best_score_ = strategy.spelled(self._point), float(trials.scores[best or 0])
+        vars(self).pop("_final", None)
+        return self
+
+    def _tuned(self) -> Params:
+        if self.best_params_ is None:
+            raise InputError("this forecaster is not tuned yet; call tune first")
+        return self.best_params_
+
+    @property
+    def best_policy_(self) -> TradePolicy:
+        """The policy to trade, with any searched `min_edge` and `sides`."""
+        params, policy = self._tuned(), self.terms.policy
+        sides = params.get("sides", policy.directions)
+        directions = ("yes", "no") if sides == "both" else sides
+        return replace(policy, directions=directions, min_edge=params.get("min_edge", policy.min_edge))
+
+    @property
+    def study_(self) -> "optuna.Study":
+        """The trials as an Optuna study, for its plots."""
+        from truetune.search.optuna_export import export_study
+
+        self._tuned()
+        return export_study(self._strategy.space, self._trials, Objective(self.metric))
+
+    @cached_property
+    def _final(self) -> Fitted:
+        self._tuned()
+        return self._strategy.refitted(self._data, self._point)
+
+    def predict_proba(self, X: pd.DataFrame) -> Floats:
+        """From the best model, fitted on every settled market of the panel."""
+        final, names = self._final, list(self._strategy.features(self._data))
+        return final.predict(X[names].to_numpy(np.float64))
+
+    def tuning_config(self) -> dict[str, Any]:
+        """How the parameters were chosen, with every default spelled out."""
+        self._tuned()
+        search = {"metric": self.metric, "n_trials": self.n_trials, "prune": self.prune}
+        return {**search, **self.terms.to_dict(), "best_score": plain_data(self.best_score_)}
