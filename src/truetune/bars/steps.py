@@ -15,7 +15,7 @@ from truetune.core.arrays import Floats
 from truetune.core.calling import Signature, name_of
 from truetune.core.errors import StrategyError
 from truetune.core.space import Params
-from truetune.core.user_jit import compile_user_function
+from truetune.core.user_jit import compile_user_function, why_not_compiled
 
 
 class CompiledStep:
@@ -46,12 +46,8 @@ class CompiledStep:
         try:
             self._drivers[names](tuple(columns.values()), self._first_state.copy(), arguments, out)
         except NumbaError as error:
-            lines = [
-                line.strip() for line in str(error).splitlines() if line.strip() and "pipeline" not in line
-            ]
-            place = next((line for line in lines if line.startswith("File ")), "").rstrip(":")
             self._refusal = (
-                f"cannot compile the step {name_of(self.function)}: {lines[0][:200]} {place}. A step may use "
+                f"cannot compile the step {name_of(self.function)}: {why_not_compiled(error)}. A step may use "
                 f"numbers, math, state.{{{', '.join(self.spec.state or ())}}} and bar.{{{', '.join(names)}}}"
             )
             raise StrategyError(self._refusal) from None

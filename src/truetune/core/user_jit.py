@@ -25,3 +25,10 @@ def compile_user_function(function: Callable[..., Any], _compiled: dict[Any, Any
             if isinstance(helper, FunctionType) and "site-packages" not in helper.__code__.co_filename:
                 scope[name] = compile_user_function(helper, compiled)
     return compiled[function]
+
+
+def why_not_compiled(error: Exception) -> str:
+    """Numba's pages about a failed compilation, cut down to the cause and its place in the user's file."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip() and "pipeline" not in line]
+    place = next((line for line in lines if line.startswith("File ")), "").rstrip(":")
+    return f"{lines[0][:200]} {place}"

@@ -55,8 +55,19 @@ def file_stem(path: Path) -> str:
     return path.name
 
 
-def find_files(source: str | os.PathLike[str]) -> list[Path]:
-    """A file, the table files in and below a folder, or those that a glob matches; in name order."""
+def _is_table(path: Path) -> bool:
+    name = file_stem(path)
+    is_table = name != path.name and not name.lower().endswith((*_NOT_TABLES, ".tar"))
+    return is_table and name.lower() not in ("readme", "license")
+
+
+_A_TABLE = f"table: none of its files ends in {', '.join(_TEXT + _PARQUET)}"
+
+
+def find_files(
+    source: str | os.PathLike[str], wanted: Callable[[Path], bool] = _is_table, kind: str = _A_TABLE
+) -> list[Path]:
+    """A file, the `wanted` files in and below a folder, or those that a glob matches; in name order."""
     path = Path(source).expanduser()
     if path.is_file():
         return [path]
@@ -67,19 +78,17 @@ def find_files(source: str | os.PathLike[str]) -> list[Path]:
         raise DataError(
             f"nothing is at {path}" + (f": {unknown('file', path.name, beside)}" if beside else "")
         )
-    files = {file for match in matches for file in _tables_in(match)}
+    files = {file for match in matches for file in _files_in(match) if wanted(file)}
     if not files:
-        raise DataError(f"{path} holds no table: none of its files ends in {', '.join(_TEXT + _PARQUET)}")
+        raise DataError(f"{path} holds no {kind}")
     return sorted(files)
 
 
-def _tables_in(path: Path) -> list[Path]:
-    if path.is_dir():
-        shown = [entry for entry in path.iterdir() if not entry.name.startswith((".", "__", "~$"))]
-        return [file for entry in shown for file in _tables_in(entry)]
-    name = file_stem(path)
-    is_table = name != path.name and not name.lower().endswith((*_NOT_TABLES, ".tar"))
-    return [path] if is_table and name.lower() not in ("readme", "license") else []
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    shown = [entry for entry in path.iterdir() if not entry.name.startswith((".", "__", "~$"))]
+    return [file for entry in shown for file in _files_in(entry)]
 
 
 def peek(source: Any) -> set[str]:
