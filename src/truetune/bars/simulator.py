@@ -161,7 +161,7 @@ def _open(account: Record, held: Record, bar: Record, signal: float, share: floa
         held.flow -= gain
     held.mark = bar.open
     if not math.isfinite(signal):
-        if math.isinf(signal):
+        if math.isinf(signal) and account.infinite_row == 0:
             account.infinite_row = held.row
         signal = 0.0
     if side_of(signal) != held.blocked:

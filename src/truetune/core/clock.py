@@ -31,7 +31,7 @@ class Window:
     stop: int
 
     def __len__(self) -> int:
-        return self.stop - self.start
+        return max(self.stop - self.start, 0)
 
     @property
     def periods(self) -> slice:

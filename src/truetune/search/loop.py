@@ -85,6 +85,8 @@ class Search:
             raise InputError(f"no point of the space keeps {rules}; widen the ranges or drop a constraint")
         if self._failed == len(trials):
             first = self.scorer.space.batch(trials.points[:1])[0]
+            if len(trials) == 1:
+                raise StrategyError(f"the only trial, with {first}, failed: {trials.errors[0]}")
             raise StrategyError(
                 f"all {len(trials):,} trials failed. The first, with {first}: {trials.errors[0]}"
             )

@@ -1,0 +1,96 @@
+"""How often `tune` says GO on simulated markets with no edge, and on ones with a planted edge.
+
+Each market is tuned as a user would tune it: `sma_cross` by Sharpe ratio, the last quarter held out, the
+default audit. Costs are 1 bp, low enough that the profit check stops few false GOs. `MARKETS=40` in the
+environment makes a quick run, and `WORKERS` sets the processes.
+"""
+
+import os
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pandas as pd
+
+import truetune
+from benchmarks._tools import show
+
+DAILY = 0.01  # volatility
+TREND = 0.00115  # of the hidden drift in the planted markets
+SEARCHES = {
+    "grid": {"sampler": "grid", "space": {"fast": (2, 50, 8), "slow": (20, 200, 20)}},
+    "anneal": {"sampler": "anneal", "trials": 120, "space": {"fast": (2, 50), "slow": (20, 200, 5)}},
+    "tpe": {"sampler": "tpe", "trials": 20, "space": {"fast": (2, 30), "slow": (10, 80, 5)}},
+}
+
+
+def bars(returns, random):
+    close = 100 * np.cumprod(1 + np.maximum(returns, -0.25))
+    before = np.concatenate([[100], close[:-1]])
+    size = np.abs(returns)
+    # A small gap; the open is as fair a price as the close, since the day's move comes on top of it.
+    open_ = before * (1 + random.normal(0, 0.1 * DAILY, len(close)))
+    close = 100 * np.cumprod(open_ / before * close / before)
+    open_ = np.concatenate([[100], close[:-1]]) * open_ / before
+    wicks = 1 + size * random.random((2, len(close))) / 2
+    prices = {"open": open_, "high": np.maximum(open_, close) * wicks[0], "low": np.minimum(open_, close) / wicks[1]}
+    return pd.DataFrame(prices | {"close": close}, np.busday_offset("2000-01-03", np.arange(len(close))).astype("M8[ns]"))
+
+
+def stormy(random, days):
+    """GJR-GARCH with Student's t shocks: volatility clusters, and rises after falls."""
+    shocks, variance = random.standard_t(4, days) / 2**0.5, DAILY**2
+    for day in range(days):
+        shocks[day] *= variance**0.5
+        variance = 0.02 * DAILY**2 + (0.02 + 0.14 * (shocks[day] < 0)) * shocks[day] ** 2 + 0.89 * variance
+    return shocks + 0.0003
+
+
+def trending(random, days):
+    """A hidden drift that wanders with a memory of about 60 days."""
+    drift, keep = np.empty(days), 1 - 1 / 60
+    level = random.normal(0, TREND)
+    for day, shock in enumerate(random.normal(0, TREND * (1 - keep**2) ** 0.5, days)):
+        drift[day] = level = keep * level + shock
+    return drift + random.normal(0, DAILY, days)
+
+
+def correlated(random, days):
+    common = stormy(random, days // 2)
+    own = random.normal(random.normal(0, 0.0004, (8, 1)), DAILY * 0.7, (8, len(common)))
+    return {f"S{number}": bars(common + each, random) for number, each in enumerate(own)}
+
+
+NO_EDGE = {
+    "plain": lambda random, days: bars(random.normal(0, DAILY, days), random),
+    "rising": lambda random, days: bars(random.normal(0.0006, DAILY, days), random),
+    "falling": lambda random, days: bars(random.normal(-0.0006, DAILY, days), random),
+    "fat tails, clusters": lambda random, days: bars(stormy(random, days), random),
+    "8 correlated symbols": correlated,
+}
+KINDS = NO_EDGE | {"planted edge": lambda random, days: bars(trending(random, days), random)}
+
+
+def judge(search, kind, seed):
+    """Whether it says GO, whether p alone would, and whether the hold-out's p alone would."""
+    random = np.random.default_rng([seed, [*KINDS].index(kind), [*SEARCHES].index(search)])
+    data = KINDS[kind](random, 1260 if search == "tpe" else 2520)
+    with tempfile.TemporaryDirectory() as folder:
+        settings = SEARCHES[search] | {"costs": {"fee_bps": 1}, "audit": {"evidence": False}, "seed": seed}
+        audit = truetune.tune("sma_cross", data, workers=1, folder=folder, **settings).audit
+    return audit.go, (audit.p_value or 1) <= 0.05, bool(audit.holdout and audit.holdout.p_value <= 0.05)
+
+
+def main():
+    markets, began, rows = int(os.environ.get("MARKETS", 400)), time.perf_counter(), []
+    jobs = {(search, kind): [(search, kind, seed) for seed in range(markets)] for search in ("grid", "anneal") for kind in KINDS}
+    jobs["tpe", "the five with no edge"] = [("tpe", [*NO_EDGE][seed % 5], seed) for seed in range(markets // 8)]
+    with ProcessPoolExecutor(int(os.environ.get("WORKERS", os.cpu_count()))) as pool:
+        for (search, kind), cases in jobs.items():
+            shares = np.mean(list(pool.map(judge, *zip(*cases, strict=True), chunksize=5)), axis=0)
+            rows.append([search, kind, len(cases), *(f"{share:.1%}" for share in shares)])
+            print(*rows[-1], flush=True)
+    show(["Sampler", "Market", "Markets", "GO", "p <= 0.05", "Hold-out alone"], rows)
+    spent = os.times()
+    print(f"{(time.perf_counter() - began) / 60:.0f} minutes; {(spent.children_user + spent.children_system) / 60:.0f} of processor time")

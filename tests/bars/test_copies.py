@@ -1,0 +1,76 @@
+import numpy as np
+import pandas as pd
+from pytest import approx
+
+import truetune as tt
+from tests.making import ready, walk
+
+
+def returns(history):
+    return pd.Series(np.diff(np.log(history.close)), history.time[1:])
+
+
+def test_an_edge_free_copy_keeps_all_but_the_direction(shared_data):
+    symbols = {"symbols": ["SPY", "QQQ", "TSLA"], "start": "2000-01-01"}
+    data = ready("sma_cross", shared_data / "bars/daily", read=symbols).data
+    copy = data.edge_free(seed=1)
+    for true, mirrored in zip(data.histories, copy.histories, strict=True):
+        assert mirrored.close[-1] == approx(true.close[-1])
+        assert (mirrored.low <= np.minimum(mirrored.open, mirrored.close)).all()
+        assert (mirrored.high >= np.maximum(mirrored.open, mirrored.close)).all()
+        assert mirrored.volume.tolist() == true.volume.tolist()
+        assert returns(mirrored).abs().corr(returns(true).abs()) > 0.98
+        assert returns(mirrored).abs().autocorr() == approx(returns(true).abs().autocorr(), abs=0.02)
+        assert abs(returns(mirrored).corr(returns(true))) < 0.15
+    together = [returns(each.histories[0]).corr(returns(each.histories[1])) for each in (data, copy)]
+    assert together[1] == approx(together[0], abs=0.01)
+
+
+def test_a_copy_has_lost_a_planted_edge_and_keeps_what_came_before():
+    data = ready("sma_cross", walk(4000, memory=0.3).assign(note=np.arange(4000.0))).data
+    copy = data.edge_free(seed=0, start=1000).histories[0]
+    assert returns(data.histories[0]).autocorr() > 0.25
+    assert abs(returns(copy)[1000:].autocorr()) < 0.06
+    assert copy.close[:1000].tolist() == data.histories[0].close[:1000].tolist()
+    assert copy.extras["note"].tolist() == list(range(4000))
+
+
+def test_volatile_spells_pay_nothing_extra_on_a_copy():
+    calm, wild = walk(400, 1, volatility=0.002), walk(400, 2, volatility=0.1, start="2011-07-18")
+    wild.iloc[:, :4] *= calm.close.iloc[-1] / 100
+    data = ready("sma_cross", pd.concat([calm, wild]), read={"jumps": "real"}).data
+    gains = [np.expm1(returns(data.edge_free(seed).histories[0]).to_numpy()) for seed in range(400)]
+    extra = np.mean([gain[400:].mean() - gain[:399].mean() for gain in gains])
+    assert abs(extra) < 0.001  # even odds would give half the variance, 0.005
+
+
+def test_noise_is_seen_but_never_traded_at():
+    setup = ready("sma_cross", walk(800), space={"fast": 3, "slow": 10})
+    true, noisy = (
+        setup.strategy.backtest(each, [{"fast": 3, "slow": 10}], setup.scorer.window)
+        for each in (setup.data, setup.data.shaken(1.0, 0))
+    )
+    assert len(noisy.trades) != len(true.trades)
+    assert noisy.trades.entry_price.tolist() == walk(800).open[noisy.trades.entry_time].tolist()
+
+
+def test_adding_a_symbol_does_not_change_anothers_noise():
+    def seen(names):
+        data = ready("sma_cross", {name: walk(100) for name in names}).data.shaken(0.5, seed=3)
+        return {view.symbol: view.close.tolist() for view in data.views}
+
+    assert seen("AM")["M"] == seen("MZ")["M"] != seen("MZ")["Z"]
+
+
+def test_the_hold_out_is_cut_off_before_the_search_can_see_it():
+    data, seen = walk(400), []
+
+    def spy(bars, level):
+        seen.append(bars.time[-1])
+        return bars.rsi(5) < level
+
+    tt.tune(spy, data, space={"level": (20, 60)}, audit=False, holdout="2011-01-03")
+    last_searched = data.loc[:"2011-01-02"].index[-1]
+    assert seen.count(last_searched) >= 41
+    assert seen.count(data.index[-1]) == 2  # the winner and its timer twin, after the search
+    assert set(seen[:-2]) == {last_searched}
