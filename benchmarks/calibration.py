@@ -17,7 +17,7 @@ import truetune
 from benchmarks._tools import show
 
 DAILY = 0.01  # volatility
-TREND = 0.00115  # of the hidden drift in the planted markets
+TREND = 0.0015  # of the hidden drift in the planted markets
 SEARCHES = {
     "grid": {"sampler": "grid", "space": {"fast": (2, 50, 8), "slow": (20, 200, 20)}},
     "anneal": {"sampler": "anneal", "trials": 120, "space": {"fast": (2, 50), "slow": (20, 200, 5)}},
@@ -34,8 +34,14 @@ def bars(returns, random):
     close = 100 * np.cumprod(open_ / before * close / before)
     open_ = np.concatenate([[100], close[:-1]]) * open_ / before
     wicks = 1 + size * random.random((2, len(close))) / 2
-    prices = {"open": open_, "high": np.maximum(open_, close) * wicks[0], "low": np.minimum(open_, close) / wicks[1]}
-    return pd.DataFrame(prices | {"close": close}, np.busday_offset("2000-01-03", np.arange(len(close))).astype("M8[ns]"))
+    prices = {
+        "open": open_,
+        "high": np.maximum(open_, close) * wicks[0],
+        "low": np.minimum(open_, close) / wicks[1],
+    }
+    return pd.DataFrame(
+        prices | {"close": close}, np.busday_offset("2000-01-03", np.arange(len(close))).astype("M8[ns]")
+    )
 
 
 def stormy(random, days):
@@ -47,11 +53,11 @@ def stormy(random, days):
     return shocks + 0.0003
 
 
-def trending(random, days):
-    """A hidden drift that wanders with a memory of about 60 days."""
-    drift, keep = np.empty(days), 1 - 1 / 60
-    level = random.normal(0, TREND)
-    for day, shock in enumerate(random.normal(0, TREND * (1 - keep**2) ** 0.5, days)):
+def trending(random, days, strength=TREND):
+    """A hidden drift that wanders with a memory of about 20 days."""
+    drift, keep = np.empty(days), 1 - 1 / 20
+    level = random.normal(0, strength)
+    for day, shock in enumerate(random.normal(0, strength * (1 - keep**2) ** 0.5, days)):
         drift[day] = level = keep * level + shock
     return drift + random.normal(0, DAILY, days)
 
@@ -84,8 +90,14 @@ def judge(search, kind, seed):
 
 def main():
     markets, began, rows = int(os.environ.get("MARKETS", 400)), time.perf_counter(), []
-    jobs = {(search, kind): [(search, kind, seed) for seed in range(markets)] for search in ("grid", "anneal") for kind in KINDS}
-    jobs["tpe", "the five with no edge"] = [("tpe", [*NO_EDGE][seed % 5], seed) for seed in range(markets // 8)]
+    jobs = {
+        (search, kind): [(search, kind, seed) for seed in range(markets)]
+        for search in ("grid", "anneal")
+        for kind in KINDS
+    }
+    jobs["tpe", "the five with no edge"] = [
+        ("tpe", [*NO_EDGE][seed % 5], seed) for seed in range(markets // 8)
+    ]
     with ProcessPoolExecutor(int(os.environ.get("WORKERS", os.cpu_count()))) as pool:
         for (search, kind), cases in jobs.items():
             shares = np.mean(list(pool.map(judge, *zip(*cases, strict=True), chunksize=5)), axis=0)
@@ -93,4 +105,6 @@ def main():
             print(*rows[-1], flush=True)
     show(["Sampler", "Market", "Markets", "GO", "p <= 0.05", "Hold-out alone"], rows)
     spent = os.times()
-    print(f"{(time.perf_counter() - began) / 60:.0f} minutes; {(spent.children_user + spent.children_system) / 60:.0f} of processor time")
+    print(
+        f"{(time.perf_counter() - began) / 60:.0f} minutes; {(spent.children_user + spent.children_system) / 60:.0f} of processor time"
+    )

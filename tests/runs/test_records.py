@@ -60,9 +60,7 @@ def test_the_winner_replays_exactly_in_a_fresh_process(project, command):
     ).json
     assert replay["score"] == record["tuning"]["best"]["score"]
     assert replay["metrics"] == record["metrics"]
-    assert [each["pnl"] for each in replay["trades"]] == pd.read_csv(
-        project / "run/trades.csv"
-    ).pnl.tolist()
+    assert [each["pnl"] for each in replay["trades"]] == pd.read_csv(project / "run/trades.csv").pnl.tolist()
 
 
 def test_parameters_that_are_missing_or_overridden_are_announced(project):

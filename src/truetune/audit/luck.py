@@ -46,6 +46,11 @@ class Luck:
         at_worst = at_best + (self.planned - len(self.copies)) / (self.planned + 1)
         return len(self.copies) >= min(FEWEST_REPEATS, self.planned) and not at_best <= p_needed < at_worst
 
+    def likely_left(self, p_needed: float) -> float:
+        """Repeats until it is settled, if copies go on matching at this rate."""
+        until_refuted = p_needed * (self.planned + 1) / self.p_value
+        return min(max(until_refuted, FEWEST_REPEATS), self.planned) - len(self.copies)
+
 
 def best_of(trials: Trials) -> Best:
     if not len(trials.complete):
@@ -112,5 +117,7 @@ def luck_test(
             )
             if luck.settled(p_needed):
                 break
-            workers.expect((time.perf_counter() - began) / (len(stored) - earlier) * (repeats - len(stored)))
+            workers.expect(
+                (time.perf_counter() - began) / (len(stored) - earlier) * luck.likely_left(p_needed)
+            )
     return after(len(stored))

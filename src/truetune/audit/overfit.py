@@ -5,14 +5,13 @@ Bailey, Borwein, Lopez de Prado and Zhu, "The Probability of Backtest Overfittin
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
 from truetune.core.arrays import Floats
-from truetune.core.metrics import Blocks, block_edges
+from truetune.core.metrics import Blocks, block_edges, resampled_sharpes
 from truetune.core.seeds import stream
-from truetune.search.picking import weighted_sharpes
 from truetune.search.trials import Trials
 
 _GROUPS = 16
@@ -32,14 +31,17 @@ def overfit_probability(blocks: Blocks, lengths: Floats, groups: int = _GROUPS) 
     starts = np.arange(groups) * len(lengths) // groups
     blocks, lengths = np.add.reduceat(blocks, starts, axis=2), np.add.reduceat(lengths, starts)
     halves = np.array(list(combinations(range(groups), groups // 2)))
-    chosen = np.zeros((groups, len(halves)))
-    chosen[halves, np.arange(len(halves))[:, np.newaxis]] = 1
+    chosen = np.zeros((len(halves), groups))
+    np.put_along_axis(chosen, halves, 1, axis=1)
     overfitted = 0
-    for part in np.array_split(chosen, max(len(halves) // 128, 1), axis=1):
-        inside, outside = weighted_sharpes(blocks, part, lengths), weighted_sharpes(blocks, 1 - part, lengths)
-        winner = outside[inside.argmax(axis=0), np.arange(part.shape[1])]
-        rank = (outside < winner).sum(axis=0) + ((outside == winner).sum(axis=0) + 1) / 2
-        overfitted += int(np.count_nonzero(rank <= (len(blocks) + 1) / 2))
+    # Each way to halve the dates is two splits: choose on one half and rank on the other, and the reverse.
+    for part in np.array_split(chosen[chosen[:, 0] == 1], max(len(halves) // 256, 1)):
+        for inside, outside in permutations(
+            resampled_sharpes(blocks, lengths, half) for half in (part, 1 - part)
+        ):
+            winner = np.take_along_axis(outside, inside.argmax(axis=1, keepdims=True), axis=1)
+            rank = (outside < winner).sum(axis=1) + ((outside == winner).sum(axis=1) + 1) / 2
+            overfitted += int(np.count_nonzero(rank <= (len(blocks) + 1) / 2))
     return Overfit(overfitted / len(halves), len(blocks), len(blocks) >= _FEWEST_TO_TRUST)
 
 

@@ -10,7 +10,7 @@ from truetune.core.costs import BASIS_POINT
 from truetune.core.dimensions import Choice
 from truetune.core.errors import StrategyError
 from truetune.core.ledger import Ledger
-from truetune.core.metrics import deviation, measure, rate_per_period, ratio
+from truetune.core.metrics import measure, rate_per_period, resampled_sharpes
 from truetune.core.seeds import derive, stream
 from truetune.core.space import Params
 from truetune.core.waist import Pick
@@ -55,18 +55,13 @@ def bootstrap_interval(ledger: Ledger, risk_free: float, seed: int) -> Interval 
     runs = np.unique(labels, return_inverse=True)[1]
     if runs.max() < 4:
         return None
-    sums = np.column_stack(
-        [np.bincount(runs, each) for each in (returns, excess, excess**2, np.ones(len(runs)))]
-    )
-    random = stream(seed, "bootstrap")
-    total, gain, squares, count = np.array(
-        [
-            np.bincount(random.integers(len(sums), size=len(sums)), minlength=len(sums)) @ sums
-            for _ in range(_RESAMPLES)
-        ]
-    ).T
-    sharpes = np.nan_to_num(ratio(gain / count, deviation(gain, squares, count))) * math.sqrt(year)
-    (low, least), (high, most) = np.quantile([sharpes, total / count * year], (0.05, 0.95), axis=1).tolist()
+    lengths, count = np.bincount(runs), runs.max() + 1
+    draws = stream(seed, "bootstrap").integers(count, size=(_RESAMPLES, count))
+    weights = np.array([np.bincount(draw, minlength=count) for draw in draws])
+    blocks = np.array([[np.bincount(runs, excess), np.bincount(runs, excess**2)]])
+    sharpes = np.nan_to_num(resampled_sharpes(blocks, lengths, weights)[:, 0], neginf=0.0) * math.sqrt(year)
+    annual = np.bincount(runs, returns)[draws].sum(axis=1) / lengths[draws].sum(axis=1) * year
+    (low, least), (high, most) = np.quantile([sharpes, annual], (0.05, 0.95), axis=1).tolist()
     return Interval((low, high), (least, most))
 
 

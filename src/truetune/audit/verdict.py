@@ -15,7 +15,7 @@ from truetune.core.metrics import measure
 
 ALPHA = 0.05
 FEWEST_BETS = 20
-FEWEST_LOSSES = 5
+FEWEST_LOSSES = 5  # for a lopsided payoff: one where under a quarter of the trades lose
 
 
 @dataclass(frozen=True)
@@ -100,9 +100,7 @@ def decide(
             "that holds the same average exposure.",
         ),
         _enough("enough trades", len(bets), FEWEST_BETS, f"independent trades {where}", years),
-        _enough(
-            "enough losses", losses, FEWEST_LOSSES, f"losing trades {where} to size the downside by", years
-        ),
+        _losses(losses, len(bets), where, years),
     )
     return Verdict(checks, p_value, looks, luck, holdout, leaks)
 
@@ -159,6 +157,16 @@ def _profit(ledger: Ledger, where: str) -> Check:
     pnl = float(ledger.equity[-1] - ledger.equity[0])
     detail = f"It {'made' if pnl >= 0 else 'lost'} {abs(pnl):,.2f} ({pnl / ledger.equity[0]:+.1%}) after costs {where}."
     return Check("profit", pnl > 0, detail, "" if pnl > 0 else "GO needs a profit.")
+
+
+def _losses(losses: int, bets: int, where: str, years: float) -> Check:
+    if 4 * losses >= bets:
+        return Check(
+            "enough losses", True, f"The payoff is not lopsided: {losses:,} of {bets:,} trades lost."
+        )
+    return _enough(
+        "enough losses", losses, FEWEST_LOSSES, f"losses {where} to judge its lopsided payoff by", years
+    )
 
 
 def _enough(name: str, count: int, fewest: int, what: str, years: float) -> Check:

@@ -44,7 +44,7 @@ class BarStrategy(Strategy[BarData]):
         return errors
 
     def batch_size(self, data: BarData) -> int:
-        return int(np.clip(_BATCH_ROWS // max(data.offsets[-1], 1), 1, 256))
+        return min(_BATCH_ROWS // int(data.offsets[-1]) or 1, 256)
 
     def run(self, data: BarData, batch: Sequence[Params], window: Window) -> Ledgers:
         targets = scratch("targets", len(batch), data.offsets[-1])

@@ -1,14 +1,14 @@
 """The one set of performance figures. A ratio with nothing to divide by is NaN, shown as "undefined"."""
 
-from collections.abc import Mapping
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from truetune.core.arrays import Floats, Ints, Times
 from truetune.core.clock import years_spanned
-from truetune.core.jit import kernel, vectorised
+from truetune.core.jit import inner, kernel, vectorised
 from truetune.core.ledger import Ledger, Ledgers
 
 # A trial keeps its returns folded into this many stretches of time: their sums, and their sums of squares.
@@ -16,7 +16,12 @@ BLOCKS = 64
 Blocks = NDArray[np.float32]
 _VECTOR = 16  # blocks of a multiple of this many periods leave no remainder for a slower loop
 
-_SUM, _SQUARES, _DOWNSIDE, _DRAWDOWN, _OPENING, _CLOSING, _COLUMNS = range(7)
+# The rows that `_fold` writes.
+_METRICS = (
+    *("sharpe", "sortino", "calmar", "total_pnl", "mean_pnl", "hit_rate"),
+    *("total_return", "annual_growth", "volatility", "max_drawdown", "timing"),
+)
+_ROUNDING = 1e-12  # a variance below this share of the mean square is only rounding error
 
 
 def block_edges(periods: int) -> Ints:
@@ -52,43 +57,109 @@ def _extremes(values: Floats) -> tuple[float, float]:
     return low, high
 
 
+@inner
+def _fold(
+    curve: Floats, stake: float, rate: float, edges: Ints, blocks: Blocks
+) -> tuple[float, float, float, float]:
+    """Fill one trial's blocks. Returns the three sums of `_moments`, and the deepest drawdown."""
+    total = squares = downside = 0.0
+    peak, kept = curve[0], 1.0  # `kept` is the least share of its peak that the equity has fallen to
+    for block in range(len(edges) - 1):
+        stretch = curve[edges[block] : edges[block + 1] + 1]
+        sums = _moments(stretch, stake, rate)
+        blocks[0, block], blocks[1, block] = sums[0], sums[1]
+        total, squares, downside = total + sums[0], squares + sums[1], downside + sums[2]
+        low, high = _extremes(stretch[1:])
+        if high <= peak:
+            kept = min(kept, low / peak)
+        elif low < high * kept:  # only then can the order of the values matter
+            for period in range(1, len(stretch)):
+                peak = max(peak, stretch[period])
+                kept = min(kept, stretch[period] / peak)
+        peak = max(peak, high)
+    return total, squares, downside, min(1.0 - kept, 1.0)
+
+
+@inner
+def _spread(total: float, squares: float, count: float) -> float:
+    """The sample standard deviation."""
+    scatter = squares - total * total / count
+    return math.sqrt(scatter / (count - 1)) if scatter > _ROUNDING * squares else 0.0
+
+
+@inner
+def _over(top: float, bottom: float) -> float:
+    return top / bottom if bottom > 0 else np.nan
+
+
 @kernel
-def _fold(equity: Floats, compounding: bool, rate: float, edges: Ints, sums: Floats, blocks: Blocks) -> None:
+def _measure(
+    equity: Floats,
+    compounding: bool,
+    scale: tuple[float, float, float],
+    edges: Ints,
+    counts: Floats,
+    out: Floats,
+    blocks: Blocks,
+) -> None:
+    years, periods_per_year, rate = scale
+    periods, root_year = edges[-1], periods_per_year**0.5
     for trial in range(len(equity)):
-        curve = equity[trial]
-        peak, kept = curve[0], 1.0  # `kept` is the least share of its peak that the equity has fallen to
-        for block in range(len(edges) - 1):
-            stretch = curve[edges[block] : edges[block + 1] + 1]
-            total, squares, downside = _moments(stretch, 0.0 if compounding else curve[0], rate)
-            blocks[trial, 0, block], blocks[trial, 1, block] = total, squares
-            sums[trial, _SUM] += total
-            sums[trial, _SQUARES] += squares
-            sums[trial, _DOWNSIDE] += downside
-            low, high = _extremes(stretch[1:])
-            if high <= peak:
-                kept = min(kept, low / peak)
-            elif low < high * kept:  # only then can the order of the values matter
-                for period in range(1, len(stretch)):
-                    peak = max(peak, stretch[period])
-                    kept = min(kept, stretch[period] / peak)
-            peak = max(peak, high)
-        sums[trial, _DRAWDOWN] = min(1.0 - kept, 1.0)
-        sums[trial, _OPENING], sums[trial, _CLOSING] = curve[0], curve[-1]
+        curve, trades, wins, twin_return = equity[trial], counts[0, trial], counts[1, trial], counts[2, trial]
+        total, squares, downside, drawdown = _fold(
+            curve, 0.0 if compounding else curve[0], rate, edges, blocks[trial]
+        )
+        spread = _spread(total, squares, periods)
+        pnl, multiple = curve[-1] - curve[0], curve[-1] / curve[0]
+        growth = max(multiple, 0.0) ** (1 / years) - 1
+        values = (
+            _over(total / periods, spread) * root_year,
+            _over(total / periods, (downside / periods) ** 0.5) * root_year,
+            _over(growth, drawdown),
+            pnl,
+            _over(pnl, trades),
+            _over(wins, trades),
+            multiple - 1,
+            growth,
+            spread * root_year,
+            drawdown,
+            total + rate * periods - twin_return,
+        )
+        for row in range(len(values)):
+            out[row, trial] = values[row]
 
 
 def rate_per_period(annual: float, periods_per_year: float) -> float:
     return float((1 + annual) ** (1 / periods_per_year) - 1)
 
 
-def ratio(top: Floats, bottom: Floats) -> Floats:
-    quotient: Floats = top / np.where(bottom > 0, bottom, np.nan)
-    return quotient
+@kernel
+def _resample(blocks: Floats, lengths: Floats, weights: Floats, sums: Floats, out: Floats) -> None:
+    total, squares = sums[0], sums[1]
+    for resample in range(len(weights)):
+        sums[:], periods = 0.0, 0.0
+        for block in range(len(lengths)):
+            if weight := weights[resample, block]:
+                periods += weight * lengths[block]
+                for trial in range(len(total)):
+                    total[trial] += weight * blocks[0, block, trial]
+                    squares[trial] += weight * blocks[1, block, trial]
+        for trial in range(len(total)):
+            spread = _spread(total[trial], squares[trial], periods)
+            out[resample, trial] = total[trial] / periods / spread if spread > 0 else -np.inf
 
 
-def deviation(total: Floats, squares: Floats, count: Floats | int) -> Floats:
-    """Sample standard deviation from sums; exactly 0 where only rounding error is left."""
-    spread = squares - total * total / count
-    return np.sqrt(np.where(spread > 1e-12 * squares, spread, 0.0) / np.maximum(count - 1, 1))
+def resampled_sharpes(blocks: Blocks | Floats, lengths: ArrayLike, weights: ArrayLike) -> Floats:
+    """Per-period Sharpe ratios, a row a resample and a column a trial; -inf where there is no variance.
+
+    Resample r takes block b, of `lengths[b]` periods, `weights[r, b]` times.
+    """
+    by_block, sizes, times = (
+        np.array(each, np.float64, order="C") for each in (np.moveaxis(blocks, 0, -1), lengths, weights)
+    )
+    out = np.empty((len(times), len(blocks)))
+    _resample(by_block, sizes, times, np.empty((2, len(blocks))), out)
+    return out
 
 
 @dataclass(frozen=True)
@@ -105,40 +176,21 @@ class Yardstick:
         rate = rate_per_period(risk_free, periods_per_year)
         return cls(block_edges(len(times)), years_spanned(times, periods_per_year), periods_per_year, rate)
 
-    def fold(self, ledgers: Ledgers) -> tuple[Floats, Blocks]:
-        """The sums that `metrics` needs, and the blocks, so that the curves can be let go."""
-        sums = np.zeros((len(ledgers.equity), _COLUMNS))
-        blocks = np.empty((len(sums), 2, len(self.edges) - 1), dtype=np.float32)
-        _fold(ledgers.equity, ledgers.compounding, self.rate, self.edges, sums, blocks)
-        return sums, blocks
-
-    def metrics(self, sums: Floats, figures: Mapping[str, Floats]) -> dict[str, Floats]:
-        periods, root_year = int(self.edges[-1]), self.periods_per_year**0.5
-        mean = sums[:, _SUM] / periods
-        spread = deviation(sums[:, _SUM], sums[:, _SQUARES], periods)
-        pnl = sums[:, _CLOSING] - sums[:, _OPENING]
-        multiple = sums[:, _CLOSING] / sums[:, _OPENING]
-        with np.errstate(over="ignore"):
-            growth = np.maximum(multiple, 0) ** (1 / self.years) - 1
-        return {
-            "sharpe": ratio(mean, spread) * root_year,
-            "sortino": ratio(mean, np.sqrt(sums[:, _DOWNSIDE] / periods)) * root_year,
-            "calmar": ratio(growth, sums[:, _DRAWDOWN]),
-            "total_pnl": pnl,
-            "mean_pnl": ratio(pnl, figures["trades"]),
-            "hit_rate": ratio(figures["wins"], figures["trades"]),
-            "total_return": multiple - 1,
-            "annual_growth": growth,
-            "volatility": spread * root_year,
-            "max_drawdown": sums[:, _DRAWDOWN],
-            "timing": sums[:, _SUM] + self.rate * periods - figures["twin_return"],
-            **figures,
-        }
+    def measure(self, ledgers: Ledgers) -> tuple[dict[str, Floats], Blocks]:
+        """Each trial's metrics, the venue's figures among them, and its blocks."""
+        trials, figures = len(ledgers.equity), ledgers.figures
+        counts = np.array([figures["trades"], figures["wins"], figures["twin_return"]], dtype=np.float64)
+        out, blocks = (
+            np.empty((len(_METRICS), trials)),
+            np.empty((trials, 2, len(self.edges) - 1), np.float32),
+        )
+        scale = self.years, float(self.periods_per_year), self.rate
+        _measure(ledgers.equity, ledgers.compounding, scale, self.edges, counts, out, blocks)
+        return {**dict(zip(_METRICS, out, strict=True)), **figures}, blocks
 
     def first(self, ledgers: Ledgers) -> dict[str, float]:
         """The metrics of a batch of one."""
-        metrics = self.metrics(self.fold(ledgers)[0], ledgers.figures)
-        return {name: float(values[0]) for name, values in metrics.items()}
+        return {name: float(values[0]) for name, values in self.measure(ledgers)[0].items()}
 
 
 def measure(ledger: Ledger, risk_free: float = 0.0) -> dict[str, float]:

@@ -17,6 +17,7 @@ from truetune.core.errors import InputError, unknown
 Params = dict[str, Any]
 # One code for each searched parameter, in the space's order.
 Point = tuple[float, ...]
+_ANSWERS_KEPT = 50_000
 
 
 def as_points(rows: Floats) -> list[Point]:
@@ -106,8 +107,17 @@ class Space:
     def allows(self, point: Point) -> bool:
         if not self.constraints:
             return True
-        params = self.params(point)
-        return all(rules.holds(rule, params) for rule in self.constraints)
+        if (answer := self._answers.get(point)) is None:
+            params = self.params(point)
+            answer = all(rules.holds(rule, params) for rule in self.constraints)
+            if len(self._answers) < _ANSWERS_KEPT:
+                self._answers[point] = answer
+        return answer
+
+    @cached_property
+    def _answers(self) -> dict[Point, bool]:
+        """Repeats of a search ask about the same points again and again."""
+        return {}
 
     def allowed(self, points: Floats) -> list[Point]:
         """The rows that keep the constraints, each settled."""
@@ -136,8 +146,7 @@ class Space:
 
     def settled(self, point: Sequence[float]) -> Point:
         """`point` with switched-off parameters at their defaults, so that they make no new point."""
-        off = self.switched_off(point)
-        if not off:
+        if not (self._conditional and (off := self.switched_off(point))):
             return tuple(point)
         pairs = zip(self.dimensions.items(), point, strict=True)
         return tuple(

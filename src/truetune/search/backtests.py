@@ -34,6 +34,7 @@ class BacktestScorer(Scorer):
     def __init__(self, strategy: Strategy[Any], data: Data, window: Window, objective: Objective) -> None:
         self.strategy, self.space, self.objective = strategy, strategy.space, objective
         self.data, self.window = data.up_to(window.stop), window
+        self._yardsticks: dict[Window, Yardstick] = {}
 
     def on(self, data: Data) -> "BacktestScorer":
         return BacktestScorer(self.strategy, data, self.window, self.objective)
@@ -82,33 +83,44 @@ class BacktestScorer(Scorer):
         return replace(whole, columns={**whole.columns, **reached})
 
     def _yardstick(self, window: Window) -> Yardstick:
-        times = self.data.times[window.periods]
-        return Yardstick.over(times, self.data.periods_per_year, self.objective.risk_free)
+        if window not in self._yardsticks:
+            times = self.data.times[window.periods]
+            self._yardsticks[window] = Yardstick.over(
+                times, self.data.periods_per_year, self.objective.risk_free
+            )
+        return self._yardsticks[window]
 
     def _score(self, batch: Sequence[Params], window: Window) -> Scored:
-        yardstick, size = self._yardstick(window), self.strategy.batch_size(self.data)
-        folds, figures, custom = [], [], []
-        errors: dict[int, str] = {}
-        for start in range(0, len(batch), size):
-            ledgers = self.strategy.run(self.data, batch[start : start + size], window)
-            folds.append(yardstick.fold(ledgers))
-            figures.append(ledgers.figures)
-            errors.update({start + row: error for row, error in ledgers.errors.items()})
-            if callable(self.objective.goal):
-                metrics = yardstick.metrics(folds[-1][0], ledgers.figures)
-                for row in range(len(ledgers.equity)):
-                    full = partial(self.strategy.backtest, self.data, [batch[start + row]], window)
-                    try:
-                        custom.append(
-                            np.nan if start + row in errors else self._ask(ledgers, metrics, row, full)
-                        )
-                    except Exception as error:
-                        custom.append(np.nan)
-                        errors[start + row] = f"the objective failed: {explain(error)}"
-        joined = {name: np.concatenate([part[name] for part in figures]) for name in figures[0]}
-        metrics = yardstick.metrics(np.concatenate([sums for sums, _ in folds]), joined)
-        values = np.array(custom) if callable(self.objective.goal) else self.objective.pick_metric(metrics)
-        return Scored(values, metrics, np.concatenate([blocks for _, blocks in folds]), errors)
+        size = self.strategy.batch_size(self.data)
+        parts = {
+            start: self._run(batch[start : start + size], window) for start in range(0, len(batch), size)
+        }
+        if len(parts) == 1:
+            return parts[0]
+        return Scored(
+            np.concatenate([part.values for part in parts.values()]),
+            {
+                name: np.concatenate([part.metrics[name] for part in parts.values()])
+                for name in parts[0].metrics
+            },
+            np.concatenate([part.blocks for part in parts.values()]),
+            {start + row: error for start, part in parts.items() for row, error in part.errors.items()},
+        )
+
+    def _run(self, batch: Sequence[Params], window: Window) -> Scored:
+        ledgers = self.strategy.run(self.data, batch, window)
+        (metrics, blocks), errors = self._yardstick(window).measure(ledgers), dict(ledgers.errors)
+        if not callable(self.objective.goal):
+            return Scored(self.objective.pick_metric(metrics), metrics, blocks, errors)
+        values = np.full(len(batch), np.nan)
+        for row, params in enumerate(batch):
+            try:
+                if row not in errors:
+                    full = partial(self.strategy.backtest, self.data, [params], window)
+                    values[row] = self._ask(ledgers, metrics, row, full)
+            except Exception as error:
+                errors[row] = f"the objective failed: {explain(error)}"
+        return Scored(values, metrics, blocks, errors)
 
     def _ask(self, ledgers: Ledgers, metrics: dict[str, Floats], row: int, full: Any) -> float:
         """The user's objective for one row. A trial with no trade is never put to it."""

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from truetune.core.arrays import Floats
-from truetune.core.metrics import Blocks, block_edges, deviation, ratio
+from truetune.core.metrics import Blocks, block_edges, resampled_sharpes
 from truetune.core.objective import Objective, State
 from truetune.core.seeds import stream
 from truetune.core.space import Params
@@ -38,13 +37,6 @@ def why_no_winner(trials: Trials, objective: Objective) -> str:
     return f"No winner: of {len(trials):,} trials, {told}."
 
 
-def weighted_sharpes(blocks: Blocks, weights: Floats, periods: Floats) -> Floats:
-    """Per-period Sharpe ratios, trials by resamples, when resample r takes block b `weights[b, r]` times."""
-    total, squares = blocks[:, 0].astype(np.float64) @ weights, blocks[:, 1].astype(np.float64) @ weights
-    counts = periods @ weights
-    return np.nan_to_num(ratio(total / counts, deviation(total, squares, counts)), nan=-np.inf)
-
-
 def choose(
     how: str, scorer: Scorer, trials: Trials, batches: Iterable[tuple[int, Blocks]], seed: int
 ) -> list[Params]:
@@ -62,13 +54,13 @@ def bootstrap_winners(
     trials: Trials, batches: Iterable[tuple[int, Blocks]], periods: int, seed: int
 ) -> list[int]:
     """The trial with the best Sharpe ratio in each block-bootstrap resample of the search window."""
-    lengths = np.diff(block_edges(periods)).astype(np.float64)
+    lengths = np.diff(block_edges(periods))
     draws = stream(seed, "blend").multinomial(
         len(lengths), np.full(len(lengths), 1 / len(lengths)), BLEND_MEMBERS
     )
     best, winners = np.full(BLEND_MEMBERS, -np.inf), np.full(BLEND_MEMBERS, trials.complete[0])
     for first, blocks in batches:
-        sharpes = weighted_sharpes(blocks, draws.T.astype(np.float64), lengths)
+        sharpes = resampled_sharpes(blocks, lengths, draws).T
         sharpes[trials.columns["state"][first : first + len(blocks)] != State.COMPLETE] = -np.inf
         better = sharpes.max(axis=0) > best
         winners[better] = first + sharpes.argmax(axis=0)[better]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,14 +54,22 @@ class Trials:
         """All the parts in order, without their blocks. A column that a part lacks is NaN there."""
         points = np.concatenate([np.empty((0, dimensions)), *(part.points for part in parts)])
         names = dict.fromkeys(["score", "state", *(name for part in parts for name in part.columns)])
-        columns = {name: np.full(len(points), np.nan) for name in names}
-        errors: dict[int, str] = {}
-        start = 0
-        for part in parts:
-            for name, values in part.columns.items():
-                columns[name][start : start + len(part)] = values
-            errors.update({start + row: error for row, error in part.errors.items()})
-            start += len(part)
+        blanks = np.full(max(map(len, parts), default=0), np.nan)
+        columns = {
+            name: np.concatenate(
+                [
+                    blanks[:0],
+                    *(part.columns[name] if name in part.columns else blanks[: len(part)] for part in parts),
+                ]
+            )
+            for name in names
+        }
+        starts = accumulate(map(len, parts), initial=0)
+        errors = {
+            start + row: why
+            for start, part in zip(starts, parts, strict=False)
+            for row, why in part.errors.items()
+        }
         return cls(points, columns, errors)
 
 

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
@@ -17,8 +18,9 @@ from truetune.search.processes import Lost, WorkerProcess
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WORTH_SPAWNING = 5.0  # seconds of work left; processes take over a second to start
+_WORTH_SPAWNING = 4.0  # seconds of work left; processes take over a second to start
 _WORTH_SENDING = 0.002  # CPU seconds in a task, below which passing it to a process costs more than it saves
+_NO_GAIN = 1.4  # cores kept busy
 _WATCH_FOR = 0.3  # seconds on threads before their use of the cores is judged
 
 
@@ -30,7 +32,7 @@ class Workers:
     """Threads, which start at once and share caches, or processes where threads will not do.
 
     A job moves to processes when it needs a timeout, is not thread-safe, or turns out to hold the GIL
-    for long enough to matter. Where a task runs never changes its result.
+    for long enough to matter; a short job that holds the GIL keeps to one thread. Where a task runs never changes its result.
     """
 
     def __init__(self, count: int | None = None) -> None:
@@ -44,7 +46,7 @@ class Workers:
             self._idle.put(process)
         self._job: Any = None
         self._packed: bytes | None = None  # the job, once it runs in processes
-        self._may_move = False
+        self._may_move = self._one_thread = False
         self._wall = self._cpu = self._tasks = 0.0
 
     def __enter__(self) -> Self:
@@ -73,7 +75,10 @@ class Workers:
         try:
             while True:
                 wall, cpu = time.perf_counter(), time.process_time()
-                while len(running) < 2 * self.count and (task := next(waiting, None)) is not None:
+                while (
+                    len(running) < (1 if self._one_thread else 2 * self.count)
+                    and (task := next(waiting, None)) is not None
+                ):
                     running.append(self._threads.submit(self._run, job, self._packed, task, timeout))
                 if not running:
                     return
@@ -86,19 +91,21 @@ class Workers:
                 future.cancel()
 
     def expect(self, seconds_left: float) -> None:
-        """Move the job to processes if threads leave cores idle and enough work is left to gain by it."""
-        if not self._may_move or seconds_left < _WORTH_SPAWNING or self._wall < _WATCH_FOR:
+        """Judge how the job is doing on threads, given the work left at its present pace."""
+        if not self._may_move or self._wall < _WATCH_FOR:
             return
-        cores_idle = self._cpu / self._wall < 0.65 * min(self.count, all_cores())
-        if cores_idle and self._cpu / self._tasks > _WORTH_SENDING:
+        cores = self._cpu / self._wall
+        if cores >= 0.7 * min(self.count, all_cores()):
+            return
+        if seconds_left >= _WORTH_SPAWNING and self._cpu / self._tasks > _WORTH_SENDING:
             self._may_move = False
-            try:
+            with suppress(pickle.PicklingError, TypeError):  # threads still give the right answer
                 self._packed = cloudpickle.dumps(self._job)
-            except (pickle.PicklingError, TypeError):
-                return  # threads still give the right answer
+        # Threads that take turns at the GIL are slower than one thread alone.
+        self._one_thread = not self.in_processes and (self._one_thread or cores < _NO_GAIN)
 
     def _adopt(self, job: Any, timeout: float | None) -> None:
-        self._job, self._packed = job, None
+        self._job, self._packed, self._one_thread = job, None, False
         self._wall = self._cpu = self._tasks = 0.0
         must_move = timeout is not None or (self.count > 1 and not getattr(job, "thread_safe", True))
         self._may_move = self.count > 1 and not must_move
