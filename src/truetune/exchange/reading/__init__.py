@@ -1,0 +1,1 @@
+"""Betfair stream files, turned into tapes."""

@@ -1,0 +1,78 @@
+"""The exchange venue's part of a study."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from truetune.core.errors import DataError, InputError, unknown
+from truetune.core.waist import Resolver, Venue
+from truetune.exchange.builtins import exchange_rsi
+from truetune.exchange.data import StreamData
+from truetune.exchange.reading.reader import Streams, holds_streams, read_streams, some
+from truetune.exchange.settings import ExchangeSettings
+from truetune.exchange.strategy import StepStrategy
+
+
+class ExchangeVenue(Venue):
+    builtins: ClassVar = {"exchange_rsi": exchange_rsi}
+    keys: ClassVar = tuple(ExchangeSettings.model_fields)
+    default_objective: ClassVar = "worst_case"
+
+    def __init__(self, tables: Mapping[str, Any], resolve: Resolver) -> None:
+        self.settings = ExchangeSettings.parse(tables)
+        self.settings.costs.refuse_beyond("exchange bets", "commission")
+
+    @classmethod
+    def recognises(cls, source: Any) -> bool:
+        return holds_streams(source)
+
+    def describe(self) -> dict[str, Any]:
+        costs = {"commission": self.settings.costs.commission} if self.settings.sets_commission else {}
+        return {**self.settings.model_dump(mode="json"), "costs": costs}
+
+    def tradable(self, streams: Streams) -> StreamData:
+        """The markets that pass the filter and can be simulated, settled or not, with notes on the rest."""
+        markets, remarks = [], defaultdict(list)
+        for market in streams.markets:
+            listing = market.listing
+            if not self.settings.filter.keeps(listing):
+                continue
+            if listing.unusable:
+                remarks[f"left out, because {listing.unusable}"].append(listing.market_id)
+                continue
+            markets.append(market)
+            if listing.status != "CLOSED":
+                remarks["not scored, because the recording ends before the result"].append(listing.market_id)
+            if listing.doubt:
+                remarks[f"with {listing.doubt}"].append(listing.market_id)
+        notes = [f"{len(ids):,} market(s) {remark}: {some(ids)}." for remark, ids in remarks.items()]
+        if rates := sorted({self.settings.commission(market.listing) * 100 for market in markets}):
+            origin = (
+                "as set" if self.settings.sets_commission else "each market's base rate; set costs.commission"
+            )
+            span = f"{rates[0]:g}%" + f" to {rates[-1]:g}%" * (len(rates) > 1)
+            notes.insert(0, f"Commission ({origin}): {span} of a market's net winnings.")
+        return StreamData.of(markets, [*notes, *streams.notes])
+
+    def load(self, source: Any, until: int | None = None) -> StreamData:
+        streams = read_streams(source)
+        data = self.tradable(streams)
+        if not any(self.settings.filter.keeps(market.listing) for market in streams.markets):
+            kinds = sorted(
+                {f"{each.listing.market_type} in sport {each.listing.sport}" for each in streams.markets}
+            )
+            raise DataError(f"no market in {source} passes [filter]; it has {some(kinds)}")
+        if not data.events:
+            raise DataError(f"{source} has no settled market that can be traded. {' '.join(data.notes[:5])}")
+        settled = [market.listing.market_id for event in data.events for market in event]
+        if self.settings.show_market not in (None, *settled):
+            raise InputError(f"show_market: {unknown('settled market', self.settings.show_market, settled)}")
+        return data if until is None else data.before(until + 1)
+
+    def check(self, source: Any) -> dict[str, Any]:
+        streams = read_streams(source)
+        data = self.tradable(streams)
+        return {**streams.summary(), "scored_markets": sum(map(len, data.events)), "notes": list(data.notes)}
+
+    def strategy(self, definition: Any, space: Mapping[str, Any], constraints: Sequence[str]) -> StepStrategy:
+        return StepStrategy(definition, space, constraints, self.settings)
