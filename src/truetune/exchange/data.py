@@ -31,7 +31,8 @@ class StreamData(Data):
 
     @classmethod
     def of(cls, markets: Sequence[Recording], notes: Sequence[str] = ()) -> Self:
-        by_event, unsettled = defaultdict(list), []
+        by_event: dict[str, list[Recording]] = defaultdict(list)
+        unsettled: list[Recording] = []
         for market in sorted(markets, key=lambda each: (each.listing.last_time, each.listing.market_id)):
             settled = market.listing.status == "CLOSED"
             (by_event[market.listing.event] if settled else unsettled).append(market)
@@ -57,7 +58,7 @@ class StreamData(Data):
         )
 
     def fingerprint(self) -> dict[str, str]:
-        by_day = defaultdict(list)
+        by_day: dict[int, list[tuple[str, str]]] = defaultdict(list)
         for time, event in zip(self.times.tolist(), self.events, strict=True):
             by_day[time - time % DAY] += [(each.listing.market_id, each.listing.digest) for each in event]
         return {f"the markets settled on {spell(day)}": digest(own) for day, own in by_day.items()}

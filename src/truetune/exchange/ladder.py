@@ -28,7 +28,7 @@ def moved(price: float, ticks: int, finest: bool) -> float:
     if math.isnan(price):
         return price
     if finest:
-        return min(max((np.floor(price * 100 + 1e-6) + ticks) / 100, LOWEST), HIGHEST)  # type: ignore[no-any-return]
+        return min(max(float(np.floor(price * 100 + 1e-6) + ticks) / 100, LOWEST), HIGHEST)
     low, high = 0, len(CLASSIC)
     while high - low > 1:
         middle = (low + high) // 2
@@ -36,4 +36,4 @@ def moved(price: float, ticks: int, finest: bool) -> float:
             low = middle
         else:
             high = middle
-    return CLASSIC[min(max(low + ticks, 0), len(CLASSIC) - 1)]  # type: ignore[no-any-return]
+    return float(CLASSIC[min(max(low + ticks, 0), len(CLASSIC) - 1)])

@@ -22,7 +22,14 @@ from truetune.exchange.simulator import JOB, TOTALS, Step, compiled_replay
 from truetune.exchange.tape import CLOSED, MOST_RUNNERS, Events, Recording, Tape
 
 Records = NDArray[Any]
-_BY_RUNNER = ("if_wins", "if_loses", "_paid", "_last_price", "volume", "_removed")
+_BY_RUNNER = {
+    "if_wins": "if_wins",
+    "if_loses": "if_loses",
+    "paid": "_paid",
+    "last_prices": "_last_price",
+    "volumes": "volume",
+    "removed": "_removed",
+}
 
 
 @dataclass(frozen=True)
@@ -68,15 +75,15 @@ class Replayer:
         after = memory.view(Market.dtype)[0]
         runners = after["_runners"][:count]
         return Played(
-            market,
-            totals[0, 0],
-            after["_orders"][: after["_order_count"]].astype(Order.dtype),
-            after["_refused"].copy(),
-            int(after["places"]),
-            float(after["_start"]),
-            bool(after["_flags"] & CLOSED),
-            *(runners[name].copy() for name in _BY_RUNNER),
-            state.reshape(-1, MOST_RUNNERS)[: len(self.first_state), :count].copy(),
+            market=market,
+            totals=totals[0, 0],
+            orders=after["_orders"][: after["_order_count"]].astype(Order.dtype),
+            refused=after["_refused"].copy(),
+            places=int(after["places"]),
+            start=float(after["_start"]),
+            settled=bool(after["_flags"] & CLOSED),
+            state=state.reshape(-1, MOST_RUNNERS)[: len(self.first_state), :count].copy(),
+            **{name: runners[field].copy() for name, field in _BY_RUNNER.items()},
         )
 
     def _run(self, events: Events, jobs: Records, params: Floats, totals: Floats) -> tuple[Floats, Floats]:

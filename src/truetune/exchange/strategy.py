@@ -140,12 +140,9 @@ class StepStrategy(Strategy[StreamData]):
 
 def _kind(space: Space, name: str) -> type:
     """The one type that holds every value the parameter can take."""
-    dimension = space.dimensions.get(name)
-    values = [space.fixed[name]] if dimension is None else getattr(dimension, "choices", None)
-    values = [
-        *(values or [dimension.value(0.0)]),
-        *([space.defaults[name]] if name in space.defaults else []),
-    ]  # type: ignore[union-attr]
+    values = [given[name] for given in (space.fixed, space.defaults) if name in given]
+    if dimension := space.dimensions.get(name):
+        values += getattr(dimension, "choices", [dimension.value(0.0)])
     for kind in (bool, int, float):
         if all(isinstance(value, (kind, int) if kind is float else kind) for value in values):
             return kind

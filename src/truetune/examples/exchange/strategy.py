@@ -7,7 +7,7 @@ import truetune as tt
 
 
 @tt.exchange_step(runner_state={"mean": math.nan}, jump=(0.02, 0.2, 0.01), speed=(0.02, 0.5, 0.02))
-def fade_the_move(market: tt.Market, state: Any, jump: float = 0.05, speed: float = 0.1) -> None:
+def fade_the_move(market: tt.ExchangeMarket, state: Any, jump: float = 0.05, speed: float = 0.1) -> None:
     if market.to_start < 10:
         market.hedge_all()
         return
