@@ -25,6 +25,7 @@ def shared_data():
 def _in_a_fresh_folder(tmp_path, monkeypatch):
     """Looks are counted in the working folder, so no test may see another's."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TRUETUNE_CACHE", str(tmp_path / ".cache"))
 
 
 @pytest.fixture

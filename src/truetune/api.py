@@ -12,6 +12,8 @@ from truetune.core.costs import CostModel
 from truetune.core.dimensions import Choice, Range
 from truetune.core.errors import DataError, InputError, RunError, StrategyError, TruetuneError
 from truetune.core.objective import Performance
+from truetune.exchange.market import Market as ExchangeMarket
+from truetune.exchange.steps import exchange_step
 from truetune.learn.forecaster import LGBMForecaster
 from truetune.report.bar import progress_display
 from truetune.runs import tuning
@@ -31,6 +33,7 @@ __all__ = [
     "Choice",
     "CostModel",
     "DataError",
+    "ExchangeMarket",
     "InputError",
     "LGBMForecaster",
     "LeakCheck",
@@ -49,6 +52,7 @@ __all__ = [
     "capture_backtest",
     "check_data",
     "check_leaks",
+    "exchange_step",
     "hold",
     "lag",
     "reproduce",

@@ -70,6 +70,12 @@ def _winner(setup: Setup, searched: Searched, store: Store, out: Path | None) ->
     scorer, trials = setup.scorer, searched.trials
     best = best_trial(trials, scorer.objective)
     notes = [why_no_winner(trials, scorer.objective)] if best is None else []
+    in_money = scorer.objective.goal in ("worst_case", "total_pnl") and not scorer.objective.minimise
+    if in_money and best is not None and trials.scores[best] <= 0:
+        notes.append(
+            f"The search prefers not to bet: doing nothing scores 0, and the best trial that bets "
+            f"scores {trials.scores[best]:,.2f}."
+        )
     if trials.errors:
         first = min(trials.errors)
         notes.append(

@@ -9,6 +9,7 @@ from truetune.core.waist import Venue
 VENUES = {
     "bars": "truetune.bars.venue:BarVenue",
     "markets": "truetune.markets.venue:MarketVenue",
+    "exchange": "truetune.exchange.venue:ExchangeVenue",
 }
 SHARED_NAMES = ("lightgbm", "linear", "forest")
 
