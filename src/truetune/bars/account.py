@@ -60,9 +60,17 @@ class Broker:
         return repr(self)
 
     def run(
-        self, data: BarData, window: Window, targets: Floats, exits: Records, detail: bool = False
+        self,
+        data: BarData,
+        window: Window,
+        targets: Floats,
+        exits: Records,
+        detail: bool = False,
+        widths: Floats | None = None,
     ) -> Simulated:
         tape = data.cache.get((self._key, window), self._tape, data, window)
+        if widths is not None:
+            tape = tape._replace(widths=widths)
         rows, log = len(tape.bars), _NO_LOG
         if detail:
             log = Log(

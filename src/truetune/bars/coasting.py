@@ -39,7 +39,7 @@ def coast(
         curve[:count] = account.cash
     else:
         carries = tape.carries[0] if units > 0 else tape.carries[1]
-        if carries or units < 0 or exits.stop_loss + exits.take_profit + exits.trailing_stop > 0:
+        if carries or units < 0 or exits.stop_loss + exits.take_profit + exits.trailing_stop + held.width > 0:
             count = _watch(tape.bars[row:], signals, curve, exits, account, held, ruin)
         else:
             count = _unchanged(signals, held.signal)

@@ -72,8 +72,8 @@ def close_out(
     turnover: Floats,
     trades: Records,
 ) -> None:
-    """Close the position and book its trade. After any exit of ours, its side waits for a fresh signal."""
-    if reason >= STOP_LOSS:
+    """Close the position and book its trade. After an exit of ours, its side waits for a fresh signal."""
+    if reason >= STOP_LOSS and held.width == 0:  # with barriers, every signal is a bet of its own
         held.blocked = side_of(held.units)
     fill(account, held, -held.units, price, period, terms, turnover)
     held.acted = 0.0
@@ -95,6 +95,8 @@ def exit_levels(held: Record, exits: Record) -> tuple[float, int, float]:
     """The nearer stop with its kind, and the profit target. One that is off lies out of reach."""
     side = side_of(held.units)
     stop, kind, target = -side * math.inf, STOP_LOSS, side * math.inf
+    if held.width > 0:
+        stop, target = held.entry * (1 - side * held.width), held.entry * (1 + side * held.width)
     if exits.stop_loss > 0:
         stop = held.entry * (1 - side * exits.stop_loss)
     if exits.trailing_stop > 0:

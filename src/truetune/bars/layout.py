@@ -42,6 +42,7 @@ POSITION = _record(
     "signal weight acted "  # the strategy's target, that as a share of equity, and the share last traded to
     "blocked "  # the side that was stopped out and awaits a fresh signal
     "order exit_price "  # units still to add at this open; where this bar closes the position
+    "width "  # how far the trade's barriers lie from its entry, as a share; 0 for none
     "entry best flow costs most_units sold_units sold_value "  # the running trade
     "exposure",  # shares of equity held, summed over bars
     ints="symbol cursor row entry_row entry_period exit_reason refused",
@@ -89,6 +90,8 @@ class Tape(NamedTuple):
     stop: int
     closes: Floats  # those of `bars` again, side by side, for vector arithmetic
     carries: tuple[bool, bool]  # whether a long, and a short, ever costs anything to hold
+    # By row: the barriers of a trade decided there. Such a trade ignores later signals until it has ended.
+    widths: Floats = np.empty(0)
 
 
 class Log(NamedTuple):

@@ -65,7 +65,7 @@ def simulate(
             held: Record = book[symbol]
             held.symbol, held.cursor = symbol, tape.symbols[symbol].window_row
             held.units = held.signal = held.weight = held.acted = held.blocked = 0.0
-            held.mark = held.order = held.exposure = 0.0
+            held.mark = held.order = held.exposure = held.width = 0.0
             held.refused = 0
         _run(tape, targets[trial], exits[trial], equity[trial], account, book, count, log)
         for symbol in range(count):
@@ -96,7 +96,7 @@ def _run(
             if held.cursor < listing.end_row and bars[held.cursor].period == period:
                 held.row = held.cursor
                 signal = target[held.row - 1] if held.row > listing.first_row else 0.0
-                busy |= _open(account, held, bars[held.row], signal, tape.periods[period].share, exits)
+                busy |= _open(account, held, tape, signal, tape.periods[period].share, exits)
             worth += held.units * held.mark
         opening = account.cash + worth
 
@@ -152,8 +152,9 @@ def _run(
 
 
 @inner
-def _open(account: Record, held: Record, bar: Record, signal: float, share: float, exits: Record) -> bool:
+def _open(account: Record, held: Record, tape: Tape, signal: float, share: float, exits: Record) -> bool:
     """Bring one symbol to its bar's open; say whether it has something to trade there."""
+    bar: Record = tape.bars[held.row]
     if bar.suspect and held.units * (bar.open - held.mark) > 0:
         gain = held.units * (bar.open - held.mark)
         account.cash -= gain
@@ -164,17 +165,22 @@ def _open(account: Record, held: Record, bar: Record, signal: float, share: floa
         if math.isinf(signal) and account.infinite_row == 0:
             account.infinite_row = held.row
         signal = 0.0
+    held.exit_reason = 0
+    if held.units != 0 and bar.traded:
+        held.exit_reason = exit_reached(held, exits, bar.open, bar.open)[0]
+        if held.exit_reason == 0 and 0 < exits.max_bars <= held.row - held.entry_row:
+            held.exit_reason = TIME_LIMIT
+    if len(tape.widths):
+        if held.units != 0 and held.exit_reason == 0:
+            signal = held.signal
+        elif signal != 0:
+            held.width = tape.widths[held.row - 1]
     if side_of(signal) != held.blocked:
         held.blocked = 0.0
     if signal != held.signal:
         held.refused = 0
     held.signal = signal
     held.weight = signal * share if bar.member and held.blocked == 0 else 0.0
-    held.exit_reason = 0
-    if held.units != 0 and bar.traded:
-        held.exit_reason = exit_reached(held, exits, bar.open, bar.open)[0]
-        if held.exit_reason == 0 and 0 < exits.max_bars <= held.row - held.entry_row:
-            held.exit_reason = TIME_LIMIT
     return bool(held.exit_reason != 0 or held.weight != held.acted)
 
 

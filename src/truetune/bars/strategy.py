@@ -53,7 +53,7 @@ class BarStrategy(Strategy[BarData]):
         for trial in np.flatnonzero(
             (run.accounts["trades"] == 0) | (run.accounts["infinite_row"] > 0)
         ).tolist():
-            if fault := _fault(data, targets[trial], run.accounts[trial]):
+            if fault := fault_of(data, targets[trial], run.accounts[trial]):
                 errors[trial] = fault
         return Ledgers(run.equity, {name: run.accounts[name] for name in FIGURES}, errors=errors)
 
@@ -75,7 +75,7 @@ class BarStrategy(Strategy[BarData]):
             [tuple(np.sort(members[name])[len(pick) // 2] for name in layout.EXITS)], members.dtype
         )
         run = self.broker.run(data, window, targets, exits, detail=True)
-        if fault := _fault(data, targets[0], run.accounts[0]):
+        if fault := fault_of(data, targets[0], run.accounts[0]):
             raise StrategyError(fault)
         return run, exits
 
@@ -111,7 +111,7 @@ class BarStrategy(Strategy[BarData]):
         return found
 
 
-def _fault(data: BarData, targets: Floats, account: layout.Record) -> str | None:
+def fault_of(data: BarData, targets: Floats, account: layout.Record) -> str | None:
     if account["infinite_row"]:
         return f"the strategy returned an infinite target for {place_of(data, account['infinite_row'] - 1)}"
     if account["trades"] == 0 and np.isnan(targets).all():
