@@ -104,7 +104,5 @@ def main():
             rows.append([search, kind, len(cases), *(f"{share:.1%}" for share in shares)])
             print(*rows[-1], flush=True)
     show(["Sampler", "Market", "Markets", "GO", "p <= 0.05", "Hold-out alone"], rows)
-    spent = os.times()
-    print(
-        f"{(time.perf_counter() - began) / 60:.0f} minutes; {(spent.children_user + spent.children_system) / 60:.0f} of processor time"
-    )
+    processor = sum(os.times()[2:4])
+    print(f"{(time.perf_counter() - began) / 60:.0f} minutes; {processor / 60:.0f} of processor time")

@@ -137,9 +137,11 @@ def rate_per_period(annual: float, periods_per_year: float) -> float:
 def _resample(blocks: Floats, lengths: Floats, weights: Floats, sums: Floats, out: Floats) -> None:
     total, squares = sums[0], sums[1]
     for resample in range(len(weights)):
-        sums[:], periods = 0.0, 0.0
+        sums[:] = 0.0
+        periods = 0.0
         for block in range(len(lengths)):
-            if weight := weights[resample, block]:
+            weight = weights[resample, block]
+            if weight > 0:
                 periods += weight * lengths[block]
                 for trial in range(len(total)):
                     total[trial] += weight * blocks[0, block, trial]

@@ -32,7 +32,8 @@ class Workers:
     """Threads, which start at once and share caches, or processes where threads will not do.
 
     A job moves to processes when it needs a timeout, is not thread-safe, or turns out to hold the GIL
-    for long enough to matter; a short job that holds the GIL keeps to one thread. Where a task runs never changes its result.
+    for long enough to matter; a short job that holds the GIL keeps to one thread.
+    Where a task runs never changes its result.
     """
 
     def __init__(self, count: int | None = None) -> None:
