@@ -10,7 +10,7 @@ from truetune.core.errors import InputError
 from truetune.learn.examples import Examples, Fold
 from truetune.markets.panel import Panel
 
-_GROWTH = 1.1  # with no stride, the settled rows grow by this much between fits
+_GROWTH = 1.25  # with no stride, the settled rows grow by this much between fits
 
 
 @dataclass(frozen=True)
