@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from truetune.core.errors import InputError, StrategyError
 from truetune.core.space import Space
@@ -117,3 +118,17 @@ def test_mistakes_are_named():
         Fitter(as_model(Ridge())).predict({}, Fold(examples(), TRAIN, TEST))
     with pytest.raises(InputError, match="no rows to train on"):
         Fitter(as_model("linear")).predict({}, Fold(examples(), TRAIN[:0], TEST))
+
+
+def test_a_fit_runs_on_one_thread_and_gives_the_others_back():
+    seen = []
+
+    class Watching(LogisticRegression):
+        def fit(self, X, y):
+            seen.extend(library["num_threads"] for library in threadpool_info())
+            return super().fit(X, y)
+
+    with threadpool_limits(2):
+        Fitter(as_model(Watching())).predict({}, Fold(examples(), TRAIN, TEST))
+        assert set(seen) == {1}
+        assert {library["num_threads"] for library in threadpool_info()} == {2}

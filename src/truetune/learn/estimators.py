@@ -16,6 +16,7 @@ from truetune.core.errors import InputError, StrategyError, unknown
 from truetune.core.space import Params
 from truetune.learn.boosting import LightGBM, native_params
 from truetune.learn.model import Fitted, Model, Training
+from truetune.learn.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class FittedEstimator(Fitted):
     classes: int
     seen: NDArray[Any]  # the classes among the training rows
 
+    @one_thread()
     def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
         table = pd.DataFrame(features, columns=self.names)
         if not self.classes:
@@ -88,7 +90,8 @@ class Estimator(Model):
         rows = training.rows
         target = rows.target.astype(np.int64) if rows.classes else rows.target
         weights = {} if rows.weights is None else _weights_for(estimator, rows.weights)
-        estimator.fit(pd.DataFrame(rows.features, columns=rows.names), pd.Series(target), **weights)
+        with one_thread():
+            estimator.fit(pd.DataFrame(rows.features, columns=rows.names), pd.Series(target), **weights)
         return FittedEstimator(estimator, rows.names, rows.classes, np.unique(target))
 
 

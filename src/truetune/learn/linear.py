@@ -21,6 +21,10 @@ class Linear(Model):
         from sklearn.preprocessing import StandardScaler
 
         penalty = params["penalty"]
-        last = LogisticRegression(C=1 / penalty, max_iter=1000) if training.classes else Ridge(alpha=penalty)
+        last = (
+            LogisticRegression(C=1 / penalty, solver="newton-cholesky")
+            if training.classes
+            else Ridge(alpha=penalty)
+        )
         pipeline = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), last)
         return Estimator(pipeline).fit({}, training)

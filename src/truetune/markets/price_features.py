@@ -15,8 +15,8 @@ def fair_prices(price: Floats, bid: Floats, snapshots: Ints) -> Floats:
     excess = np.maximum(run_sums(price, snapshots) - 1, 0)
     price = price - unwanted * np.minimum(excess / np.maximum(run_sums(unwanted, snapshots), 1e-300), 1)
     total, bins = run_sums(price, snapshots), run_sums(np.ones(len(price)), snapshots)
-    price /= np.where((bins > 1) & (total >= _NEARLY_WHOLE), total, 1.0)
-    return price
+    fair: Floats = price / np.where((bins > 1) & (total >= _NEARLY_WHOLE), total, 1.0)
+    return fair
 
 
 def price_features(price: Floats, ask: Floats, bid: Floats, contract: Ints, snapshots: Ints) -> Floats:
