@@ -2,13 +2,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: deep demo test lint bench
 
 demo: .venv/installed
 	$(BIN)/truetune demo --out "runs/demo-$$(date +%Y%m%d-%H%M%S)"
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
+
+# PyTorch is large, so the sequence models' tests are skipped until this has been made.
+deep: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(BIN)/python -m pip install --quiet --editable ".[deep]"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from truetune.audit.leaks import LeakCheck
+from truetune.bars.features.feature import feature
 from truetune.bars.indicators import hold, lag
 from truetune.bars.rules import step, strategy
 from truetune.bars.views import Bars, Universe
@@ -15,6 +16,8 @@ from truetune.core.objective import Performance
 from truetune.exchange.market import Market as ExchangeMarket
 from truetune.exchange.steps import exchange_step
 from truetune.learn.forecaster import LGBMForecaster
+from truetune.learn.forecasts import Forecast
+from truetune.learn.splits import CombinatorialPurged, PurgedKFold, WalkForward
 from truetune.report.bar import progress_display
 from truetune.runs import tuning
 from truetune.runs.checking import run_data_check, run_leak_check
@@ -31,13 +34,16 @@ __all__ = [
     "BacktestConfig",
     "Bars",
     "Choice",
+    "CombinatorialPurged",
     "CostModel",
     "DataError",
     "ExchangeMarket",
+    "Forecast",
     "InputError",
     "LGBMForecaster",
     "LeakCheck",
     "Performance",
+    "PurgedKFold",
     "Range",
     "Reproduction",
     "Result",
@@ -48,11 +54,13 @@ __all__ = [
     "TruetuneError",
     "TunedForecaster",
     "Universe",
+    "WalkForward",
     "backtest",
     "capture_backtest",
     "check_data",
     "check_leaks",
     "exchange_step",
+    "feature",
     "hold",
     "lag",
     "reproduce",

@@ -1,6 +1,5 @@
 """A user's function, or a built-in one, as a strategy on bars."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from truetune.bars.account import Account, Broker, check_exit
 from truetune.bars.data import BarData
 from truetune.bars.layout import EXITS
-from truetune.bars.rules import spec_of, write_targets, write_universe_targets
+from truetune.bars.rules import USER_CODE, spec_of, write_targets, write_universe_targets
 from truetune.bars.steps import CompiledStep
 from truetune.bars.strategy import BarStrategy
 from truetune.core.arrays import Floats
@@ -18,10 +17,6 @@ from truetune.core.calling import Signature
 from truetune.core.costs import CostModel
 from truetune.core.errors import InputError
 from truetune.core.space import Params, Space
-
-# One thread at a time runs users' functions while the others simulate. The functions then need not be
-# thread-safe, and threads do not fight over the GIL at every small NumPy call, which halves their speed.
-_USER_CODE = threading.RLock()
 
 
 class RuleStrategy(BarStrategy):
@@ -56,7 +51,7 @@ class RuleStrategy(BarStrategy):
         }
         self.space = Space.parse(specs, defaults, [*spec.constraints, *constraints])
         self.broker = Broker(account, costs, equal_slots=not spec.universe)
-        for params in self._corners():
+        for params in self.space.corners():
             for name in params.keys() & EXITS:
                 check_exit(name, params[name])
 
@@ -71,24 +66,8 @@ class RuleStrategy(BarStrategy):
                 write_targets(self.signature.call(self.function, params, bars), bars, out[rows])
 
     def write_batch(self, data: BarData, batch: Sequence[Params], out: Floats) -> dict[int, str]:
-        with _USER_CODE, np.errstate(divide="ignore", invalid="ignore"):
+        with USER_CODE, np.errstate(divide="ignore", invalid="ignore"):
             return super().write_batch(data, batch, out)
-
-    def _corners(self) -> list[Params]:
-        """Every range at its low end and at its high end, with each choice somewhere."""
-        sizes = [
-            dimension.size or 1
-            for dimension in self.space.dimensions.values()
-            if hasattr(dimension, "choices")
-        ]
-        ranged = np.array(
-            [not hasattr(dimension, "choices") for dimension in self.space.dimensions.values()], bool
-        )
-        count = min(max(sizes, default=1), 16)
-        shares = [
-            np.where(ranged, end, (turn + 0.5) / count) for end in (0, 1 - 1e-12) for turn in range(count)
-        ]
-        return self.space.batch(self.space.spread(np.array(shares)))
 
     def first_period(self, data: BarData) -> int:
         """The first bar on which every indicator that the space can ask for could have led to a trade."""
@@ -96,7 +75,7 @@ class RuleStrategy(BarStrategy):
             return self.warmup
         oldest = min((each for each in data.histories if len(each.time)), key=lambda each: each.time[0])
         probe = replace(data) if self.universe else replace(data, histories=(oldest,))
-        corners = self._corners()
+        corners = self.space.corners()
         targets = np.empty((len(corners), probe.offsets[-1]))
         failed = self.write_batch(probe, corners, targets)
         series = [

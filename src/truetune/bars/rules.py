@@ -1,5 +1,6 @@
 """How a rule is written: a function from bars to target positions, with its parameter ranges."""
 
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -13,6 +14,10 @@ from truetune.core.arrays import Floats
 from truetune.core.errors import StrategyError, unknown
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# One thread at a time runs users' functions while the others simulate. The functions then need not be
+# thread-safe, and threads do not fight over the GIL at every small NumPy call, which halves their speed.
+USER_CODE = threading.RLock()
 
 
 @dataclass(frozen=True)

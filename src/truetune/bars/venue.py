@@ -1,23 +1,26 @@
 """The bar venue's part of a study."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from truetune.bars import builtins
-from truetune.bars.account import FUNDING_COLUMN, Account
+from truetune.bars.account import FUNDING_COLUMN, Account, Broker
 from truetune.bars.data import BarData
 from truetune.bars.history import History
+from truetune.bars.models.settings import MODEL_NAMES, RACE, LearnSettings
 from truetune.bars.reading import Reading, ReadOptions, check_bars, read_bars, read_funding
 from truetune.bars.rule_strategy import RuleStrategy
+from truetune.bars.strategy import BarStrategy
 from truetune.core.clock import DAY, spell
 from truetune.core.costs import CostModel
 from truetune.core.errors import DataError, InputError, unknown
 from truetune.core.settings import Settings
 from truetune.core.waist import Resolver, Venue
+from truetune.learn.model import Model
 
 DEFAULT_COSTS = CostModel(fee_bps=5, slippage_bps=5, borrow_rate=0.02)
 
@@ -27,13 +30,20 @@ class BarSettings(Settings):
     account: Account = Account()
     read: ReadOptions = ReadOptions()
     warmup: int | None = Field(None, ge=0)  # bars that are not scored; by default, the longest look-back
+    learn: LearnSettings | None = None
+
+
+@dataclass(frozen=True)
+class _ReadyModel:
+    name: str
+    truetune_venue: ClassVar[str] = "bars"
 
 
 class BarVenue(Venue):
     builtins: ClassVar = {
         rule.__name__: rule
         for rule in (builtins.sma_cross, builtins.rsi_reversion, builtins.bollinger, builtins.breakout)
-    }
+    } | {name: _ReadyModel(name) for name in (*MODEL_NAMES, RACE)}
     keys: ClassVar = tuple(BarSettings.model_fields)
 
     def __init__(self, tables: Mapping[str, Any], resolve: Resolver) -> None:
@@ -41,7 +51,18 @@ class BarVenue(Venue):
         self.settings.costs.refuse_beyond("bars", "fee_bps", "slippage_bps", "borrow_rate", "funding")
 
     def describe(self) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json")
+        keys = self.settings.model_dump(mode="json", exclude={"learn"})
+        return keys | ({"learn": self._named(vars(self.settings.learn))} if self.settings.learn else {})
+
+    def _named(self, value: Any) -> Any:
+        """`value` with the code in it replaced by its name."""
+        if isinstance(value, Mapping):
+            return {key: self._named(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._named(item) for item in value]
+        return (
+            value if value is None or isinstance(value, str | int | float) else self._resolve.reference(value)
+        )
 
     def load(self, source: Any, until: int | None = None) -> BarData:
         costs, lot = self.settings.costs, self.settings.account.lot
@@ -72,9 +93,26 @@ class BarVenue(Venue):
     def check(self, source: Any) -> dict[str, Any]:
         return check_bars(source, self.settings.read)
 
-    def strategy(self, definition: Any, space: Mapping[str, Any], constraints: Sequence[str]) -> RuleStrategy:
+    def strategy(self, definition: Any, space: Mapping[str, Any], constraints: Sequence[str]) -> BarStrategy:
         settings = self.settings
-        return RuleStrategy(definition, space, constraints, settings.account, settings.costs, settings.warmup)
+        is_model = isinstance(definition, _ReadyModel | Model) or hasattr(definition, "fit")
+        if not is_model and settings.learn is None:
+            return RuleStrategy(
+                definition, space, constraints, settings.account, settings.costs, settings.warmup
+            )
+        if hasattr(definition, "truetune_rule"):
+            raise InputError(
+                f"[learn] needs a model as the strategy, such as {', '.join(MODEL_NAMES)}; this is a rule"
+            )
+        from truetune.bars.models.strategy import ModelStrategy  # rule sweeps start sooner without it
+
+        learn, broker = (
+            settings.learn or LearnSettings(),
+            Broker(settings.account, settings.costs, equal_slots=True),
+        )
+        self.settings = settings.model_copy(update={"learn": learn})
+        model = definition.name if isinstance(definition, _ReadyModel) else definition
+        return ModelStrategy(model, learn, space, constraints, broker, settings.warmup, self._resolve)
 
 
 def _funding_column(history: History, name: str) -> np.ndarray:

@@ -104,6 +104,16 @@ class Space:
             points[:, i] = dimension.spread(shares[:, i])
         return points
 
+    def corners(self) -> list[Params]:
+        """Every range at its low end and at its high end, with each choice somewhere."""
+        sizes = [each.size for each in self.dimensions.values() if isinstance(each, Choice)]
+        ranged = np.array([not isinstance(each, Choice) for each in self.dimensions.values()], bool)
+        count = min(max(sizes, default=1), 16)
+        shares = [
+            np.where(ranged, end, (turn + 0.5) / count) for end in (0, 1 - 1e-12) for turn in range(count)
+        ]
+        return self.batch(self.spread(np.array(shares)))
+
     def allows(self, point: Point) -> bool:
         if not self.constraints:
             return True

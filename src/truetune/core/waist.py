@@ -68,6 +68,7 @@ class Strategy(ABC, Generic[D]):
     fits_models: bool = False  # new data costs new fits, so by default the search is not repeated
     can_blend: bool = False  # a pick may hold more than one parameter set
     lower_is_better: ClassVar[frozenset[str]] = frozenset()  # among the venue's own figures
+    rivals: str | None = None  # a parameter whose choices are models in a race, to be compared in a table
 
     @property
     def costly_trials(self) -> bool:
@@ -161,3 +162,7 @@ class Resolver(ABC):
     @abstractmethod
     def code(self, reference: Any) -> Any:
         """The object behind "file.py:name", or `reference` itself. It joins the code fingerprint."""
+
+    def reference(self, code: Any) -> str:
+        """How a record names `code`, so that `code` can find it again."""
+        return repr(code)

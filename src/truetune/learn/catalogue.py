@@ -8,6 +8,7 @@ from truetune.learn.estimators import Estimator
 from truetune.learn.model import Model
 
 MODELS = {
+    "forest": "truetune.learn.forest:Forest",
     "lightgbm": "truetune.learn.boosting:LightGBM",
     "linear": "truetune.learn.linear:Linear",
 }

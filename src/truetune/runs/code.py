@@ -87,6 +87,9 @@ class StudyFiles(Resolver):
         self.used.append(found)
         return found
 
+    def reference(self, code: Any) -> str:
+        return reference_to(code)
+
     def _find(self, reference: str) -> Any:
         file, _, name = reference.rpartition(":")
         if not file.endswith(".py"):

@@ -6,6 +6,7 @@ from pathlib import Path
 from truetune.core.errors import InputError, RunError, unknown
 
 _FOLDER = Path(__file__).parents[1] / "examples"
+_PRICES = _FOLDER / "bars" / "prices.csv.gz"  # shipped once, for every example that names it
 STUDY_FILE = "study.toml"
 
 
@@ -17,9 +18,10 @@ def copy_example(name: str, folder: Path) -> list[Path]:
     """Write an example's files into `folder`. A file that is there already, and differs, is never replaced."""
     if name not in example_names():
         raise InputError(unknown("example", name, example_names()))
-    copies = {
-        source: folder / source.name for source in sorted((_FOLDER / name).iterdir()) if source.is_file()
-    }
+    sources = sorted((_FOLDER / name).iterdir())
+    if f'"{_PRICES.name}"' in (_FOLDER / name / STUDY_FILE).read_text(encoding="utf-8"):
+        sources.append(_PRICES)
+    copies = {source: folder / source.name for source in sources if source.is_file()}
     for source, copy in copies.items():
         if copy.exists() and copy.read_bytes() != source.read_bytes():
             raise RunError(f"{copy} exists and differs from the example's; move it, or use another folder")

@@ -30,6 +30,8 @@ _LIBRARIES = (
     "optuna",
     "scikit-learn",
     "lightgbm",
+    "torch",
+    "chronos-forecasting",
 )
 
 

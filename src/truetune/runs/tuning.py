@@ -18,6 +18,7 @@ from truetune.core.progress import Progress
 from truetune.core.space import Params
 from truetune.report.contents import Graded
 from truetune.report.wording import WINDOW_NAMES
+from truetune.runs.comparing import comparisons
 from truetune.runs.documents import is_plain
 from truetune.runs.folder import RECORD, RESULT_FILES, STORE, claimed, continued_plan, open_run
 from truetune.runs.grading import grade, imported, look
@@ -101,6 +102,7 @@ def _winner(setup: Setup, searched: Searched, store: Store, out: Path | None) ->
                 f"{again:.6g} when run again. Seed any randomness in the strategy."
             )
     notes += _notes(setup, grades) if isinstance(setup, MarketSetup) else [_NO_VERDICT]
+    compared = comparisons(scorer, trials) if isinstance(scorer, BacktestScorer) else []
     return Result(
         name=setup.name,
         space=scorer.space,
@@ -109,7 +111,7 @@ def _winner(setup: Setup, searched: Searched, store: Store, out: Path | None) ->
         searched=searched,
         best_trial=best,
         grades=grades,
-        exhibits=_exhibits(setup, pick, grades),
+        exhibits=(*compared, *_exhibits(setup, pick, grades)),
         looks=looks,
         notes=tuple(notes),
         folder=out,

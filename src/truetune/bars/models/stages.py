@@ -1,0 +1,138 @@
+"""One space for a study's features, label, models and policies, and which stage each parameter belongs to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from truetune.bars.account import check_exit
+from truetune.bars.layout import EXITS
+from truetune.bars.models.dataset import Dataset
+from truetune.bars.models.entrants import Entrant
+from truetune.bars.models.policies import BY_SHARPE
+from truetune.bars.rules import spec_of
+from truetune.core.dimensions import Choice
+from truetune.core.errors import InputError, unknown
+from truetune.core.space import Params, Space
+
+MODEL = "model"  # the parameter that says which entrant of a race a trial runs
+_SHARES = ("primary_weight", "veto", "full_size")
+_POSITIVE = ("barrier", "kelly_fraction", "win_loss_ratio", "volatility_target")
+
+
+@dataclass(frozen=True)
+class Stages:
+    space: Space
+    rows: tuple[str, ...]  # the features' and the label's
+    models: Mapping[str, tuple[str, ...]]  # by entrant
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        entrants: Mapping[str, Entrant],
+        given: Mapping[str, Any],
+        constraints: Sequence[str],
+    ) -> "Stages":
+        features = (*dataset.features, *dataset.context)
+        label = {"horizon": 5} | ({"barrier": 1.0} if dataset.label == "barrier" else {})
+        specs = {name: spec for each in features for name, spec in each.space.items()}
+        on_offer = {name: value for each in features for name, value in each.defaults.items()}
+        defaults = label | {name: on_offer[name] for name in (*specs, *given) if name in on_offer}
+        rows = tuple(dict.fromkeys([*defaults, *specs]))
+        if dataset.label == "barrier" and (exits := given.keys() & EXITS):
+            raise InputError(
+                f"space.{min(exits)}: barrier trades end at their barriers; tune barrier and horizon"
+            )
+        defaults |= {name: 0 if name == "max_bars" else 0.0 for name in EXITS if name in given}
+        shared = [
+            *label,
+            *on_offer,
+            *specs,
+            *EXITS,
+            *(name for e in entrants.values() for name in e.signature.names),
+        ]
+
+        models, users = {}, dict[str, list[str]]()  # `users`: the entrants that each parameter matters to
+        unclaimed = {name: spec for name, spec in given.items() if name not in shared}
+        for entrant in sorted(entrants.values(), key=lambda each: -len(each.prefix)):
+            forecaster, prefix, policy = entrant.forecaster, entrant.prefix, spec_of(entrant.policy)
+            own = {
+                name.removeprefix(prefix): unclaimed.pop(name)
+                for name in list(unclaimed)
+                if name.startswith(prefix)
+            }
+            _check_names(entrant, own, shared)
+            entrant.signature.check(
+                {*policy.space, *(name for name in given if name in entrant.signature.names)}
+            )
+            model_specs = {prefix + name: spec for name, spec in forecaster.space.items()}
+            model_defaults = {prefix + name: value for name, value in forecaster.defaults_of(own).items()}
+            models[entrant.name] = tuple(
+                {**model_specs, **model_defaults, **{prefix + name: 0 for name in own}}
+            )
+            specs = {**model_specs, **specs, **policy.space}
+            defaults |= {**model_defaults, **entrant.signature.defaults}
+            constraints = [*constraints, *policy.constraints]
+            for name in (*models[entrant.name], *entrant.signature.names):
+                users.setdefault(name, []).append(entrant.name)
+        for name in unclaimed:
+            raise InputError(f"space: {unknown('parameter', name, [*users, *shared])}")
+        space = Space.parse({**specs, **given}, defaults, constraints)
+        for params in space.corners():
+            for name, value in params.items():
+                _check_value(name, value)
+        return cls(_raced(space, list(entrants), users) if len(entrants) > 1 else space, rows, models)
+
+    def of_rows(self, params: Params) -> Params:
+        return {name: params[name] for name in self.rows}
+
+    def of_model(self, entrant: Entrant, params: Params) -> Params:
+        own = {name.removeprefix(entrant.prefix): params[name] for name in self.models[entrant.name]}
+        return own | ({"horizon": params["horizon"]} if entrant.inputs == "returns" else {})
+
+    def refitting(self, entrant: Entrant) -> Space:
+        """The searched parameters that change the entrant's fits, under its model's own names."""
+        names = (*self.rows, *self.models[entrant.name])
+        return Space(
+            {
+                name.removeprefix(entrant.prefix): each
+                for name, each in self.space.dimensions.items()
+                if name in names
+            }
+        )
+
+
+def _check_names(entrant: Entrant, own: Mapping[str, Any], shared: Sequence[str]) -> None:
+    try:
+        entrant.forecaster.check(own)
+    except InputError as error:
+        for name in own.keys() - entrant.forecaster.defaults.keys() if str(error).startswith("space") else ():
+            offered = [*shared, *(entrant.prefix + each for each in entrant.forecaster.defaults)]
+            if "did you mean" in (nearest := unknown("parameter", entrant.prefix + name, offered)):
+                raise InputError(f"space: {nearest}") from None
+        raise
+
+
+def _check_value(name: str, value: Any) -> None:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if name in EXITS:
+        check_exit(name, value)
+    elif name == "horizon" and not (isinstance(value, int) and value >= 1):
+        raise InputError(f"space.horizon counts whole bars from 1 up, not {value!r}")
+    elif name in _POSITIVE and not (is_number and value > 0):
+        raise InputError(f"space.{name} must be a number above 0, not {value!r}")
+    elif (
+        name in _SHARES
+        and not (is_number and 0 <= value <= 1)
+        and (name, value) != ("primary_weight", BY_SHARPE)
+    ):
+        raise InputError(f"space.{name} is a share from 0 to 1, not {value!r}")
+
+
+def _raced(space: Space, names: list[str], users: Mapping[str, list[str]]) -> Space:
+    """`space` with a choice of model, and each parameter switched off for the models that do not use it."""
+    dimensions = {
+        name: replace(each, when={**each.when, MODEL: users[name]}) if name in users else each
+        for name, each in space.dimensions.items()
+    }
+    return replace(space, dimensions={MODEL: Choice(names), **dimensions})

@@ -1,0 +1,275 @@
+"""A model as a strategy on bars.
+
+Purged and combinatorial splits train on later rows too, so they serve only to score the search's own dates.
+Any window that starts later, and every decision, comes from models fitted on earlier rows alone.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from truetune.bars import layout
+from truetune.bars.account import FIGURES, Broker, Simulated, exit_rules
+from truetune.bars.data import BarData
+from truetune.bars.features.catalogue import named_features
+from truetune.bars.features.feature import peeking
+from truetune.bars.ledgers import full_ledger
+from truetune.bars.models import exhibits
+from truetune.bars.models.dataset import VOLATILITY, Dataset, Path, Rows
+from truetune.bars.models.entrants import Entrant, entrants_of
+from truetune.bars.models.policies import BY_SHARPE
+from truetune.bars.models.settings import LearnSettings
+from truetune.bars.models.stages import MODEL, Stages
+from truetune.bars.rules import USER_CODE, write_targets
+from truetune.bars.strategy import BarStrategy, fault_of
+from truetune.core.arrays import Floats
+from truetune.core.calling import explain
+from truetune.core.clock import Window
+from truetune.core.errors import InputError, StrategyError
+from truetune.core.exhibits import Exhibit
+from truetune.core.ledger import Ledger, Ledgers
+from truetune.core.metrics import Yardstick
+from truetune.core.space import Params
+from truetune.core.waist import Giveaway, Pick, Resolver
+from truetune.learn.chronos import Chronos
+from truetune.learn.forecasts import Forecast
+from truetune.learn.forest import ForestForecaster
+from truetune.learn.scorecard import SCORECARD, error, scorecard
+from truetune.learn.stack import Stack
+
+_LATER_ROWS = (
+    "Its models were cross-validated here, so they trained on later dates too (purged). "
+    "The hold-out and live decisions use earlier dates alone."
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One parameter set on one set of bars."""
+
+    data: BarData
+    params: Params
+    entrant: Entrant
+    model_params: Params
+    rows: Rows
+
+    def forecast(self, path: Path) -> Floats:
+        """The fields of a `Forecast` for each sample row, and then a column of NaN for rows that have none."""
+        table = np.full((len(Forecast._fields), len(self.rows.sample.starts) + 1), np.nan)
+        for leg in path:
+            first = int(np.searchsorted(leg.split.test, leg.start))
+            for field, values in zip(
+                table[:-1], self.entrant.forecaster.forecast(self.model_params, leg.split), strict=False
+            ):
+                field[leg.start : leg.stop] = values[first : first + leg.stop - leg.start]
+        return table
+
+    def write_targets(self, forecast: Floats, out: Floats) -> None:
+        entrant, data, standing = self.entrant, self.data, self.rows.standing
+        annual = VOLATILITY.values(data) * math.sqrt(data.periods_per_year)
+        own = {name: self.params[name] for name in entrant.signature.names}
+        with USER_CODE, np.errstate(divide="ignore", invalid="ignore"):
+            for bars, rows in data.listed:
+                shown = Forecast(*forecast[:, standing[rows]])._replace(volatility=annual[rows])
+                write_targets(entrant.policy(bars, shown, **own), bars, out[rows])
+        out[np.isnan(forecast[0, standing] + out)] = 0.0
+
+    def figures(self, paths: Sequence[Path], forecast: Floats, window: Window) -> dict[str, float]:
+        """Errors averaged over the splits of all `paths`, and the scorecard of one path's `forecast`."""
+        sample, forecaster = self.rows.sample, self.entrant.forecaster
+        graded = (sample.starts >= window.start - 1) & (sample.ends < window.stop)
+        target, told = np.where(graded, sample.examples.target, np.nan), dict[str, list[float]]()
+        for split in dict.fromkeys(leg.split for path in paths for leg in path):
+            predicted = forecaster.forecast(self.model_params, split).predicted
+            own = {"cv_error": error(predicted, target[split.test], sample.examples.classes)}
+            for name, value in (own | forecaster.figures(self.model_params, split)).items():
+                told.setdefault(name, []).extend([] if math.isnan(value) else [value])
+        veto = self.params.get("veto") if isinstance(forecaster, Stack) else None
+        returns = np.where(graded, sample.returns, np.nan)
+        card = scorecard(Forecast(*forecast[:, :-1]), returns, self.params.get("threshold", 0.0), veto)
+        return {name: sum(values) / len(values) for name, values in told.items() if values} | card
+
+
+@dataclass(frozen=True)
+class Traded:
+    run: Simulated  # of the path with the median Sharpe ratio: one that could have been traded, unlike a mean
+    exits: layout.Records
+    figures: dict[str, float]
+    sharpes: Floats  # of every path
+
+
+class ModelStrategy(BarStrategy):
+    fits_models = True
+    can_blend = False
+    lower_is_better = frozenset({"cv_error", "oob_error", "sharpe_spread"})
+
+    def __init__(
+        self,
+        model: Any,
+        settings: LearnSettings,
+        space: Mapping[str, Any],
+        constraints: Sequence[str],
+        broker: Broker,
+        warmup: int | None,
+        resolve: Resolver,
+    ) -> None:
+        self.settings, self.broker, self.warmup = settings, broker, warmup
+        self.entrants = entrants_of(model, settings, resolve)
+        forecasters = [each.forecaster for each in self.entrants.values()]
+        labels = {each.default_label for each in self.entrants.values()}
+        label = settings.label or ("barrier" if "barrier" in labels else min(labels))
+        usual = ["intraday" if "barrier" in labels else "technical"]
+        stacked = any(isinstance(each, Stack) for each in forecasters)
+        dataset = Dataset(
+            settings,
+            label,
+            named_features(
+                usual if settings.features is None else settings.features, resolve, "learn.features"
+            ),
+            named_features(settings.meta_features, resolve, "learn.meta_features") if stacked else (),
+        )
+        self.stages = Stages.of(dataset, self.entrants, space, constraints)
+        self.space, corners = self.stages.space, self.stages.space.corners()
+        self.dataset = replace(dataset, corners=tuple(map(self.stages.of_rows, corners)))
+        self.rivals = MODEL if len(self.entrants) > 1 else None
+        for entrant in self.entrants.values():
+            entrant.forecaster.prepare(self.stages.refitting(entrant))
+            if isinstance(entrant.forecaster, Stack):
+                entrant.forecaster.weigh_by_sharpe = any(
+                    each.get("primary_weight") == BY_SHARPE for each in corners
+                )
+        bagged = any(isinstance(each, ForestForecaster) for each in forecasters)
+        self._figures = ("cv_error", *["oob_error"] * bagged, *SCORECARD, "mean_sharpe", "sharpe_spread")
+
+    @property
+    def costly_trials(self) -> bool:
+        return any(self.stages.refitting(each).dimensions for each in self.entrants.values())
+
+    def batch_size(self, data: BarData) -> int:
+        return 1
+
+    def first_period(self, data: BarData) -> int:
+        warm, slowest = self.dataset.warm(data)
+        if warm >= len(data.times):
+            raise InputError(
+                f"the feature {slowest!r} has no value in the {len(data.times):,} bars before the hold-out; "
+                "add data, shorten its period, or leave it out"
+            )
+        settings = self.settings
+        learns = settings.splits == "walk_forward" and any(
+            each.inputs != "returns" for each in self.entrants.values()
+        )
+        natural = (math.ceil(warm / settings.every) + settings.train * learns) * settings.every + 1
+        return natural if self.warmup is None else self.warmup
+
+    def trial(self, data: BarData, params: Params) -> Trial:
+        entrant = self.entrants[params[MODEL]] if self.rivals else next(iter(self.entrants.values()))
+        rows = self.dataset.rows(data, self.stages.of_rows(params), entrant.inputs)
+        return Trial(data, params, entrant, self.stages.of_model(entrant, params), rows)
+
+    def write_targets(self, data: BarData, params: Params, out: Floats) -> None:
+        trial = self.trial(data, params)
+        trial.write_targets(trial.forecast(trial.rows.past_only), out)
+
+    def _is_searched(self, data: BarData, window: Window) -> bool:
+        return window.start == self.first_period(data)
+
+    def paths(self, trial: Trial, window: Window) -> list[Path]:
+        """The legs that decide inside `window`."""
+        rows, data = trial.rows, trial.data
+        paths = rows.searched if self._is_searched(data, window) else [rows.past_only]
+        if window.stop < len(data.times):  # an early look, to prune by: the first path starts on few splits
+            paths = paths[:1]
+        start, stop = np.searchsorted(
+            rows.sample.starts, (window.start - self.settings.every, window.stop - 1)
+        )
+        return [[leg for leg in path if leg.start < stop and leg.stop > start] for path in paths]
+
+    def trade(self, data: BarData, params: Params, window: Window, detail: bool = False) -> Traded:
+        try:
+            trial = self.trial(data, params)
+            paths, widths = self.paths(trial, window), trial.rows.widths
+            forecasts, targets = (
+                [trial.forecast(path) for path in paths],
+                np.empty((len(paths), data.offsets[-1])),
+            )
+            for forecast, out in zip(forecasts, targets, strict=True):
+                trial.write_targets(forecast, out)
+        except (Exception, SystemExit) as failure:
+            raise StrategyError(explain(failure)) from failure
+        exits = exit_rules([params if widths is None else {"max_bars": params["horizon"]}] * len(paths))
+        run = self.broker.run(data, window, targets, exits, widths=widths)
+        ledgers = Ledgers(run.equity, {name: run.accounts[name] for name in FIGURES})
+        yardstick = Yardstick.over(data.times[window.periods], data.periods_per_year)
+        sharpes = np.nan_to_num(yardstick.measure(ledgers)[0]["sharpe"])
+        median = int(np.argsort(sharpes, kind="stable")[(len(paths) - 1) // 2])
+        if detail or median:
+            run = self.broker.run(data, window, targets[median : median + 1], exits[:1], detail, widths)
+        if fault := fault_of(data, targets[median], run.accounts[0]):
+            raise StrategyError(fault)
+        figures = dict.fromkeys(self._figures, math.nan) | trial.figures(paths, forecasts[median], window)
+        figures["mean_sharpe"] = float(sharpes.mean())
+        figures["sharpe_spread"] = float(sharpes.std(ddof=1)) if len(paths) > 1 else math.nan
+        return Traded(run, exits[:1], figures, sharpes)
+
+    def run(self, data: BarData, batch: Sequence[Params], window: Window) -> Ledgers:
+        equity, errors = np.ones((len(batch), len(window) + 1)), {}
+        figures = {name: np.zeros(len(batch)) for name in (*FIGURES, *self._figures)}
+        for row, params in enumerate(batch):
+            try:
+                traded = self.trade(data, params, window)
+            except StrategyError as failure:
+                errors[row] = str(failure)
+                continue
+            equity[row] = traded.run.equity[0]
+            for name, values in figures.items():
+                values[row] = traded.run.accounts[name][0] if name in FIGURES else traded.figures[name]
+        return Ledgers(equity, figures, errors=errors)
+
+    def _simulate(self, data: BarData, pick: Pick, window: Window) -> tuple[Simulated, layout.Records]:
+        traded = self.trade(data, pick[0], window, detail=True)
+        return traded.run, traded.exits
+
+    def backtest(self, data: BarData, pick: Pick, window: Window) -> Ledger:
+        if len(pick) > 1:
+            raise InputError("params: models cannot be blended; give one parameter set")
+        traded = self.trade(data, pick[0], window, detail=True)
+        ledger = full_ledger(data, window, traded.run)
+        models = [each.forecaster.model for each in self.entrants.values()]
+        notes = [each.warning(int(ledger.times[0])) for each in models if isinstance(each, Chronos)]
+        if self.settings.splits != "walk_forward" and self._is_searched(data, window):
+            notes.append(_LATER_ROWS)
+        return replace(
+            ledger, figures={**ledger.figures, **traded.figures}, notes=(*filter(None, notes), *ledger.notes)
+        )
+
+    def giveaways(self, data: BarData, pick: Pick) -> list[Giveaway]:
+        """Also features that look ahead too subtly for a few cuts of the decisions to be sure to show it."""
+        features, context = self.dataset.tuned(data, pick[0])
+        peeks = dict(peeking(data, [*features, *context]))
+        return [
+            *(Giveaway(name, evidence, True) for name, evidence in peeks.items()),
+            *super().giveaways(data, pick),
+        ]
+
+    def exhibits(self, data: BarData, pick: Pick, windows: Mapping[str, Window]) -> list[Exhibit]:
+        known = {name: data.up_to(window.stop) for name, window in windows.items()}
+        traded = {
+            name: self.trade(known[name], pick[0], window, detail=True) for name, window in windows.items()
+        }
+        first, last = next(iter(windows)), [*windows][-1]
+        shown: list[Exhibit] = [
+            exhibits.forecasts({name: each.figures for name, each in traded.items()}, self.dataset.label),
+            exhibits.against_the_close(data, windows[last], traded[last].run.equity[0], last),
+        ]
+        if len(traded[first].sharpes) > 1:
+            shown.append(exhibits.path_spread(traded[first].sharpes))
+        trial = self.trial(known[first], pick[0])
+        if isinstance(forest := trial.entrant.forecaster, ForestForecaster):
+            split = self.paths(trial, windows[first])[0][-1].split
+            counts = self.stages.refitting(trial.entrant).dimensions.get("max_features")
+            shown.append(exhibits.out_of_bag(forest, trial.model_params, split.fold, counts))
+        return shown

@@ -1,0 +1,142 @@
+"""Random forests. The first k trees of a forest are the k-tree forest, so all tree counts come from one fit."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truetune.core.arrays import Floats
+from truetune.core.errors import InputError, unknown
+from truetune.core.space import Params, Space
+from truetune.learn.examples import Examples, Fold
+from truetune.learn.forecasts import Forecaster
+from truetune.learn.model import Fitted, Model, Training
+from truetune.learn.samples import Split
+from truetune.learn.scorecard import error
+
+_SPLIT_RULES = ("gini", "entropy", "random")
+_NODE_BYTES = 90
+
+
+@dataclass(frozen=True)
+class Grown(Fitted):
+    forest: Any
+    classes: int
+    nbytes: int = 0
+
+    def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
+        return next(self.staged(features, [size or len(self.forest.estimators_)]))
+
+    def staged(self, features: NDArray[Any], sizes: Sequence[int], bagged: bool = False) -> Iterator[Floats]:
+        """The predictions of the first `size` trees, for each of the rising `sizes`.
+
+        With `bagged`, `features` are the training rows, and a tree has no say on those that it drew.
+        """
+        table, wanted = np.ascontiguousarray(features, dtype=np.float32), set(sizes)
+        seen = self.forest.classes_.astype(np.int64) if self.classes else [0]
+        total, voters = np.zeros((len(table), len(seen))), np.zeros((len(table), 1))
+        bags = self.forest.estimators_samples_ if bagged else ()
+        for number, tree in enumerate(self.forest.estimators_[: sizes[-1]]):
+            says = tree.tree_.predict(table).reshape(total.shape)
+            counts = np.bincount(bags[number], minlength=len(table))[:, np.newaxis] == 0 if bagged else 1.0
+            total += says * counts
+            voters += counts
+            if number + 1 in wanted:
+                mean = np.zeros((len(table), self.classes or 1))
+                mean[:, seen] = total / np.where(voters > 0, voters, np.nan)
+                yield mean if self.classes else mean[:, 0]
+
+    def out_of_bag_errors(self, rows: Examples, sizes: Sequence[int]) -> list[float]:
+        errors = []
+        for mean in self.staged(rows.features, sizes, bagged=True):
+            predicted = (
+                np.where(np.isnan(mean.sum(axis=1)), np.nan, mean.argmax(axis=1)) if self.classes else mean
+            )
+            errors.append(error(predicted, rows.target, self.classes))
+        return errors
+
+
+class Forest(Model):
+    """scikit-learn's random forest; `split_rule = "random"` gives its extremely randomised trees."""
+
+    nested: str | None = "n_estimators"
+    # The tree count comes first, so that a grid starts with the trials that need a fit each, side by side.
+    space: Mapping[str, Any] = {
+        "n_estimators": {"low": 20, "high": 300, "step": 20},
+        "max_features": {"low": 1, "high": 6},
+        "min_samples_leaf": {"low": 2, "high": 300, "log": True},
+        "max_depth": {"low": 2, "high": 16},
+        "max_samples": {"low": 0.1, "high": 1.0, "step": 0.1},
+        "split_rule": list(_SPLIT_RULES),
+    }
+    defaults: Mapping[str, Any] = {
+        "n_estimators": 100,
+        "max_features": 3,
+        "min_samples_leaf": 20,
+        "max_depth": 8,
+        "max_samples": 0.5,
+        "split_rule": "gini",
+    }
+
+    def fit(self, params: Params, training: Training) -> Grown:
+        from sklearn import ensemble
+
+        rows, rule, most = training.rows, params["split_rule"], params["max_features"]
+        if rule not in _SPLIT_RULES:
+            raise InputError(f"space.split_rule: {unknown('split rule', rule, _SPLIT_RULES)}")
+        if not 0 < params["max_samples"] <= 1:
+            raise InputError("space.max_samples is the share of the rows that a tree draws: above 0, up to 1")
+        kind = ("ExtraTrees" if rule == "random" else "RandomForest") + (
+            "Classifier" if rows.classes else "Regressor"
+        )
+        forest = getattr(ensemble, kind)(
+            params["n_estimators"],
+            max_features=min(most, len(rows.names)) if isinstance(most, int) else most,
+            min_samples_leaf=params["min_samples_leaf"],
+            max_depth=params["max_depth"] or None,
+            bootstrap=True,
+            max_samples=max(round(params["max_samples"] * len(rows)), 1),
+            random_state=training.seed,
+            **({"criterion": "entropy"} if rule == "entropy" and rows.classes else {}),
+        ).fit(rows.features, rows.target, rows.weights)
+        return Grown(
+            forest, rows.classes, _NODE_BYTES * sum(tree.tree_.node_count for tree in forest.estimators_)
+        )
+
+
+class ForestForecaster(Forecaster):
+    """Takes all that it needs from a forest at once: trees are too large to keep for a whole search."""
+
+    def __init__(self) -> None:
+        super().__init__(Forest())
+        self.sizes: tuple[int, ...] = ()  # the tree counts that the search can ask for
+
+    def prepare(self, refitting: Space) -> None:
+        super().prepare(refitting)
+        if (counts := refitting.dimensions.get("n_estimators")) and counts.size:
+            self.sizes = tuple(sorted(counts.values(np.arange(float(counts.size))).tolist()))
+
+    def figures(self, params: Params, split: Split) -> dict[str, float]:
+        return {"oob_error": self._at_its_size(params, split)[1]}
+
+    def _predict(self, params: Params, split: Split) -> Floats:
+        return self._at_its_size(params, split)[0]
+
+    def _at_its_size(self, params: Params, split: Split) -> tuple[Floats, float]:
+        size = params["n_estimators"]
+        sizes = self.sizes if self.fitter.largest and size in self.sizes else (size,)
+        return self.at_sizes(params, split.fold, sizes)[sizes.index(size)]
+
+    def at_sizes(self, params: Params, fold: Fold, sizes: tuple[int, ...]) -> list[tuple[Floats, float]]:
+        """The test predictions and the out-of-bag error at each tree count."""
+        params = {**params, "n_estimators": sizes[-1]}
+
+        def grow() -> list[tuple[Floats, float]]:
+            grown = self.fitter.fitted(params, fold)
+            assert isinstance(grown, Grown)
+            errors = grown.out_of_bag_errors(fold.examples.take(fold.train), sizes)
+            return list(zip(grown.staged(fold.examples.features[fold.test], sizes), errors, strict=True))
+
+        return self._cache.get((repr(params), sizes, fold.train_key, fold.test_key), grow)

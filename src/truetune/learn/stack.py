@@ -1,0 +1,125 @@
+"""The LightGBM stack: a primary model that calls the side, and a meta-model that judges the call.
+
+Meta-labelling is from Lopez de Prado, "Advances in Financial Machine Learning" (2018), chapter 3.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from truetune.core.arrays import Floats
+from truetune.core.errors import InputError, unknown
+from truetune.core.space import Params
+from truetune.learn.boosting import LightGBM
+from truetune.learn.examples import Examples
+from truetune.learn.forecasts import Forecast, Forecaster
+from truetune.learn.samples import Split
+
+PRIMARY_WEIGHT = 0.6
+_SECONDARY = "secondary_"
+
+
+class _Booster(LightGBM):
+    space: Mapping[str, Any] = {
+        "learning_rate": {"low": 0.02, "high": 0.2, "log": True},
+        "num_leaves": {"low": 3, "high": 63, "log": True},
+        "min_child_samples": {"low": 20, "high": 500, "log": True},
+        "subsample": {"low": 0.5, "high": 1.0, "step": 0.05},
+        "colsample_bytree": {"low": 0.5, "high": 1.0, "step": 0.05},
+        "reg_lambda": {"low": 0.1, "high": 100.0, "log": True},
+    }
+    defaults: Mapping[str, Any] = {
+        "n_estimators": 800,
+        "early_stopping_rounds": 30,
+        "learning_rate": 0.03,
+        "num_leaves": 63,
+        "min_child_samples": 40,
+        "subsample": 0.85,
+        "colsample_bytree": 0.8,
+        "reg_lambda": 1.0,
+    }
+
+
+class Primary(Forecaster):
+    """LightGBM with early stopping. `monotone` gives 1 for a feature that must never lower P(long), or -1."""
+
+    def __init__(self, monotone: Mapping[str, int] | None = None) -> None:
+        super().__init__(_Booster())
+        self.monotone = dict(monotone or {})
+
+    def _predict(self, params: Params, split: Split) -> Floats:
+        examples, predict = split.sample.examples, super()._predict
+        if not self.monotone:
+            return predict(params, split)
+        for name in self.monotone.keys() - set(examples.names):
+            raise InputError(f"learn.monotone: {unknown('feature', name, examples.names)}")
+        rising, falling = (
+            {**params, "monotone_constraints": [sign * self.monotone.get(name, 0) for name in examples.names]}
+            for sign in (1, -1)
+        )
+        if examples.classes != 3:
+            return predict(rising, split)
+        # In a softmax, another class's score can rise faster and so lower P(long). A yes-or-no model cannot.
+        long = predict(rising, split.stages[0])[:, 1]
+        neutral, short = predict(falling, split.stages[1]).T * (1 - long)
+        return np.column_stack([short, neutral, long])
+
+
+class Stack(Primary):
+    """The meta-model learns from primary predictions made out of sample within the split's training rows."""
+
+    def __init__(self, monotone: Mapping[str, int] | None = None) -> None:
+        super().__init__(monotone)
+        self.secondary, self.weigh_by_sharpe = Forecaster(self.model), False
+        small = {"learning_rate": 0.05, "num_leaves": 7, "min_child_samples": 50}
+        self.defaults = {**self.defaults, **{_SECONDARY + name: value for name, value in small.items()}}
+
+    def check(self, names: Mapping[str, Any]) -> None:
+        for part in self._divided(names):
+            self.model.check(part)
+
+    def _divided(self, params: Mapping[str, Any]) -> tuple[Params, Params]:
+        second = {
+            name.removeprefix(_SECONDARY): params[name] for name in params if name.startswith(_SECONDARY)
+        }
+        first = {name: value for name, value in params.items() if not name.startswith(_SECONDARY)}
+        return first, {**self.model.defaults, **second}
+
+    def _forecast(self, params: Params, split: Split) -> Forecast:
+        first, second = self._divided(params)
+        outputs = _unseen(lambda part: self._predict(first, part), split, [*split.inner, split])
+        primary, judged = Forecast.of(outputs), _judging(split, outputs)
+        meta = self.secondary._predict(second, judged)[:, 1]
+        weight = PRIMARY_WEIGHT
+        if self.weigh_by_sharpe:
+            unseen = _unseen(lambda part: self.secondary._predict(second, part), judged, judged.inner)[:, 1]
+            gains = (np.sign(primary.score) * split.sample.returns)[judged.train]
+            weight = _sharpe_share(gains, primary.confidence[judged.train], unseen[judged.train])
+        return Forecast.of(outputs[split.test])._replace(meta=meta, sharpe_weight=np.full(len(meta), weight))
+
+
+def _unseen(predict: Callable[[Split], Floats], split: Split, parts: Sequence[Split]) -> Floats:
+    """The predictions for the test rows of all `parts`, on the rows of the sample; 0 elsewhere."""
+    given = np.concatenate([predict(part) for part in parts])
+    joined = np.zeros((len(split.sample.starts), *given.shape[1:]))
+    joined[np.concatenate([part.test for part in parts])] = given
+    return joined
+
+
+def _judging(split: Split, outputs: Floats) -> Split:
+    """The same split for the meta-model, whose target is whether the primary's side made money."""
+    sample, score = split.sample, Forecast.of(outputs).score
+    features = np.column_stack([outputs, score, sample.context]).astype(np.float32)
+    right = np.where(np.isnan(sample.returns), np.nan, score * sample.returns > 0)
+    names = tuple(map(str, range(features.shape[1])))
+    examples = Examples(features, names, right, 2, sample.examples.weights)
+    return replace(sample, examples=examples).split(split.train, split.test)
+
+
+def _sharpe_share(gains: Floats, primary: Floats, meta: Floats) -> float:
+    """The primary's share of the Sharpe ratios that each model's Kelly stakes earn on the calls' `gains`."""
+    earned = [gains * np.maximum(2 * chance - 1, 0) for chance in (primary, meta)]
+    first, second = (max(float(each.mean() / each.std()), 0.0) if each.any() else 0.0 for each in earned)
+    return first / (first + second) if first + second else PRIMARY_WEIGHT

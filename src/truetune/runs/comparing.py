@@ -1,0 +1,86 @@
+"""Exhibits that set a search's trials side by side: a race of models, and error against profit."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from truetune.audit.sharpe import TrackRecord
+from truetune.core.errors import StrategyError
+from truetune.core.exhibits import Chart, Exhibit, Series, Table
+from truetune.core.metrics import measure, rate_per_period
+from truetune.learn.scorecard import SCORECARD
+from truetune.report.wording import number
+from truetune.search.backtests import BacktestScorer
+from truetune.search.pruning import rung_column
+from truetune.search.trials import Trials
+
+_HEADER = ("Model", "Trials", "Sharpe", "Deflated", "Trades", "Win rate", "Held", *SCORECARD.values())
+
+
+def comparisons(scorer: BacktestScorer, trials: Trials) -> list[Exhibit]:
+    shown: list[Exhibit] = [_race(scorer, trials, scorer.strategy.rivals)] if scorer.strategy.rivals else []
+    if np.isfinite(errors := trials.columns.get("cv_error", np.empty(0))).sum() > 1:
+        caption = "The most accurate model need not earn most: an error counts the same whatever the move it missed."
+        points = [
+            Series(
+                "trial",
+                errors[np.isfinite(errors)],
+                trials.columns["total_pnl"][np.isfinite(errors)],
+                "points",
+            )
+        ]
+        shown.append(Chart("Error against P&L", caption, points, "cross-validated error", "P&L after costs"))
+    return shown
+
+
+def _race(scorer: BacktestScorer, trials: Trials, parameter: str) -> Table:
+    """Each rival's best trial. One whose trials were all pruned has the most promising run to the end."""
+    space, year, risk_free = scorer.space, scorer.data.periods_per_year, scorer.objective.risk_free
+    sharpes = trials.columns.get("sharpe", np.empty(0))
+    sharpes = sharpes[np.isfinite(sharpes)] / math.sqrt(year)
+    spread = float(sharpes.std(ddof=1)) if len(sharpes) > 1 else 0.0
+    early = np.nan_to_num(trials.columns.get(rung_column(0), np.zeros(len(trials))), nan=-np.inf)
+    ranked = np.lexsort((-early, -trials.scores * scorer.objective.sign))
+    rivals, rows = space.columns(trials.points)[parameter], []
+    for rival in space.dimensions[parameter].describe()["choices"]:
+        own = ranked[rivals[ranked] == rival]
+        cells = [str(rival), str(len(own))]
+        try:
+            if len(own):
+                ledger = scorer.strategy.backtest(
+                    scorer.data, space.batch(trials.points[own[:1]]), scorer.window
+                )
+                metrics, record = (
+                    measure(ledger, risk_free),
+                    TrackRecord.of(ledger.returns - rate_per_period(risk_free, year)),
+                )
+                cells += [
+                    number(metrics["sharpe"], "{:.2f}"),
+                    number(record.deflated(len(trials), spread), "{:.2f}"),
+                    f"{metrics['trades']:,.0f}",
+                    number(metrics["hit_rate"], "{:.1%}"),
+                    _held(ledger.trades),
+                    *("-" if math.isnan(metrics[name]) else f"{metrics[name]:.1%}" for name in SCORECARD),
+                ]
+        except StrategyError:
+            cells.append("failed")
+        rows.append((*cells, *["-"] * (len(_HEADER) - len(cells))))
+    caption = (
+        f"Each model's best trial on the search dates, on the same splits. The deflated Sharpe ratio is the chance "
+        f"of a true one above the best of all {len(trials):,} trials without skill."
+    )
+    return Table("Models compared", _HEADER, rows, caption, headline=True)
+
+
+def _held(trades: pd.DataFrame) -> str:
+    if trades.empty:
+        return "-"
+    minutes = (trades["exit_time"] - trades["entry_time"]).dt.total_seconds().mean() / 60
+    return (
+        f"{minutes:.0f} min"
+        if minutes < 180
+        else f"{minutes / 60:.1f} h"
+        if minutes < 2880
+        else f"{minutes / 1440:.1f} d"
+    )
