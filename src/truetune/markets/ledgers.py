@@ -114,7 +114,7 @@ class Betting:
         rest = self.equity[-1] - self.equity[0] - winnings(self.of_side(self.panel.payout)[decided])
         random = stream(seed, "outcomes")
         while True:
-            yield (rest + winnings(random.random(len(groups))[group] < odds)) / self.equity[0]
+            yield float((rest + winnings(random.random(len(groups))[group] < odds)) / self.equity[0])
 
     def _fair_odds(self) -> Floats:
         """Each bet's chance with no skill: its fill, or more where the market's prices do not sum to 1.
