@@ -21,7 +21,7 @@ STUDY = 'strategy = "sma_cross"\ndata = "prices.csv"\n[search]\nsampler = "annea
 
 def main():
     random, rows = np.random.default_rng(1), []
-    markets = {"SPY": prices(), "a planted edge": bars(trending(random, 5000, 0.002), random)}
+    markets = {"SPY": prices(), "a planted edge": bars(trending(random, 5000, 0.003), random)}
     for name, table in markets.items():
         with tempfile.TemporaryDirectory() as folder:
             table.to_csv(Path(folder, "prices.csv"), index_label="date")

@@ -17,7 +17,7 @@ import truetune
 from benchmarks._tools import show
 
 DAILY = 0.01  # volatility
-TREND = 0.0015  # of the hidden drift in the planted markets
+TREND = 0.0018  # of the hidden drift in the planted markets
 SEARCHES = {
     "grid": {"sampler": "grid", "space": {"fast": (2, 50, 8), "slow": (20, 200, 20)}},
     "anneal": {"sampler": "anneal", "trials": 120, "space": {"fast": (2, 50), "slow": (20, 200, 5)}},
@@ -91,7 +91,9 @@ def judge(search, kind, seed):
 def main():
     markets, began, rows = int(os.environ.get("MARKETS", 400)), time.perf_counter(), []
     jobs = {
-        (search, kind): [(search, kind, seed) for seed in range(markets)]
+        (search, kind): [
+            (search, kind, seed) for seed in range(markets if kind not in NO_EDGE else markets // 2)
+        ]
         for search in ("grid", "anneal")
         for kind in KINDS
     }

@@ -146,9 +146,9 @@ def _more_for_significance(p_value: float, looks: int, years: float) -> str:
     if _z(p_value) < 0.1:
         return "There is no sign of an edge, so more data like this would not settle it."
     more = years * ((_z(ALPHA / looks) / _z(p_value)) ** 2 - 1)
-    if more > 50 * years:
+    if more > 20 * years:
         return (
-            "The sign of an edge is so faint that over 50 times this much data would be needed to settle it."
+            "The sign of an edge is so faint that over 20 times this much data would be needed to settle it."
         )
     return f"If the edge seen so far is real, about {duration(more)} more data would settle it."
 

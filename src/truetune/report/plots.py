@@ -83,7 +83,7 @@ def _chart(chart: Chart) -> dict[str, Any]:
     y_axis = _axis(chart.y_label) | ({"tickformat": ".0%", "hoverformat": ".1%"} if chart.percent else {})
     layout = _layout(
         _axis(chart.x_label, chart.series[0].x),
-        y_axis | ({"type": "log"} if chart.log else {}),
+        y_axis | ({"type": "log", "minorloglabels": "complete"} if chart.log else {}),
         len(names) > 1,
     )
     if chart.marker:

@@ -51,6 +51,9 @@ def run_tune(study: Study, out: Path | None, workers: int | None, audit: bool, p
         store = stack.enter_context(open_run(out or Path(stack.enter_context(TemporaryDirectory())), setup))
         pool = stack.enter_context(Workers(workers))
         plan = continued_plan(store, setup)
+        if isinstance(setup, MarketSetup) and not setup.strategy.fits_models and search.timeout is None:
+            progress.update("Compiling", 0, 1)
+            setup.scorer.compile()
         searched = Search(
             setup.scorer, plan, pool, store, seconds=search.seconds, timeout=search.timeout, progress=progress
         ).run()

@@ -34,10 +34,17 @@ class BacktestScorer(Scorer):
     def __init__(self, strategy: Strategy[Any], data: Data, window: Window, objective: Objective) -> None:
         self.strategy, self.space, self.objective = strategy, strategy.space, objective
         self.data, self.window = data.up_to(window.stop), window
+        self.shares_fits = strategy.fits_models
         self._yardsticks: dict[Window, Yardstick] = {}
 
     def on(self, data: Data) -> "BacktestScorer":
         return BacktestScorer(self.strategy, data, self.window, self.objective)
+
+    def compile(self) -> None:
+        """Load or compile the kernels on a throw-away trial, so that the search's clock and pace are its own."""
+        shares = np.random.default_rng(0).random((64, len(self.space.dimensions)))
+        for point in self.space.allowed(self.space.spread(shares))[:1]:
+            self._score([self.space.params(point)], self.window)
 
     def __call__(self, task: Task) -> Trials:
         batch = self.space.batch(task.points)

@@ -33,6 +33,7 @@ class Workers:
 
     A job moves to processes when it needs a timeout, is not thread-safe, or turns out to hold the GIL
     for long enough to matter; a short job that holds the GIL keeps to one thread.
+    A job whose tasks share model fits stays on threads, where each fit is made once.
     Where a task runs never changes its result.
     """
 
@@ -109,7 +110,7 @@ class Workers:
         self._job, self._packed, self._one_thread = job, None, False
         self._wall = self._cpu = self._tasks = 0.0
         must_move = timeout is not None or (self.count > 1 and not getattr(job, "thread_safe", True))
-        self._may_move = self.count > 1 and not must_move
+        self._may_move = self.count > 1 and not must_move and not getattr(job, "shares_fits", False)
         if must_move:
             try:
                 self._packed = cloudpickle.dumps(job)
