@@ -17,7 +17,7 @@ import truetune
 from benchmarks._tools import show
 
 DAILY = 0.01  # volatility
-TREND = 0.0018  # of the hidden drift in the planted markets
+TREND = 0.0016  # of the hidden drift in the planted markets
 SEARCHES = {
     "grid": {"sampler": "grid", "space": {"fast": (2, 50, 8), "slow": (20, 200, 20)}},
     "anneal": {"sampler": "anneal", "trials": 120, "space": {"fast": (2, 50), "slow": (20, 200, 5)}},
