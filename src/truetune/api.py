@@ -18,6 +18,8 @@ from truetune.exchange.steps import exchange_step
 from truetune.learn.forecaster import LGBMForecaster
 from truetune.learn.forecasts import Forecast
 from truetune.learn.splits import CombinatorialPurged, PurgedKFold, WalkForward
+from truetune.options.orders import Leg, OpenTrade, Order, option_strategy
+from truetune.options.pricing import black_scholes, implied_volatility
 from truetune.report.bar import progress_display
 from truetune.runs import tuning
 from truetune.runs.checking import run_data_check, run_leak_check
@@ -42,6 +44,9 @@ __all__ = [
     "InputError",
     "LGBMForecaster",
     "LeakCheck",
+    "Leg",
+    "OpenTrade",
+    "Order",
     "Performance",
     "PurgedKFold",
     "Range",
@@ -56,13 +61,16 @@ __all__ = [
     "Universe",
     "WalkForward",
     "backtest",
+    "black_scholes",
     "capture_backtest",
     "check_data",
     "check_leaks",
     "exchange_step",
     "feature",
     "hold",
+    "implied_volatility",
     "lag",
+    "option_strategy",
     "reproduce",
     "resolve_seeds",
     "rolling_origin_eval",

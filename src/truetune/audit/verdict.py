@@ -85,7 +85,7 @@ def decide(
     bets = np.concatenate([ledger.bets for ledger in tested])
     losses = int(np.count_nonzero(bets < 0))
     lead = sum(measure(ledger)["timing"] for ledger in tested)
-    checks = (
+    checks: tuple[Check, ...] = (
         Check(
             "no leak",
             leaks.clean,
@@ -102,6 +102,8 @@ def decide(
         _enough("enough trades", len(bets), FEWEST_BETS, f"independent trades {where}", years),
         _losses(losses, len(bets), where, years),
     )
+    objections = {**searched.objections, **(held_out.objections if held_out else {})}
+    checks += tuple(Check(name, False, why) for name, why in objections.items())
     return Verdict(checks, p_value, looks, luck, holdout, leaks)
 
 

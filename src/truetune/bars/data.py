@@ -32,7 +32,7 @@ class BarData(Data):
     has_edge_free_copy: ClassVar[bool] = True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BarData, tuple(getattr(self, each.name) for each in fields(self) if each.init)
+        return type(self), tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
     @cached_property
     def times(self) -> Times:  # type: ignore[override]

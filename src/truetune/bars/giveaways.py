@@ -1,7 +1,8 @@
 """Supplied columns that know the future, which no cut of the data can expose."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,25 @@ import pandas as pd
 from truetune.bars.data import BarData
 from truetune.bars.history import History
 from truetune.core.arrays import Floats
+from truetune.core.ledger import Decisions
+from truetune.core.waist import Giveaway
+
+D = TypeVar("D", bound=BarData)
 
 _HORIZONS = (1, 2, 3, 5, 10, 21, 63)
 _TOO_GOOD = 0.5  # rank correlation with a later return; honest signals stay far below it
 _SURE = 5.0  # standard errors
 _ROWS, _SYMBOLS = 20_000, 5  # a leak this strong shows in any sample
+
+
+def giveaways_of(data: D, decide: Callable[[D], Decisions]) -> list[Giveaway]:
+    """The telling columns, each with whether the decisions depend on it."""
+    return [
+        Giveaway(
+            name, evidence, not np.array_equal(decide(scrambled(data, name)).value, decide(data).value, True)
+        )
+        for name, evidence in telling_columns(data)
+    ]
 
 
 def telling_columns(data: BarData) -> Iterator[tuple[str, str]]:
@@ -56,7 +71,7 @@ def _ranks(values: Floats) -> Floats:
     return np.asarray(pd.Series(values).rank(), dtype=np.float64)
 
 
-def scrambled(data: BarData, name: str) -> BarData:
+def scrambled(data: D, name: str) -> D:
     """`data` with one column shuffled, to see whether a strategy relies on it."""
     random = np.random.default_rng(0)
     histories = [

@@ -100,15 +100,7 @@ class BarStrategy(Strategy[BarData]):
         }
 
     def giveaways(self, data: BarData, pick: Pick) -> list[Giveaway]:
-        found = []
-        for column, evidence in giveaways.telling_columns(data):
-            without = self.decisions(giveaways.scrambled(data, column), pick)
-            found.append(
-                Giveaway(
-                    column, evidence, not np.array_equal(without.value, self.decisions(data, pick).value)
-                )
-            )
-        return found
+        return giveaways.giveaways_of(data, lambda each: self.decisions(each, pick))
 
 
 def fault_of(data: BarData, targets: Floats, account: layout.Record) -> str | None:

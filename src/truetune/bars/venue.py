@@ -52,16 +52,8 @@ class BarVenue(Venue):
 
     def describe(self) -> dict[str, Any]:
         keys = self.settings.model_dump(mode="json", exclude={"learn"})
-        return keys | ({"learn": self._named(vars(self.settings.learn))} if self.settings.learn else {})
-
-    def _named(self, value: Any) -> Any:
-        """`value` with the code in it replaced by its name."""
-        if isinstance(value, Mapping):
-            return {key: self._named(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self._named(item) for item in value]
-        return (
-            value if value is None or isinstance(value, str | int | float) else self._resolve.reference(value)
+        return keys | (
+            {"learn": self._resolve.named(vars(self.settings.learn))} if self.settings.learn else {}
         )
 
     def load(self, source: Any, until: int | None = None) -> BarData:

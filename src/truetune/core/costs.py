@@ -29,6 +29,7 @@ class CostModel(Settings):
     borrow_rate: AnnualRate = Field(0.0, ge=0)  # a year, on short positions and on borrowed cash
     funding: str | None = None  # a file of funding payments, or the column of the bars that holds them
     commission: Share = Field(0.0, ge=0)  # of each market's net winnings: 0.05 is 5%
+    per_contract: float = Field(0.0, ge=0)  # the commission on each option bought, sold or exercised
     # Contracts that pay 0 to 1. A curve charges rate x contracts x price x (1 - price).
     fee_curve: Literal["kalshi", "polymarket"] | None = None
     fee_category: str | None = None  # which of Polymarket's rates applies
@@ -78,6 +79,8 @@ class CostModel(Settings):
             parts.append(f"{self.borrow_rate * 100:g}% a year to borrow")
         if self.funding:
             parts.append("funding payments")
+        if self.per_contract:
+            parts.append(f"{self.per_contract:g} a contract")
         if self.commission:
             parts.append(f"{self.commission * 100:g}% commission on net winnings")
         if self.fee_rate is not None:

@@ -47,6 +47,7 @@ class Ledger:
     compounding: bool = True
     groups: Ints | None = None  # periods that share a label share an event, and are resampled together
     notes: tuple[str, ...] = ()
+    objections: Mapping[str, str] = field(default_factory=dict)  # by name, why this can never earn GO
 
     @property
     def pnl(self) -> Floats:

@@ -166,3 +166,11 @@ class Resolver(ABC):
     def reference(self, code: Any) -> str:
         """How a record names `code`, so that `code` can find it again."""
         return repr(code)
+
+    def named(self, value: Any) -> Any:
+        """`value` with the code in it replaced by its name."""
+        if isinstance(value, Mapping):
+            return {key: self.named(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.named(item) for item in value]
+        return value if value is None or isinstance(value, str | int | float) else self.reference(value)

@@ -10,6 +10,7 @@ VENUES = {
     "bars": "truetune.bars.venue:BarVenue",
     "markets": "truetune.markets.venue:MarketVenue",
     "exchange": "truetune.exchange.venue:ExchangeVenue",
+    "options": "truetune.options.venue:OptionVenue",
 }
 SHARED_NAMES = ("lightgbm", "linear", "forest")
 

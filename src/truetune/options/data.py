@@ -1,0 +1,18 @@
+"""Bars with what prices their options."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from truetune.bars.data import BarData
+from truetune.options.fair import fairly_priced
+from truetune.options.surface import Smile
+
+
+@dataclass(frozen=True, eq=False)
+class OptionData(BarData):
+    """Each history has the extra columns that `volatility` names."""
+
+    smiles: tuple[Smile, ...] = ()
+
+    def edge_free(self, seed: int, start: int = 0) -> Self:
+        return replace(self, histories=fairly_priced(self, self.smiles, start, seed))

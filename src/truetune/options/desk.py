@@ -1,0 +1,181 @@
+"""Running the simulator on a strategy's orders, under one account and one cost model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from truetune.bars.account import bar_returns
+from truetune.bars.rules import write_targets
+from truetune.bars.views import Bars
+from truetune.core.arrays import Floats, Ints
+from truetune.core.clock import DAY, Window
+from truetune.core.errors import StrategyError
+from truetune.options import layout, volatility
+from truetune.options.data import OptionData
+from truetune.options.layout import Records
+from truetune.options.orders import MOST_LEGS, OpenTrade, Order
+from truetune.options.settings import OptionSettings
+from truetune.options.simulator import Exit, compiled_simulator
+
+FIGURES = ("trades", "wins", "worst_case", "twin_return", "costs", "mean_return", "proxy_trades", "ruined")
+_EVERY_DAY = 300  # periods a year above which a market trades on weekends too
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """One symbol's orders, as the simulator takes them."""
+
+    choice: Ints
+    orders: Ints
+    legs: Records
+    series: Floats
+
+    @classmethod
+    def of(cls, given: Any, bars: Bars) -> Self:
+        orders = given if isinstance(given, list | tuple) else [given]
+        if not (orders and all(isinstance(order, Order) for order in orders)):
+            raise StrategyError(f"enter must return an Order or a list of them, not {type(given).__name__}")
+        choice, series, when = (
+            np.full(len(bars), -1),
+            np.empty((len(orders), 2, len(bars))),
+            np.empty(len(bars)),
+        )
+        for number, order in reversed(list(enumerate(orders))):
+            for values, out in zip(
+                (order.when, order.leave, order.watch), (when, *series[number]), strict=True
+            ):
+                write_targets(values, bars, out)
+            choice[np.abs(when) > 0] = number
+            series[number, 0] = np.abs(series[number, 0]) > 0
+        legs = [(leg.side, leg.delta, leg.quantity, 0.0) for order in orders for leg in order.legs]
+        edges = np.cumsum([0, *(len(order.legs) for order in orders)])
+        table = np.column_stack([edges[:-1], edges[1:], [int(order.days) for order in orders]])
+        return cls(choice, table, np.array(legs, layout.LEG), series)
+
+    def always(self) -> Self:
+        """The same orders whenever flat, taking turns, and never left on a signal."""
+        series = self.series.copy()
+        series[:, 0] = 0.0
+        return replace(self, choice=np.arange(len(self.choice)) % len(self.orders), series=series)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that one parameter set asks of the desk."""
+
+    wishes: Mapping[int, Wishes]  # by symbol
+    exits: Sequence[float]
+    exit: tuple[Exit, Floats]
+
+
+@dataclass(frozen=True)
+class Traded:
+    equity: Floats
+    tallies: Records  # for each symbol; `exposure` is its mean, as a share of the cash
+    figures: dict[str, float]
+    trades: Mapping[int, tuple[Records, Floats]]  # by symbol, with their strikes; only in detail
+
+
+@dataclass(frozen=True)
+class _Tape:
+    days: Records
+    terms: Records
+    summed_returns: float
+
+    @property
+    def nbytes(self) -> int:
+        return self.days.nbytes
+
+
+@dataclass(frozen=True, eq=False)
+class Desk:
+    settings: OptionSettings
+
+    def run(
+        self, data: OptionData, plan: Plan, window: Window, detail: bool = False, dearer: float = 1.0
+    ) -> Traded:
+        """`dearer` multiplies the volatility that options are priced at, and not the one strategies see."""
+        traded = self._run(data, plan, window, detail, dearer)
+        if traded.equity.min() > 0:
+            return traded
+        lasted = int(np.argmax(traded.equity <= 0))
+        traded = self._run(data, plan, Window(window.start, window.start + lasted), detail, dearer)
+        for trades, _ in traded.trades.values():
+            trades["reason"][trades["reason"] == layout.END] = layout.RUIN
+        equity = np.pad(traded.equity, (0, len(window) - lasted), mode="edge")
+        return replace(traded, equity=equity, figures=traded.figures | {"ruined": 1.0})
+
+    def _run(self, data: OptionData, plan: Plan, window: Window, detail: bool, dearer: float) -> Traded:
+        cash, simulate = self.settings.account.cash, compiled_simulator()
+        pnl, seen = np.zeros(window.stop + 1), np.empty(len(OpenTrade._fields))
+        tallies, twin_return, kept = np.zeros(len(data.histories), layout.TALLY), 0.0, {}
+        for symbol, wishes in plan.wishes.items():
+            tape = data.cache.get((self, symbol, window), self._tape, data, symbol, window)
+            days, terms, tally = tape.days, tape.terms.copy(), tallies[symbol : symbol + 1]
+            for name, value in zip(layout.EXITS, plan.exits, strict=True):
+                terms[name] = value
+            if dearer != 1:
+                days = days.copy()
+                days["level"] += np.log(dearer)
+                days["usual"] += np.log(dearer)
+            bars = int(terms["stop"][0] - terms["first"][0])
+            trades = np.zeros(bars // 2 + 2 if detail else 1, layout.TRADE)
+            strikes = np.zeros((len(trades), MOST_LEGS))
+            asked = wishes.choice, wishes.orders, wishes.legs.copy(), wishes.series
+            simulate(*plan.exit, days, terms, *asked, seen, pnl[1:], tally, trades, strikes)
+            tally["exposure"] /= cash * max(bars, 1)
+            twin_return += float(tally["exposure"][0]) * tape.summed_returns
+            if detail:
+                kept[symbol] = trades[: int(tally["trades"][0])], strikes
+        figures = {name: float(tallies[name].sum()) for name in ("trades", "wins", "costs", "proxy_trades")}
+        count = figures["trades"]
+        figures |= {
+            "worst_case": float(tallies["worst_case"][tallies["trades"] > 0].min()) if count else 0.0,
+            "mean_return": float(tallies["summed_returns"].sum()) / count if count else np.nan,
+            "twin_return": twin_return,
+            "ruined": 0.0,
+        }
+        return Traded(cash + np.cumsum(pnl[window.start :]), tallies, figures, kept)
+
+    def _tape(self, data: OptionData, symbol: int, window: Window) -> _Tape:
+        history, own, smile = data.histories[symbol], data.periods[symbol], data.smiles[symbol]
+        iv, source = history.extras[volatility.IV], history.extras[volatility.SOURCE]
+        level = np.log(iv * smile.at_the_money)
+        days = np.zeros(len(own), layout.DAY)
+        columns = {
+            "spot": history.close,
+            "quoted": history.extras[volatility.QUOTED],
+            "iv": iv,
+            "level": level,
+            "usual": np.nancumsum(level) / np.maximum(np.cumsum(np.isfinite(level)), 1),
+            "rate": history.extras[volatility.RATE],
+            "date": history.time // DAY,
+            "period": own,
+            "tradable": history.traded & np.isfinite(iv) & (source != volatility.STALE) & (history.close > 0),
+            "member": history.member,
+            "suspect": history.suspect,
+            "proxy": source == volatility.PROXY,
+        }
+        for name, values in columns.items():
+            days[name] = values
+        account, costs, options = self.settings.account, self.settings.costs, self.settings.options
+        first, stop = np.searchsorted(own, (window.start, window.stop))
+        terms = np.zeros(1, layout.TERMS)
+        numbers = {
+            "stake": account.cash * account.risk / len(data.histories),
+            "lot": account.lot,
+            "step": options.of("strike_step", history.symbol),
+            "dividend": options.of("dividend", history.symbol),
+            **{name: getattr(options, name) for name in ("multiplier", "reversion")},
+            **{name: getattr(costs, name) for name in ("fee", "slippage", "half_spread", "per_contract")},
+            **smile._asdict(),
+            "week": 7 if data.periods_per_year > _EVERY_DAY else 5,
+            "first": first,
+            "stop": stop,
+            "last_period": window.stop - 1,
+        }
+        for name, value in numbers.items():
+            terms[name] = value or 0
+        return _Tape(days, terms, float(bar_returns(history)[first:stop].sum()))

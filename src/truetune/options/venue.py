@@ -1,0 +1,118 @@
+"""The option venue's part of a study."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from truetune.bars.data import BarData
+from truetune.bars.features.catalogue import named_features
+from truetune.bars.history import History
+from truetune.bars.reading import check_bars, read_bars
+from truetune.core.arrays import Floats
+from truetune.core.clock import DAY
+from truetune.core.errors import DataError, InputError, unknown
+from truetune.core.waist import Resolver, Venue
+from truetune.options import volatility
+from truetune.options.builtins import BUILTINS
+from truetune.options.data import OptionData
+from truetune.options.settings import OptionSettings
+from truetune.options.signals import Signal
+from truetune.options.strategy import OptionStrategy
+
+
+class OptionVenue(Venue):
+    builtins: ClassVar = BUILTINS
+    keys: ClassVar = tuple(OptionSettings.model_fields)
+
+    def __init__(self, tables: Mapping[str, Any], resolve: Resolver) -> None:
+        self.settings, self._resolve = OptionSettings.parse(tables), resolve
+        self.settings.costs.refuse_beyond("options", "slippage_bps", "half_spread", "per_contract", "fee_bps")
+
+    def describe(self) -> dict[str, Any]:
+        keys = self.settings.model_dump(mode="json", exclude={"options": {"signal", "model", "features"}})
+        code = {name: getattr(self.settings.options, name) for name in ("signal", "model", "features")}
+        return keys | {"options": keys["options"] | self._resolve.named(code)}
+
+    def load(self, source: Any, until: int | None = None) -> OptionData:
+        settings, terms = self.settings, self.settings.options
+        reading = read_bars(source, settings.read, until)
+        bars = BarData(reading.histories, reading.bar_length, reading.periods_per_year)
+        self._check(bars)
+        indices = [
+            volatility.read_index(each, terms.of("iv", each.symbol), self._resolve) for each in bars.histories
+        ]
+        smiles = [
+            terms.smile(symbol, bool(np.isfinite(index).any()))
+            for symbol, index in zip(bars.instruments, indices, strict=True)
+        ]
+        if terms.iv_at_the_money:
+            indices = [index / smile.at_the_money for index, smile in zip(indices, smiles, strict=True)]
+        columns, notes = volatility.implied_columns(bars, indices, terms.proxy_train)
+        as_given = read_bars(
+            source, settings.read.model_copy(update={"adjust": False, "jumps": "real"}), until
+        )
+        histories = []
+        for history, raw, own, rate in zip(
+            bars.histories, as_given.histories, columns, self._rates(bars), strict=True
+        ):
+            own |= {volatility.QUOTED: self._quoted(history, raw), volatility.RATE: rate}
+            histories.append(replace(history, extras={**history.extras, **own}))
+        origin = "as set" if "costs" in settings.model_fields_set else "the default; set your own in [costs]"
+        shapes = "; ".join(
+            f"skew {each.skew:g} and wings {each.wings:g}, at the money {each.at_the_money:.2f} of the index"
+            for each in dict.fromkeys(smiles)
+        )
+        notes = [
+            f"Costs ({origin}): {settings.costs.in_words()}, and {settings.costs.half_spread or 0:g} a share.",
+            f"Option prices are modelled as European, not quoted: {shapes}.",
+            *notes,
+            f"Prices: {reading.basis}.",
+            *reading.notes(),
+        ]
+        return OptionData(tuple(histories), DAY, reading.periods_per_year, tuple(notes), smiles=tuple(smiles))
+
+    def _check(self, bars: BarData) -> None:
+        terms, symbols = self.settings.options, [name.upper() for name in bars.instruments]
+        if bars.bar_length != DAY:
+            raise DataError("options are simulated on daily bars; resample these to one bar a day")
+        if isinstance(terms.iv, str) and "." in terms.iv and len(symbols) > 1:
+            raise InputError(
+                f'options.iv: say whose index {terms.iv} is, as in iv = {{ {symbols[0]} = "{terms.iv}" }}'
+            )
+        for name in ("iv", "skew", "wings", "dividend", "strike_step"):
+            for symbol in table if isinstance(table := getattr(terms, name), dict) else ():
+                if symbol.upper() not in symbols:
+                    raise InputError(f"options.{name}: {unknown('symbol', symbol, bars.instruments)}")
+
+    def _quoted(self, history: History, raw: History) -> Floats:
+        """Strikes are listed, and commissions charged, on the price of the day, not on an adjusted one."""
+        quoted = history.close.copy()
+        _, ours, theirs = np.intersect1d(history.time, raw.time, return_indices=True)
+        quoted[ours] = raw.close[theirs]
+        steps = np.abs(np.diff(np.log(quoted[quoted > 0] / history.close[quoted > 0])))
+        if self.settings.options.of("dividend", history.symbol) and ((steps > 1e-3) & (steps < 0.1)).any():
+            raise InputError(
+                f"options.dividend: the adjusted prices of {history.symbol} hold its dividends already; leave "
+                "it out, or set read.adjust = false"
+            )
+        return quoted
+
+    def _rates(self, bars: BarData) -> list[Floats]:
+        rate = self.settings.options.rate
+        if isinstance(rate, dict):
+            percent = named_features([rate], self._resolve, "options.rate")[0].values(bars)
+            if np.isnan(percent).all():
+                raise DataError("options.rate has no value on the dates of the bars")
+            return np.split(np.nan_to_num(percent) / 100, bars.offsets[1:-1])
+        return [np.full(len(history.time), rate) for history in bars.histories]
+
+    def check(self, source: Any) -> dict[str, Any]:
+        return check_bars(source, self.settings.read) | {"notes": list(self.load(source).notes)}
+
+    def strategy(
+        self, definition: Any, space: Mapping[str, Any], constraints: Sequence[str]
+    ) -> OptionStrategy:
+        signal = Signal.of(self.settings.options, self._resolve)
+        return OptionStrategy(definition, signal, space, constraints, self.settings)
