@@ -34,3 +34,40 @@ def files():
 
 def load(source, **tables):
     return BarVenue(tables, files()).load(source)
+
+
+FEATURES = [{"column": "hint"}, "rsi", "log_return"]
+_BOOSTED = {
+    "n_estimators": 40,
+    "early_stopping_rounds": 5,
+    "learning_rate": 0.2,
+    "num_leaves": 4,
+    "min_child_samples": 20,
+    "subsample": 1.0,
+    "colsample_bytree": 1.0,
+    "reg_lambda": 1.0,
+}
+QUICK = {
+    "forest": {
+        "n_estimators": 8,
+        "max_features": 2,
+        "min_samples_leaf": 20,
+        "max_depth": 8,
+        "max_samples": 0.5,
+        "split_rule": "gini",
+    },
+    "lightgbm": _BOOSTED,
+    "meta": _BOOSTED,
+    "linear": {"penalty": 1.0},
+}
+
+
+def study(model, space=None, audit=True, **learn):
+    """Settings for one quick, cost-free trial of `model`, changed by `space` and `learn`."""
+    fixed = {"horizon": 1, "threshold": 0.0} | (QUICK.get(model, {}) if isinstance(model, str) else {})
+    usual = {"features": FEATURES, "meta_features": "close_location", "train": 400, "refit": 0.9}
+    return {
+        "space": fixed | ({"veto": 0.5, "full_size": 0.65} if model == "meta" else {}) | (space or {}),
+        "learn": usual | learn,
+        "costs": {},
+    } | ({"audit": {"evidence": False}} if audit else {})

@@ -88,12 +88,13 @@ def test_walk_forward_grows_or_rolls_and_later_rows_move_no_split():
         (lambda: PurgedKFold(2, ends=np.arange(50) - 1), "ends before it starts"),
         (lambda: PurgedKFold(2, starts=np.arange(9)), "one value for each row"),
         (lambda: CombinatorialPurged(40, 20), "over 1,000 splits"),
+        (lambda: WalkForward(1, 1, starts=np.arange(2000)), "over 1,000 splits"),
         (lambda: PurgedKFold(1), "more groups"),
     ],
 )
 def test_splits_that_cannot_be_made_are_refused(make, told):
     with pytest.raises(InputError, match=told):
-        list(make().split(np.zeros(50)))
+        list(make().split(None if "over" in told else np.zeros(50)))
 
 
 @pytest.mark.parametrize("splitter", [WalkForward(40, 20), PurgedKFold(3, 2), CombinatorialPurged(3, 2)])

@@ -37,6 +37,7 @@ class Space:
     fixed: Mapping[str, Any] = field(default_factory=dict)
     constraints: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    cheap: tuple[str, ...] = ()  # in a search that fits models, the dimensions whose change costs no fit
 
     @classmethod
     def parse(

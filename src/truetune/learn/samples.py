@@ -28,10 +28,14 @@ class Sample:
     def split(self, train: Ints, test: Ints) -> "Split":
         return Split(self, train[~np.isnan(self.examples.target[train])], test)
 
-    def relabelled(self, target: Floats) -> "Sample":
-        """The same rows with a yes-or-no target."""
-        known = np.where(np.isnan(self.examples.target), np.nan, target)
-        return replace(self, examples=replace(self.examples, target=known, classes=2))
+    @cached_property
+    def stages(self) -> tuple["Sample", ...]:
+        """Three classes as two questions: is it long, and if not, is it short?"""
+        target = self.examples.target
+        answers = np.where(np.isnan(target), np.nan, target == 2), np.where(target < 2, target == 0, np.nan)
+        return tuple(
+            replace(self, examples=replace(self.examples, target=each, classes=2)) for each in answers
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +66,5 @@ class Split:
         return tuple(Split(self.sample, self.train[train], self.train[test]) for train, test in parts)
 
     @cached_property
-    def stages(self) -> tuple["Split", "Split"]:
-        """Three classes as two questions: is it long, and if not, is it short?"""
-        target = self.sample.examples.target
-        return (
-            self.sample.relabelled(1.0 * (target == 2)).split(self.train, self.test),
-            self.sample.relabelled(np.where(target == 2, np.nan, target == 0)).split(self.train, self.test),
-        )
+    def stages(self) -> tuple["Split", ...]:
+        return tuple(each.split(self.train, self.test) for each in self.sample.stages)

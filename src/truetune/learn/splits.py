@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -92,12 +92,14 @@ class WalkForward(Splitter):
     def _masks(self, starts: Ints, ends: Ints, periods: int) -> Iterator[tuple[Bools, Bools]]:
         if periods <= self.train:
             raise InputError(f"{periods:,} periods leave none to test after training on {self.train:,}")
-        first = self.train
-        while first < periods:
-            stop = first + math.ceil(self.test if self.test >= 1 else self.test * first)
+        edges = [self.train]
+        while edges[-1] < periods:
+            edges.append(edges[-1] + math.ceil(self.test if self.test >= 1 else self.test * edges[-1]))
+            if len(edges) > MOST_SPLITS + 1:
+                raise InputError(f"{self!r} has over {MOST_SPLITS:,} splits; refit less often")
+        for first, stop in pairwise(edges):
             oldest = first - self.train if self.rolling else 0
             yield (starts >= oldest) & (ends < first - self.gap), (starts >= first) & (starts < stop)
-            first = stop
 
 
 @dataclass(frozen=True, eq=False)

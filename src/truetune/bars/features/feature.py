@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from truetune.bars.data import BarData
 from truetune.bars.ledgers import place_of
-from truetune.bars.rules import spec_of, strategy, write_targets, write_universe_targets
+from truetune.bars.rules import USER_CODE, spec_of, strategy, write_targets, write_universe_targets
 from truetune.bars.views import Bars
 from truetune.core.arrays import Floats
 from truetune.core.calling import Signature, explain
@@ -64,7 +64,7 @@ class Feature:
     def _values(self, data: BarData) -> Floats:
         out = np.empty(data.offsets[-1])
         try:
-            with np.errstate(divide="ignore", invalid="ignore"):
+            with USER_CODE, np.errstate(divide="ignore", invalid="ignore"):
                 if spec_of(self.function).universe:
                     write_universe_targets(self._call(data.universe), data, out)
                 else:

@@ -14,6 +14,7 @@ from truetune.bars.features.prices import log_return, volatility
 from truetune.bars.labels import Labels, forward_direction, forward_return, triple_barrier, uniqueness
 from truetune.bars.models.settings import Label, LearnSettings
 from truetune.core.arrays import Floats, Ints
+from truetune.core.clock import Window
 from truetune.core.errors import InputError
 from truetune.core.space import Params
 from truetune.learn.examples import Examples
@@ -53,7 +54,15 @@ class Rows:
     learns: bool
     standing: Ints  # for each row of the data, the sample row whose forecast holds there; -1 for none
     widths: Floats | None  # of the barriers, for each row of the data
+    blank: Ints  # the periods of the bars that were left out for want of a feature
     nbytes: int
+
+    def share_blank(self, window: Window) -> float:
+        lost, kept = (
+            np.count_nonzero((each >= window.start) & (each < window.stop))
+            for each in (self.blank, self.sample.starts)
+        )
+        return float(lost / (lost + kept or 1))
 
     @cached_property
     def past_only(self) -> Path:
@@ -134,9 +143,9 @@ class Dataset:
         move = VOLATILITY.values(data) * np.sqrt(params["horizon"])  # a usual one, over the label
         widths = np.nan_to_num(move * params["barrier"]) if self.label == "barrier" else None
         periods, every = np.concatenate(data.periods), self.settings.every
-        deciding = (periods >= self.warm(data)[0]) & (periods % every == 0) & (move > 0)
-        deciding &= np.concatenate([history.member for history in data.histories])
-        deciding &= ~(np.isnan(table).any(axis=1) | np.isnan(beside).any(axis=1))
+        due = (periods >= self.warm(data)[0]) & (periods % every == 0)
+        due &= np.concatenate([history.member for history in data.histories])
+        deciding = due & (move > 0) & ~(np.isnan(table).any(axis=1) | np.isnan(beside).any(axis=1))
         rows = np.flatnonzero(deciding)
         firsts = np.repeat(data.offsets[:-1], np.diff(data.offsets))
         labels = self._labels(data, params["horizon"], widths)
@@ -163,7 +172,15 @@ class Dataset:
             latest = np.maximum.accumulate(np.where(deciding, np.arange(len(periods)), 0))
             kept = (latest >= firsts) & (periods - periods[latest] < every)
             standing = np.where(kept, standing[latest], -1)
-        return Rows(sample, self.settings, inputs != "returns", standing, widths, 2 * table.nbytes)
+        return Rows(
+            sample,
+            self.settings,
+            inputs != "returns",
+            standing,
+            widths,
+            periods[due & ~deciding],
+            2 * table.nbytes,
+        )
 
     def _labels(self, data: BarData, horizon: int, widths: Floats | None) -> Labels:
         """For all the rows of the data, from the true prices even where the features see noise."""

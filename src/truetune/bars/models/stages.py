@@ -81,6 +81,8 @@ class Stages:
         for params in space.corners():
             for name, value in params.items():
                 _check_value(name, value)
+        refitting = {*rows, *(name for own in models.values() for name in own)}
+        space = replace(space, cheap=tuple(name for name in space.dimensions if name not in refitting))
         return cls(_raced(space, list(entrants), users) if len(entrants) > 1 else space, rows, models)
 
     def of_rows(self, params: Params) -> Params:

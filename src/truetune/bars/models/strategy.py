@@ -242,6 +242,8 @@ class ModelStrategy(BarStrategy):
         notes = [each.warning(int(ledger.times[0])) for each in models if isinstance(each, Chronos)]
         if self.settings.splits != "walk_forward" and self._is_searched(data, window):
             notes.append(_LATER_ROWS)
+        if (blank := self.trial(data, pick[0]).rows.share_blank(window)) >= 0.01:
+            notes.append(f"{blank:.0%} of the bars were not traded, since a feature had no value there.")
         return replace(
             ledger, figures={**ledger.figures, **traded.figures}, notes=(*filter(None, notes), *ledger.notes)
         )

@@ -14,6 +14,7 @@ from truetune.search.samplers.base import History, Sampler
 
 _ROUND = 4
 _ATTEMPTS = 2 * _ROUND
+_REVISITED, _VARIANTS = 3, 2  # each round, this many of the best fits are tried under this many more policies
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:
@@ -52,21 +53,53 @@ def quiet_study(**options: Any) -> optuna.Study:
 
 
 class TPE(Sampler):
-    """Each round gets a new Optuna study of the history, so no hidden random state outlives a round."""
+    """Each round gets a new Optuna study of the history, so no hidden random state outlives a round.
+
+    Where some parameters cost no fit, the study learns from each fit's best trial alone, and the best fits are
+    also tried with other values of those parameters.
+    """
 
     def __init__(self, space: Space, plan: Plan, history: History) -> None:
         super().__init__(space, plan, history)
-        self._told: list[optuna.trial.FrozenTrial] = []
+        self._told: dict[Point, optuna.trial.FrozenTrial] = {}
+        self._cheap = [at for at, name in enumerate(space.dimensions) if name in space.cheap]
 
     def ask(self, seed: int) -> list[Point]:
         merits = self.history.merits
         stored = self.history.stored[len(merits) : len(merits) + _ROUND]
-        if len(stored) == _ROUND:
+        if len(stored) == _ROUND and not self._cheap:
             return as_points(stored)
-        self._told += [as_optuna_trial(self.space, *each) for each in list(merits.items())[len(self._told) :]]
+        by_fit: dict[Point, Point] = {}
+        for point, merit in merits.items():
+            fit = tuple(code for at, code in enumerate(point) if at not in self._cheap)
+            if fit not in by_fit or merit > merits[by_fit[fit]]:
+                by_fit[fit] = point
+        leaders = list(by_fit.values())
+        return self._suggested(leaders, seed) + self._variants(leaders, np.random.default_rng(seed))
+
+    def _variants(self, leaders: list[Point], random: np.random.Generator) -> list[Point]:
+        merits, dimensions = self.history.merits, list(self.space.dimensions.values())
+        finished = sorted(
+            (each for each in leaders if merits[each] > -math.inf), key=lambda each: -merits[each]
+        )
+        variants: list[Point] = []
+        for leader in finished[:_REVISITED] if self._cheap else ():
+            moved = np.tile(leader, (8 * _VARIANTS, 1))
+            for codes, at in zip(moved, random.choice(self._cheap, len(moved)), strict=True):
+                codes[at] = dimensions[at].shift(codes[at], random.normal(0, 0.25))
+            variants += [each for each in dict.fromkeys(self.space.allowed(moved)) if each not in merits][
+                :_VARIANTS
+            ]
+        return variants
+
+    def _suggested(self, leaders: list[Point], seed: int) -> list[Point]:
+        merits = self.history.merits
+        for point in leaders:
+            if point not in self._told:
+                self._told[point] = as_optuna_trial(self.space, point, merits[point])
         sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
         study = quiet_study(direction="maximize", sampler=sampler)
-        study.add_trials(self._told)
+        study.add_trials(self._told[point] for point in leaders)
         distributions = {name: _distribution(dimension) for name, dimension in self.space.dimensions.items()}
         points: list[Point] = []
         for _ in range(_ATTEMPTS):
