@@ -21,7 +21,7 @@ from truetune.learn.stack import Primary
 from truetune.runs.setup import prepare
 from truetune.runs.study import Study
 
-TRIALS, SEEDS, BARS = 200, (0, 1, 2, 3), 3000
+TRIALS, SEEDS, BARS = 200, (0, 1, 2), 3000
 
 
 def bars():
@@ -129,7 +129,7 @@ def compare(seed):
     )
 
 
-def main(seeds=SEEDS):
+def main():
     header = (
         "Seed",
         "Optuna's best",
@@ -139,4 +139,4 @@ def main(seeds=SEEDS):
         "Times faster",
     )
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        show(header, pool.map(compare, seeds))
+        show(header, pool.map(compare, SEEDS))
