@@ -1,4 +1,5 @@
 import math
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -62,18 +63,17 @@ def test_weekly_bars_are_seen_from_the_next_monday():
 
 
 def test_cached_work_is_done_once_for_each_value():
-    bars, calls = view(walk(50)), []
+    bars, calls = view(walk(50)), Mock()
 
     def scaled(bars, factor):
-        calls.append(factor)
+        calls(factor)
         return bars.close * factor
 
-    scaled.__closure__[0].cell_contents = calls = type("Log", (list,), {"__hash__": lambda self: 0})()
     assert [bars.cached(scaled, factor)[0] / bars.close[0] for factor in (2, 3, 2)] == approx([2, 3, 2])
     assert [bars.cached(lambda each, k=k: each.close + k)[0] - bars.close[0] for k in (1, 2)] == approx(
         [1, 2]
     )
-    assert calls == [2, 3]
+    assert calls.call_count == 2
 
 
 def test_no_trial_can_alter_what_others_see():
@@ -227,3 +227,13 @@ def test_the_timer_twin_makes_as_many_trades_with_the_same_exposure():
         )
         <= 1
     )
+
+
+def test_cached_pandas_stays_pandas_and_cannot_be_spoilt():
+    def smooth(bars):
+        return bars.df.close.ewm(span=5).mean()
+
+    bars = view(walk(50))
+    first = bars.cached(smooth)
+    first.iloc[0] = 0
+    assert bars.cached(smooth).equals(smooth(bars))

@@ -333,3 +333,18 @@ def test_pruning_stops_trials_that_trail_and_is_the_same_on_any_workers():
     )
     with worker_module.Workers(3) as three:
         assert Search(scorer, plan, three).run().trials.scores.tolist() == pruned.scores.tolist()
+
+
+def test_a_rule_that_hangs_at_the_end_of_its_range_is_timed_out(monkeypatch):
+    def sleepy(bars, period):
+        time.sleep(600 * (period == 4 and bars.close[-1] == last_searched))
+        return bars.returns(period) > 0
+
+    data = walk(400)
+    last_searched = data.close.iloc[299]
+    monkeypatch.setattr("truetune.runs.setup._PROBE_SECONDS", -20)
+    result = tt.tune(
+        sleepy, data, space={"period": (3, 4)}, timeout=6, workers=1, audit={"repeats": 0, "evidence": False}
+    )
+    assert result.trials.state.tolist() == ["complete", "failed"]
+    assert result.verdict == "NO_GO"

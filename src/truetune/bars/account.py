@@ -103,6 +103,9 @@ class Broker:
                 listed[own[0] : own[-1] + 1] += np.repeat(history.member, np.diff(own, append=own[-1] + 1))
         periods = np.empty(len(data.times), layout.PERIOD)
         periods["share"] = 1 / np.clip(listed, 1, slots) if self.equal_slots else 1.0
+        periods["first_bar"] = (
+            np.searchsorted(bars["period"], np.arange(len(periods))) if count > 1 else np.arange(len(periods))
+        )
         periods["interest"] = self._interest(data.times, data.bar_length)
         terms = (account.cash, self.costs.fee, self.costs.slippage, account.max_leverage, slots)
         closes = np.array(data.histories[0].close if count == 1 else ())
@@ -125,18 +128,18 @@ class Broker:
 
     def _bars(self, data: BarData) -> Records:
         bars = np.empty(data.offsets[-1], layout.BAR)
-        for history, own, first in zip(data.histories, data.periods, data.offsets, strict=False):
-            rows = bars[first : first + len(own)]
+        for symbol, (history, own) in enumerate(zip(data.histories, data.periods, strict=True)):
+            rows = bars[data.offsets[symbol] : data.offsets[symbol + 1]]
             for name in ("open", "high", "low", "close", "traded", "suspect", "member"):
                 rows[name] = getattr(history, name)
             funding = history.extras[FUNDING_COLUMN] if self.costs.funding else 0.0
             rows["long_carry"] = funding
             rows["short_carry"] = self._interest(history.time, data.bar_length) - funding
-            rows["period"] = own
+            rows["period"], rows["symbol"] = own, symbol
             at = np.arange(len(own))
             rough = np.where(history.traded & history.member & ~history.suspect, len(own), at)
             rows["calm"] = np.minimum.accumulate(rough[::-1])[::-1] - at
-        return bars
+        return bars if len(data.histories) == 1 else bars.take(np.argsort(bars["period"], kind="stable"))
 
 
 def bar_returns(history: History) -> Floats:

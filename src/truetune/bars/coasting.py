@@ -6,7 +6,7 @@ could trade is left to the simulator's steps.
 
 import math
 
-from truetune.bars.fills import carry, charge, exit_levels
+from truetune.bars.fills import carry, charge, exit_levels, has_exits
 from truetune.bars.layout import DUST, Record, Records, Tape
 from truetune.core.arrays import Floats
 from truetune.core.jit import inner, vectorised
@@ -39,7 +39,7 @@ def coast(
         curve[:count] = account.cash
     else:
         carries = tape.carries[0] if units > 0 else tape.carries[1]
-        if carries or units < 0 or exits.stop_loss + exits.take_profit + exits.trailing_stop + held.width > 0:
+        if carries or units < 0 or has_exits(held, exits):
             count = _watch(tape.bars[row:], signals, curve, exits, account, held, ruin)
         else:
             count = _unchanged(signals, held.signal)

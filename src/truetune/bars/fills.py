@@ -91,6 +91,11 @@ def close_out(
 
 
 @inner
+def has_exits(held: Record, exits: Record) -> bool:
+    return bool(held.width + exits.stop_loss + exits.take_profit + exits.trailing_stop + exits.max_bars > 0)
+
+
+@inner
 def exit_levels(held: Record, exits: Record) -> tuple[float, int, float]:
     """The nearer stop with its kind, and the profit target. One that is off lies out of reach."""
     side = side_of(held.units)

@@ -22,13 +22,14 @@ BAR = np.dtype(
             (name, "f8") for name in ("long_carry", "short_carry")
         ),  # share of a holding's value paid at the close
         ("period", "i4"),
+        ("symbol", "i4"),
         ("calm", "i4"),  # how many bars in a row from this one are traded, members and not suspect
         *((name, "?") for name in ("traded", "suspect", "member")),
     ],
     align=True,
 )
 # `share` is the part of equity that a target of 1 stands for; `interest` is charged on borrowed cash.
-PERIOD = _record("share interest")
+PERIOD = _record("share interest", ints="first_bar")
 # `drift` is the mean return of a bar in the window.
 SYMBOL = _record("drift lot", ints="first_row window_row end_row")
 TERMS = _record("cash fee slippage max_leverage", ints="max_positions")
@@ -45,7 +46,8 @@ POSITION = _record(
     "width "  # how far the trade's barriers lie from its entry, as a share; 0 for none
     "entry best flow costs most_units sold_units sold_value "  # the running trade
     "exposure",  # shares of equity held, summed over bars
-    ints="symbol cursor row entry_row entry_period exit_reason refused",
+    # `row` is this period's in the data, or -1 with no bar; `at` is the same bar's place on the tape.
+    ints="symbol cursor row at entry_row entry_period exit_reason refused",
 )
 ACCOUNT = _record(
     "cash trades wins worst_case twin_return exposure costs ruined "
@@ -82,7 +84,7 @@ DUST = 1e-9  # of the opening equity: less than this is ruin
 class Tape(NamedTuple):
     """The market and the account's terms over one window."""
 
-    bars: Records  # all symbols end to end
+    bars: Records  # by period and then symbol, so that memory is read straight through
     periods: Records
     symbols: Records
     terms: Records

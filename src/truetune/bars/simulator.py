@@ -15,6 +15,7 @@ from truetune.bars.fills import (
     exit_reached,
     fill,
     follow,
+    has_exits,
     side_of,
     whole_lots,
 )
@@ -88,13 +89,14 @@ def _run(
     period, ruin = tape.start, DUST * terms.cash
     while period < tape.stop:
         # 1. Mark to the open, and read the signals decided at the last close.
-        worth, busy = 0.0, False
+        worth, busy, at = 0.0, False, tape.periods[period].first_bar
         for symbol in range(count):
             held: Record = book[symbol]
             listing: Record = tape.symbols[symbol]
             held.row = -1
-            if held.cursor < listing.end_row and bars[held.cursor].period == period:
-                held.row = held.cursor
+            if at < len(bars) and bars[at].period == period and bars[at].symbol == symbol:
+                held.row, held.at = held.cursor, at
+                at += 1
                 signal = target[held.row - 1] if held.row > listing.first_row else 0.0
                 busy |= _open(account, held, tape, signal, tape.periods[period].share, exits)
             worth += held.units * held.mark
@@ -104,11 +106,7 @@ def _run(
         if busy and opening > ruin:
             for symbol in range(count):
                 held = book[symbol]
-                if (
-                    held.row >= 0
-                    and bars[held.row].traded
-                    and (held.exit_reason or held.weight != held.acted)
-                ):
+                if held.row >= 0 and bars[held.at].traded and (held.exit_reason or held.weight != held.acted):
                     _trim(account, held, opening, tape.symbols[symbol].lot, period, terms, log)
             _add(account, book, count, tape.symbols, period, terms, log)
 
@@ -119,7 +117,7 @@ def _run(
             if held.units != 0:
                 held.exit_price, held.exit_reason = held.mark, 0
                 if held.row >= 0 and opening > ruin:
-                    worst += held.units * _worst_price(account, held, bars[held.row], exits)
+                    worst += held.units * _worst_price(account, held, bars[held.at], exits)
                 else:
                     worst += held.units * held.mark
         account.ruined = worst <= ruin
@@ -135,13 +133,14 @@ def _run(
                 worth += held.units * held.mark
         if account.cash < -ruin and worth != 0:
             _pay_interest(account, book, count, -account.cash * tape.periods[period].interest)
-        closing = account.cash + worth
+        closing, gross = account.cash + worth, 0.0
         for symbol in range(count):
             held = book[symbol]
             if held.row >= 0 and held.units != 0 and closing > ruin:
                 share = held.units * held.mark / closing
                 held.exposure += share
-                account.exposure += abs(share)
+                gross += abs(share)
+        account.exposure += gross
         equity[period - tape.start + 1] = closing
         period += 1
         if account.ruined:
@@ -154,7 +153,7 @@ def _run(
 @inner
 def _open(account: Record, held: Record, tape: Tape, signal: float, share: float, exits: Record) -> bool:
     """Bring one symbol to its bar's open; say whether it has something to trade there."""
-    bar: Record = tape.bars[held.row]
+    bar: Record = tape.bars[held.at]
     if bar.suspect and held.units * (bar.open - held.mark) > 0:
         gain = held.units * (bar.open - held.mark)
         account.cash -= gain
@@ -166,7 +165,7 @@ def _open(account: Record, held: Record, tape: Tape, signal: float, share: float
             account.infinite_row = held.row
         signal = 0.0
     held.exit_reason = 0
-    if held.units != 0 and bar.traded:
+    if held.units != 0 and bar.traded and has_exits(held, exits):
         held.exit_reason = exit_reached(held, exits, bar.open, bar.open)[0]
         if held.exit_reason == 0 and 0 < exits.max_bars <= held.row - held.entry_row:
             held.exit_reason = TIME_LIMIT
@@ -274,7 +273,7 @@ def _refuse(account: Record, held: Record, why: int, refused: Ints) -> None:
 def _worst_price(account: Record, held: Record, bar: Record, exits: Record) -> float:
     """The worst price that the position meets in this bar. Notes the exit, if the bar reaches one."""
     worst: float = bar.low if held.units > 0 else bar.high
-    if bar.traded:
+    if bar.traded and has_exits(held, exits):
         follow(held, bar.open, bar.open)
         held.exit_reason, level, ambiguous = exit_reached(held, exits, bar.low, bar.high)
         account.ambiguous_bars += ambiguous
@@ -295,14 +294,15 @@ def _settle(account: Record, held: Record, tape: Tape, period: int, opening: flo
         log.held[held.row] = held.signal
     if account.ruined:
         if reason == TAKE_PROFIT:
-            price = tape.bars[held.row].low if held.units > 0 else tape.bars[held.row].high
+            price = tape.bars[held.at].low if held.units > 0 else tape.bars[held.at].high
         reason = RUIN
     elif reason == 0:
         if held.row >= 0:
-            bar: Record = tape.bars[held.row]
+            bar: Record = tape.bars[held.at]
             follow(held, bar.low, bar.high)
             held.mark = bar.close
-            charge(account, held, carry(held.units, bar))
+            if bar.long_carry != 0 or held.units < 0:
+                charge(account, held, carry(held.units, bar))
         price, lived = held.mark, 1.0
         if period == tape.stop - 1:
             reason = END

@@ -24,8 +24,6 @@ def _frozen(value: Any) -> Any:
     """Cached arrays are shared by all trials, so none may write to them."""
     if isinstance(value, tuple):
         return tuple(map(_frozen, value))
-    if isinstance(value, pd.Series | pd.DataFrame):
-        value = value.to_numpy()
     if isinstance(value, np.ndarray):
         value = value.view()
         value.flags.writeable = False
@@ -81,7 +79,10 @@ class View(ABC):
             hash(key)
         except TypeError:
             return self._compute(function, arguments)
-        return self._get(key, function, *arguments)
+        value = self._get(key, function, *arguments)
+        return (
+            value.copy(deep=False) if isinstance(value, pd.Series | pd.DataFrame) else value
+        )  # copied on write
 
     def _trailing(self, name: str, period: float, of: Source) -> Floats:
         result: Floats

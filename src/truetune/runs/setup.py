@@ -13,6 +13,7 @@ from truetune.core.clock import Window, spell
 from truetune.core.errors import InputError
 from truetune.core.objective import LOWER_IS_BETTER, Objective
 from truetune.core.space import Space
+from truetune.core.waist import Data
 from truetune.runs.code import StudyFiles, reference_to
 from truetune.runs.code_print import code_fingerprint
 from truetune.runs.documents import is_plain, plain_data
@@ -20,10 +21,13 @@ from truetune.runs.study import Study
 from truetune.runs.venues import find_builtin, venue_class, venue_of
 from truetune.search.backtests import BacktestScorer
 from truetune.search.plan import Plan
+from truetune.search.processes import Lost
 from truetune.search.samplers import make_plan
 from truetune.search.scorer import FunctionScorer, Scorer
+from truetune.search.workers import Workers
 
 _FEWEST_PERIODS = 2  # in the search window, and in the hold-out
+_PROBE_SECONDS = 10  # for compiling
 
 
 class Setup:
@@ -116,7 +120,7 @@ class MarketSetup(Setup):
         self.repeats = settings.audit.repeats_for(self.strategy.fits_models, self.data.has_edge_free_copy)
         split, end = self._first_held_out(), len(self.data.times)
         early = self.data.up_to(split)
-        search = Window(self.strategy.first_period(early), split)
+        search = Window(self._first_scored(early), split)
         if len(search) < _FEWEST_PERIODS:
             raise InputError(
                 f"nothing is left to search on: of {end:,} periods, {search.start:,} go to warm-up or training and "
@@ -134,6 +138,15 @@ class MarketSetup(Setup):
         lower_is_better = isinstance(goal, str) and goal in LOWER_IS_BETTER | self.strategy.lower_is_better
         minimise = settings.direction == "minimise" if settings.direction else lower_is_better
         return Objective(goal, minimise, settings.limits, settings.risk_free)
+
+    def _first_scored(self, early: Data) -> int:
+        """Finding the warm-up runs a rule at the ends of its ranges, where one that needs a timeout may hang."""
+        timeout = self.settings.search.timeout
+        if timeout is None or self.strategy.fits_models:
+            return self.strategy.first_period(early)
+        with Workers(1) as worker:
+            (first,) = worker.map(self.strategy.first_period, [early], _PROBE_SECONDS + 4 * timeout)
+        return 0 if isinstance(first, Lost) else first
 
     def _first_held_out(self) -> int:
         holdout, times = self.settings.holdout, self.data.times

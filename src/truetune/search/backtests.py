@@ -43,7 +43,8 @@ class BacktestScorer(Scorer):
     def compile(self) -> None:
         """Load or compile the kernels on a throw-away trial, so that the search's clock and pace are its own."""
         shares = np.random.default_rng(0).random((64, len(self.space.dimensions)))
-        for point in self.space.allowed(self.space.spread(shares))[:1]:
+        # The defaults if they are allowed, as they are the least likely to hang.
+        for point in self.space.allowed(np.vstack([[self.space.point({})], self.space.spread(shares)]))[:1]:
             self._score([self.space.params(point)], self.window)
 
     def __call__(self, task: Task) -> Trials:

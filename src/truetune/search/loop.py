@@ -22,7 +22,7 @@ from truetune.search.samplers import sampler_class
 from truetune.search.samplers.base import History
 from truetune.search.scorer import Scorer
 from truetune.search.store import Store
-from truetune.search.trials import Task, Trials
+from truetune.search.trials import Task, TrialLog, Trials
 from truetune.search.workers import Workers
 
 _TASK_SECONDS = 0.02  # long enough to hide the hand-over, short enough to keep all workers busy
@@ -64,8 +64,8 @@ class Search:
         self._history = History(stored=self._stored.points)
         self._sampler = sampler_class(plan.sampler)(scorer.space, plan, self._history)
         self._pruner = Pruner()
-        self._parts: list[Trials] = []
-        self._done = self._failed = self._fresh = 0
+        self._log = TrialLog(plan.trials, self._dimensions)
+        self._fresh = 0
         self._best = -math.inf
         self._earlier = self._elapsed = store.seconds if store else 0.0
         self._trial_seconds = math.inf  # wall time per trial, lately
@@ -79,11 +79,11 @@ class Search:
             if not len(points):
                 break
             self._finish_round(points)
-        trials = Trials.join(self._parts, self._dimensions)
+        trials = self._log.trials()
         if not len(trials):
             rules = " and ".join(self.scorer.space.constraints)
             raise InputError(f"no point of the space keeps {rules}; widen the ranges or drop a constraint")
-        if self._failed == len(trials):
+        if len(self._log.errors) == len(trials):
             first = self.scorer.space.batch(trials.points[:1])[0]
             if len(trials) == 1:
                 raise StrategyError(f"the only trial, with {first}, failed: {trials.errors[0]}")
@@ -93,8 +93,12 @@ class Search:
         return Searched(trials, replace(self.plan, trials=len(trials)), self._elapsed)
 
     def _over(self) -> bool:
-        out_of_time = self._elapsed >= self.seconds and self._done >= len(self._stored)
-        return out_of_time or self._done >= self.plan.trials or self._done == self._failed >= _HOPELESS
+        out_of_time = self._elapsed >= self.seconds and self._log.count >= len(self._stored)
+        return (
+            out_of_time
+            or self._log.count >= self.plan.trials
+            or self._log.count == len(self._log.errors) >= _HOPELESS
+        )
 
     def _propose(self, number: int) -> Floats:
         space = self.scorer.space
@@ -108,14 +112,14 @@ class Search:
         else:
             proposed = self._sampler.ask(derive(self.plan.seed, "round", number))
         new = [point for point in dict.fromkeys(proposed) if point not in self._history.merits]
-        new = new[: self.plan.trials - self._done]
+        new = new[: self.plan.trials - self._log.count]
         return np.array(new, dtype=np.float64).reshape(len(new), self._dimensions)
 
     def _finish_round(self, points: Floats) -> None:
         hurdles = self._pruner.hurdles() if self.plan.prune else ()
-        known = min(max(len(self._stored) - self._done, 0), len(points))
+        known = min(max(len(self._stored) - self._log.count, 0), len(points))
         if known:
-            replayed = self._stored.part(self._done, self._done + known)
+            replayed = self._stored.part(self._log.count, self._log.count + known)
             if not np.array_equal(replayed.points, points[:known]):
                 raise RunError(
                     "the stored trials are not the ones this search proposes, so it cannot be resumed; "
@@ -127,10 +131,10 @@ class Search:
         self._last_result = time.perf_counter()
         for trials in self._score(points[known:], hurdles):
             if self.store:
-                self.store.append(self._done, trials, self._earlier + time.perf_counter() - self._began)
+                self.store.append(self._log.count, trials, self._earlier + time.perf_counter() - self._began)
             if self.on_blocks and trials.blocks is not None:
-                self.on_blocks((self._done, trials.blocks))
-            self._take(replace(trials, blocks=None))
+                self.on_blocks((self._log.count, trials.blocks))
+            self._take(trials)
             self._pace(len(trials))
             if self._over():
                 return
@@ -174,9 +178,7 @@ class Search:
         self._history.merits.update(zip(as_points(trials.points), merits, strict=True))
         if self.plan.prune:
             self._pruner.learn(trials)
-        self._parts.append(trials)
-        self._done += len(trials)
-        self._failed += len(trials.errors)
+        self._log.add(trials)
         self._best = max(self._best, max(merits))
 
     def _pace(self, finished: int) -> None:
@@ -191,7 +193,9 @@ class Search:
         fitting = int(_TASK_SECONDS / max(self._trial_seconds * self.workers.count, 1e-9))
         self._task_size = max(1, min(fitting, 16 * finished, 2048))
         total = min(self.plan.trials, self.scorer.space.size or self.plan.trials)
-        seconds_left = (total - self._done) * (now - self._began) / self._fresh
+        seconds_left = (total - self._log.count) * (now - self._began) / self._fresh
         self.workers.expect(min(seconds_left, self.seconds - self._elapsed))
-        detail = f"{self._done:,} trials, best {self._best * self.scorer.objective.sign:.4g}"
-        self.progress.update("Searching", max(self._done / total, self._elapsed / self.seconds), 1, detail)
+        detail = f"{self._log.count:,} trials, best {self._best * self.scorer.objective.sign:.4g}"
+        self.progress.update(
+            "Searching", max(self._log.count / total, self._elapsed / self.seconds), 1, detail
+        )

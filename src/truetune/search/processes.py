@@ -12,6 +12,7 @@ from typing import Any
 import cloudpickle
 import loky
 
+_COMPILING_SECONDS = 60
 _job: Callable[[Any], Any]  # set in the worker, once for all of a job's tasks
 
 
@@ -39,6 +40,10 @@ def _install(packed_job: bytes) -> None:
     _job = cloudpickle.loads(packed_job)
 
 
+def _compile() -> None:
+    getattr(_job, "compile", lambda: None)()
+
+
 def _run(task: Any) -> Any:
     return _job(task)
 
@@ -49,7 +54,7 @@ class WorkerProcess:
     def __init__(self) -> None:
         self._pool: Any = None
         self._holds: bytes | None = None
-        self._closed = False
+        self._closed = self._compiling_failed = False
 
     def run(self, packed_job: bytes, task: Any, timeout: float | None) -> Any:
         for _ in range(2):
@@ -62,6 +67,8 @@ class WorkerProcess:
                 if self._holds is not packed_job:
                     pool.submit(_install, packed_job).result()
                     self._holds = packed_job
+                    if timeout is not None and not self._compiled(pool, timeout):
+                        return self.run(packed_job, task, timeout)
                 return pool.submit(_run, task).result(timeout)
             except TimeoutError:
                 self._stop()
@@ -69,6 +76,17 @@ class WorkerProcess:
             except BrokenExecutor:
                 self._stop()
         return Lost("its worker process died twice (a crash, or too little memory)")
+
+    def _compiled(self, pool: Any, timeout: float) -> bool:
+        """Compiling is no trial's fault, so it must not count against the first one's timeout."""
+        try:
+            if not self._compiling_failed:
+                pool.submit(_compile).result(timeout + _COMPILING_SECONDS)
+        except (TimeoutError, BrokenExecutor):
+            self._compiling_failed = True
+            self._stop()
+            return False
+        return True
 
     def _stop(self) -> None:
         pool, self._pool, self._holds = self._pool, None, None

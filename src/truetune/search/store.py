@@ -63,7 +63,7 @@ class Store:
 
         def flush() -> None:
             with closing(sqlite3.connect(self.path)) as other:
-                other.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                other.execute("PRAGMA wal_checkpoint(PASSIVE)")  # the kind that holds up no writer
 
         thread = ThreadPoolExecutor(1)
         self._flushing = thread.submit(flush)

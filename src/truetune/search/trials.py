@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,26 +50,37 @@ class Trials:
 
     @classmethod
     def join(cls, parts: Sequence["Trials"], dimensions: int) -> "Trials":
-        """All the parts in order, without their blocks. A column that a part lacks is NaN there."""
-        points = np.concatenate([np.empty((0, dimensions)), *(part.points for part in parts)])
-        names = dict.fromkeys(["score", "state", *(name for part in parts for name in part.columns)])
-        blanks = np.full(max(map(len, parts), default=0), np.nan)
-        columns = {
-            name: np.concatenate(
-                [
-                    blanks[:0],
-                    *(part.columns[name] if name in part.columns else blanks[: len(part)] for part in parts),
-                ]
-            )
-            for name in names
-        }
-        starts = accumulate(map(len, parts), initial=0)
-        errors = {
-            start + row: why
-            for start, part in zip(starts, parts, strict=False)
-            for row, why in part.errors.items()
-        }
-        return cls(points, columns, errors)
+        log = TrialLog(sum(map(len, parts)), dimensions)
+        for part in parts:
+            log.add(part)
+        return log.trials()
+
+
+class TrialLog:
+    """Gathers trials into columns made once. Memory that is reserved but not yet written costs nothing."""
+
+    def __init__(self, capacity: int, dimensions: int) -> None:
+        self.count = 0
+        self.errors: dict[int, str] = {}
+        self._points = np.empty((capacity, dimensions))
+        self._columns = {"score": np.empty(capacity), "state": np.empty(capacity)}
+
+    def add(self, trials: Trials) -> None:
+        """Append `trials`, without their blocks. A column that some trials lack is NaN for them."""
+        rows = slice(self.count, self.count + len(trials))
+        for name in trials.columns:
+            if name not in self._columns:
+                self._columns[name] = np.empty(len(self._points))
+                self._columns[name][: self.count] = np.nan
+        for name, column in self._columns.items():
+            column[rows] = trials.columns.get(name, np.nan)
+        self._points[rows] = trials.points
+        self.errors.update({self.count + row: why for row, why in trials.errors.items()})
+        self.count = rows.stop
+
+    def trials(self) -> Trials:
+        columns = {name: column[: self.count] for name, column in self._columns.items()}
+        return Trials(self._points[: self.count], columns, self.errors)
 
 
 @dataclass(frozen=True)
