@@ -244,6 +244,20 @@ def test_the_examples_run(name, quicker):
     assert "Forecasts" in result.to_html()
 
 
+def test_a_policy_with_memory_trades_the_holdout_as_its_decisions_say():
+    def faithful(bars, forecast, threshold=0.0):
+        return np.full(len(bars), np.sign(np.argmax(np.isfinite(forecast.score)) - 600))
+
+    setup = ready(
+        "linear", generated.bars(1200), holdout=0.25, warmup=None, **study("linear", policy=faithful)
+    )
+    pick = setup.strategy.space.corners()[:1]
+    assert setup.strategy.decisions(setup.data, pick).value[-1] == -1
+    assert setup.strategy.backtest(setup.data, pick, setup.windows["holdout"]).trades["side"].tolist() == [
+        "short"
+    ]
+
+
 def test_noise_reaches_the_features_but_never_the_labels():
     setup = ready("forest", generated.bars(700), **study("forest"))
     params = setup.strategy.space.corners()[0]

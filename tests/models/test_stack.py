@@ -33,7 +33,7 @@ def forecast(forecaster, rows, **changes):
 
 def by_sharpe():
     stack = Stack({"a": 1})
-    stack.weigh_by_sharpe = True
+    stack.defaults = {**stack.defaults, "weigh_by_sharpe": True}
     return stack
 
 

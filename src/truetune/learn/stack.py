@@ -18,6 +18,7 @@ from truetune.learn.forecasts import Forecast, Forecaster
 from truetune.learn.samples import Split
 
 PRIMARY_WEIGHT = 0.6
+WEIGH_BY_SHARPE = "weigh_by_sharpe"  # a parameter that asks for `sharpe_weight`, which costs three more fits
 _SECONDARY = "secondary_"
 
 
@@ -72,7 +73,7 @@ class Stack(Primary):
 
     def __init__(self, monotone: Mapping[str, int] | None = None) -> None:
         super().__init__(monotone)
-        self.secondary, self.weigh_by_sharpe = Forecaster(self.model), False
+        self.secondary = Forecaster(self.model)
         small = {"learning_rate": 0.05, "num_leaves": 7, "min_child_samples": 50}
         self.defaults = {**self.defaults, **{_SECONDARY + name: value for name, value in small.items()}}
 
@@ -89,11 +90,12 @@ class Stack(Primary):
 
     def _forecast(self, params: Params, split: Split) -> Forecast:
         first, second = self._divided(params)
+        by_sharpe = first.pop(WEIGH_BY_SHARPE, False)
         outputs = _unseen(lambda part: self._predict(first, part), split, [*split.inner, split])
         primary, judged = Forecast.of(outputs), _judging(split, outputs)
         meta = self.secondary._predict(second, judged)[:, 1]
         weight = PRIMARY_WEIGHT
-        if self.weigh_by_sharpe:
+        if by_sharpe:
             unseen = _unseen(lambda part: self.secondary._predict(second, part), judged, judged.inner)[:, 1]
             gains = (np.sign(primary.score) * split.sample.returns)[judged.train]
             weight = _sharpe_share(gains, primary.confidence[judged.train], unseen[judged.train])

@@ -13,6 +13,7 @@ from truetune.bars.rules import spec_of
 from truetune.core.dimensions import Choice
 from truetune.core.errors import InputError, unknown
 from truetune.core.space import Params, Space
+from truetune.learn.stack import WEIGH_BY_SHARPE, Stack
 
 MODEL = "model"  # the parameter that says which entrant of a race a trial runs
 _SHARES = ("primary_weight", "veto", "full_size")
@@ -33,47 +34,22 @@ class Stages:
         given: Mapping[str, Any],
         constraints: Sequence[str],
     ) -> "Stages":
-        features = (*dataset.features, *dataset.context)
-        label = {"horizon": 5} | ({"barrier": 1.0} if dataset.label == "barrier" else {})
-        specs = {name: spec for each in features for name, spec in each.space.items()}
-        on_offer = {name: value for each in features for name, value in each.defaults.items()}
-        defaults = label | {name: on_offer[name] for name in (*specs, *given) if name in on_offer}
-        rows = tuple(dict.fromkeys([*defaults, *specs]))
-        if dataset.label == "barrier" and (exits := given.keys() & EXITS):
-            raise InputError(
-                f"space.{min(exits)}: barrier trades end at their barriers; tune barrier and horizon"
-            )
+        specs, defaults, on_offer = _row_parameters(dataset, given)
+        rows = tuple({**defaults, **specs})
         defaults |= {name: 0 if name == "max_bars" else 0.0 for name in EXITS if name in given}
-        shared = [
-            *label,
-            *on_offer,
-            *specs,
-            *EXITS,
-            *(name for e in entrants.values() for name in e.signature.names),
-        ]
-
-        models, users = {}, dict[str, list[str]]()  # `users`: the entrants that each parameter matters to
+        shared = [*on_offer, *EXITS, *(name for each in entrants.values() for name in each.signature.names)]
         unclaimed = {name: spec for name, spec in given.items() if name not in shared}
+        models, users = {}, dict[str, list[str]]()  # `users`: the entrants that each parameter matters to
         for entrant in sorted(entrants.values(), key=lambda each: -len(each.prefix)):
-            forecaster, prefix, policy = entrant.forecaster, entrant.prefix, spec_of(entrant.policy)
-            own = {
-                name.removeprefix(prefix): unclaimed.pop(name)
-                for name in list(unclaimed)
-                if name.startswith(prefix)
-            }
-            _check_names(entrant, own, shared)
-            entrant.signature.check(
-                {*policy.space, *(name for name in given if name in entrant.signature.names)}
-            )
-            model_specs = {prefix + name: spec for name, spec in forecaster.space.items()}
-            model_defaults = {prefix + name: value for name, value in forecaster.defaults_of(own).items()}
-            models[entrant.name] = tuple(
-                {**model_specs, **model_defaults, **{prefix + name: 0 for name in own}}
-            )
+            own = {name: unclaimed.pop(name) for name in list(unclaimed) if name.startswith(entrant.prefix)}
+            model_specs, model_defaults = _model_parameters(entrant, own, shared)
+            models[entrant.name] = tuple({**model_specs, **model_defaults, **own})
+            policy, taken = spec_of(entrant.policy), entrant.signature
+            taken.check({*policy.space, *(name for name in given if name in taken.names)})
             specs = {**model_specs, **specs, **policy.space}
-            defaults |= {**model_defaults, **entrant.signature.defaults}
+            defaults |= {**model_defaults, **taken.defaults}
             constraints = [*constraints, *policy.constraints]
-            for name in (*models[entrant.name], *entrant.signature.names):
+            for name in (*models[entrant.name], *taken.names):
                 users.setdefault(name, []).append(entrant.name)
         for name in unclaimed:
             raise InputError(f"space: {unknown('parameter', name, [*users, *shared])}")
@@ -90,44 +66,60 @@ class Stages:
 
     def of_model(self, entrant: Entrant, params: Params) -> Params:
         own = {name.removeprefix(entrant.prefix): params[name] for name in self.models[entrant.name]}
+        if isinstance(entrant.forecaster, Stack) and params.get("primary_weight") == BY_SHARPE:
+            own[WEIGH_BY_SHARPE] = True
         return own | ({"horizon": params["horizon"]} if entrant.inputs == "returns" else {})
 
     def refitting(self, entrant: Entrant) -> Space:
         """The searched parameters that change the entrant's fits, under its model's own names."""
         names = (*self.rows, *self.models[entrant.name])
-        return Space(
-            {
-                name.removeprefix(entrant.prefix): each
-                for name, each in self.space.dimensions.items()
-                if name in names
-            }
+        searched = {name: each for name, each in self.space.dimensions.items() if name in names}
+        return Space({name.removeprefix(entrant.prefix): each for name, each in searched.items()})
+
+
+def _row_parameters(dataset: Dataset, given: Mapping[str, Any]) -> tuple[Params, Params, list[str]]:
+    """The ranges and defaults of the features and the label, and every name that a study may add to them."""
+    if dataset.label == "barrier" and (exits := given.keys() & EXITS):
+        raise InputError(
+            f"space.{min(exits)}: barrier trades end at their barriers; tune barrier and horizon"
         )
+    features = (*dataset.features, *dataset.context)
+    label = {"horizon": 5} | ({"barrier": 1.0} if dataset.label == "barrier" else {})
+    specs = {name: spec for each in features for name, spec in each.space.items()}
+    settings = {name: value for each in features for name, value in each.defaults.items()}
+    defaults = label | {name: settings[name] for name in (*specs, *given) if name in settings}
+    return specs, defaults, [*label, *settings, *specs]
 
 
-def _check_names(entrant: Entrant, own: Mapping[str, Any], shared: Sequence[str]) -> None:
+def _model_parameters(entrant: Entrant, given: Params, shared: Sequence[str]) -> tuple[Params, Params]:
+    """The model's ranges and defaults, under their names in the study. Refuses a wrong name in `given`."""
+    forecaster, prefix = entrant.forecaster, entrant.prefix
+    own = {name.removeprefix(prefix): spec for name, spec in given.items()}
     try:
-        entrant.forecaster.check(own)
-    except InputError as error:
-        for name in own.keys() - entrant.forecaster.defaults.keys() if str(error).startswith("space") else ():
-            offered = [*shared, *(entrant.prefix + each for each in entrant.forecaster.defaults)]
-            if "did you mean" in (nearest := unknown("parameter", entrant.prefix + name, offered)):
+        forecaster.check(own)
+    except InputError:
+        offered = [*shared, *(prefix + name for name in forecaster.defaults)]
+        for name in given.keys() - set(offered):
+            if "did you mean" in (nearest := unknown("parameter", name, offered)):
                 raise InputError(f"space: {nearest}") from None
         raise
+    specs, defaults = (
+        {prefix + name: value for name, value in each.items()}
+        for each in (forecaster.space, forecaster.defaults_of(own))
+    )
+    return specs, defaults
 
 
 def _check_value(name: str, value: Any) -> None:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    by_sharpe = (name, value) == ("primary_weight", BY_SHARPE)
     if name in EXITS:
         check_exit(name, value)
     elif name == "horizon" and not (isinstance(value, int) and value >= 1):
         raise InputError(f"space.horizon counts whole bars from 1 up, not {value!r}")
     elif name in _POSITIVE and not (is_number and value > 0):
         raise InputError(f"space.{name} must be a number above 0, not {value!r}")
-    elif (
-        name in _SHARES
-        and not (is_number and 0 <= value <= 1)
-        and (name, value) != ("primary_weight", BY_SHARPE)
-    ):
+    elif name in _SHARES and not (is_number and 0 <= value <= 1) and not by_sharpe:
         raise InputError(f"space.{name} is a share from 0 to 1, not {value!r}")
 
 

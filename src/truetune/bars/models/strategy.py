@@ -18,12 +18,12 @@ from truetune.bars.features.catalogue import named_features
 from truetune.bars.features.feature import peeking
 from truetune.bars.ledgers import full_ledger
 from truetune.bars.models import exhibits
-from truetune.bars.models.dataset import VOLATILITY, Dataset, Path, Rows
-from truetune.bars.models.entrants import Entrant, entrants_of
-from truetune.bars.models.policies import BY_SHARPE
+from truetune.bars.models.dataset import Dataset, Path
+from truetune.bars.models.entrants import entrants_of
+from truetune.bars.models.policies import POLICIES
 from truetune.bars.models.settings import LearnSettings
 from truetune.bars.models.stages import MODEL, Stages
-from truetune.bars.rules import USER_CODE, write_targets
+from truetune.bars.models.trial import Trial
 from truetune.bars.strategy import BarStrategy, fault_of
 from truetune.core.arrays import Floats
 from truetune.core.calling import explain
@@ -35,62 +35,14 @@ from truetune.core.metrics import Yardstick
 from truetune.core.space import Params
 from truetune.core.waist import Giveaway, Pick, Resolver
 from truetune.learn.chronos import Chronos
-from truetune.learn.forecasts import Forecast
 from truetune.learn.forest import ForestForecaster
-from truetune.learn.scorecard import SCORECARD, error, scorecard
+from truetune.learn.scorecard import SCORECARD
 from truetune.learn.stack import Stack
 
 _LATER_ROWS = (
     "Its models were cross-validated here, so they trained on later dates too (purged). "
     "The hold-out and live decisions use earlier dates alone."
 )
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One parameter set on one set of bars."""
-
-    data: BarData
-    params: Params
-    entrant: Entrant
-    model_params: Params
-    rows: Rows
-
-    def forecast(self, path: Path) -> Floats:
-        """The fields of a `Forecast` for each sample row, and then a column of NaN for rows that have none."""
-        table = np.full((len(Forecast._fields), len(self.rows.sample.starts) + 1), np.nan)
-        for leg in path:
-            first = int(np.searchsorted(leg.split.test, leg.start))
-            for field, values in zip(
-                table[:-1], self.entrant.forecaster.forecast(self.model_params, leg.split), strict=False
-            ):
-                field[leg.start : leg.stop] = values[first : first + leg.stop - leg.start]
-        return table
-
-    def write_targets(self, forecast: Floats, out: Floats) -> None:
-        entrant, data, standing = self.entrant, self.data, self.rows.standing
-        annual = VOLATILITY.values(data) * math.sqrt(data.periods_per_year)
-        own = {name: self.params[name] for name in entrant.signature.names}
-        with USER_CODE, np.errstate(divide="ignore", invalid="ignore"):
-            for bars, rows in data.listed:
-                shown = Forecast(*forecast[:, standing[rows]])._replace(volatility=annual[rows])
-                write_targets(entrant.policy(bars, shown, **own), bars, out[rows])
-        out[np.isnan(forecast[0, standing] + out)] = 0.0
-
-    def figures(self, paths: Sequence[Path], forecast: Floats, window: Window) -> dict[str, float]:
-        """Errors averaged over the splits of all `paths`, and the scorecard of one path's `forecast`."""
-        sample, forecaster = self.rows.sample, self.entrant.forecaster
-        graded = (sample.starts >= window.start - 1) & (sample.ends < window.stop)
-        target, told = np.where(graded, sample.examples.target, np.nan), dict[str, list[float]]()
-        for split in dict.fromkeys(leg.split for path in paths for leg in path):
-            predicted = forecaster.forecast(self.model_params, split).predicted
-            own = {"cv_error": error(predicted, target[split.test], sample.examples.classes)}
-            for name, value in (own | forecaster.figures(self.model_params, split)).items():
-                told.setdefault(name, []).extend([] if math.isnan(value) else [value])
-        veto = self.params.get("veto") if isinstance(forecaster, Stack) else None
-        returns = np.where(graded, sample.returns, np.nan)
-        card = scorecard(Forecast(*forecast[:, :-1]), returns, self.params.get("threshold", 0.0), veto)
-        return {name: sum(values) / len(values) for name, values in told.items() if values} | card
 
 
 @dataclass(frozen=True)
@@ -132,15 +84,11 @@ class ModelStrategy(BarStrategy):
             named_features(settings.meta_features, resolve, "learn.meta_features") if stacked else (),
         )
         self.stages = Stages.of(dataset, self.entrants, space, constraints)
-        self.space, corners = self.stages.space, self.stages.space.corners()
-        self.dataset = replace(dataset, corners=tuple(map(self.stages.of_rows, corners)))
+        self.space = self.stages.space
+        self.dataset = replace(dataset, corners=tuple(map(self.stages.of_rows, self.space.corners())))
         self.rivals = MODEL if len(self.entrants) > 1 else None
         for entrant in self.entrants.values():
             entrant.forecaster.prepare(self.stages.refitting(entrant))
-            if isinstance(entrant.forecaster, Stack):
-                entrant.forecaster.weigh_by_sharpe = any(
-                    each.get("primary_weight") == BY_SHARPE for each in corners
-                )
         bagged = any(isinstance(each, ForestForecaster) for each in forecasters)
         self._figures = ("cv_error", *["oob_error"] * bagged, *SCORECARD, "mean_sharpe", "sharpe_spread")
 
@@ -183,19 +131,17 @@ class ModelStrategy(BarStrategy):
         paths = rows.searched if self._is_searched(data, window) else [rows.past_only]
         if window.stop < len(data.times):  # an early look, to prune by: the first path starts on few splits
             paths = paths[:1]
-        start, stop = np.searchsorted(
-            rows.sample.starts, (window.start - self.settings.every, window.stop - 1)
-        )
+        # A user's policy may remember earlier forecasts, so it gets them all, as it would when trading.
+        first = window.start - self.settings.every if trial.entrant.policy in POLICIES.values() else 0
+        start, stop = np.searchsorted(rows.sample.starts, (first, window.stop - 1))
         return [[leg for leg in path if leg.start < stop and leg.stop > start] for path in paths]
 
     def trade(self, data: BarData, params: Params, window: Window, detail: bool = False) -> Traded:
         try:
             trial = self.trial(data, params)
             paths, widths = self.paths(trial, window), trial.rows.widths
-            forecasts, targets = (
-                [trial.forecast(path) for path in paths],
-                np.empty((len(paths), data.offsets[-1])),
-            )
+            forecasts = [trial.forecast(path) for path in paths]
+            targets = np.empty((len(paths), data.offsets[-1]))
             for forecast, out in zip(forecasts, targets, strict=True):
                 trial.write_targets(forecast, out)
         except (Exception, SystemExit) as failure:
