@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import truetune as tt
+from benchmarks.markets_studies import studies
 from tests.markets.panels import quick_tune
 from truetune.markets.panel import VOID
 from truetune.markets.reading import ReadSettings, read_panel
@@ -91,6 +92,18 @@ def test_results_by_the_winners_name(winner, payouts):
     np.testing.assert_array_equal(read(text).payout, payouts)
 
 
+def test_an_ask_alone_is_the_price_and_gives_no_way_to_buy_no():
+    quotes = read(CLEAN.replace("market_price", "ask")).quotes
+    assert (quotes.price.tolist(), quotes.bid.max()) == ([0.6, 0.4, 0.75, 0.25], 0)
+
+
+def test_markets_of_one_event_are_grouped():
+    panel = read(
+        "event_id,market_id,date,price,won\n7,a,2026-01-05,0.3,1\n7,b,2026-01-05,0.5,1\n8,c,2026-01-05,0.5,0\n"
+    )
+    assert panel.contracts.group.tolist() == [0, 0, 1] and "same event_id count as one" in panel.notes[-1]
+
+
 def test_labels_match_by_identity():
     frame = pd.DataFrame({"market": "m", "date": "2026-01-05", "bin": [1, 2], "winner": 2.0, "price": 0.5})
     assert read_panel(frame, ReadSettings()).payout.tolist() == [0, 1]
@@ -160,7 +173,6 @@ def test_settlement_waits_for_the_close_the_last_quote_and_any_delay():
 def test_football_files_offer_only_what_was_known_when_the_odds_were_taken():
     early = read(FOOTBALL, "cp1252")
     assert early.feature_names[:-4] == ("is_home", "is_draw", "B365", "VC")
-    assert early.contracts.names[2] == "2026-08-15 Alaves v Köln: H"
     assert (early.quotes.ask[:3].tolist(), early.payout.tolist()) == (
         [0.25, 1 / 3.2, 0.5],
         [0, 0, 1, 0, 1, 0],
@@ -169,6 +181,7 @@ def test_football_files_offer_only_what_was_known_when_the_odds_were_taken():
         "2026-08-14T00:00"
     }  # the Friday before, so Saturday teaches nothing for Monday
     closing = read(FOOTBALL, "utf-8-sig", read={"book": "psc"})
+    assert closing.contracts.names[2] == "2026-08-15 Alaves v Köln: H"
     assert closing.feature_names[-5] == "PSC" and times(closing)[-1] == "2026-08-19T00:00"
     assert times(read(FOOTBALL, read={"book": "VC"}))[-1] == "2026-08-18T00:00"
     for name in ("FTHG", "HS", "PSC"):
@@ -197,3 +210,11 @@ def test_studies_on_real_markets(shared_data, files, settings, markets, split):
     assert result.audit.leaks.clean and result.metrics["trades"] > 20
     assert result.holdout["brier"] == pytest.approx(result.holdout["market_brier"], rel=0.15)
     assert (f"{split} markets had a dead heat or a split result." in result.notes) == (split > 0)
+
+
+def test_the_manuals_studies_read_real_markets(shared_data):
+    for study in studies():
+        result = tt.backtest(
+            **study | {"data": str(shared_data / "markets" / study["data"])}, search_only=True
+        )
+        assert result.metrics["brier"] == pytest.approx(result.metrics["market_brier"], rel=0.1)

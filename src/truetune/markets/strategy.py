@@ -1,6 +1,7 @@
 """A forecasting model joined to a betting policy."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any, ClassVar, get_args
 
@@ -41,7 +42,8 @@ class MarketStrategy(Strategy[Panel]):
     )  # the other parameters are the model's
 
     def __init__(self, model: Model, space: Space, settings: MarketSettings) -> None:
-        self.space, self.settings = space, settings
+        cheap = tuple(name for name in space.dimensions if name in self.reserved)
+        self.space, self.settings = replace(space, cheap=cheap), settings
         searched = {name: each for name, each in space.dimensions.items() if name not in self.reserved}
         self._models = Space(searched)
         self._fitter = Fitter.for_space(model, space, searched)

@@ -149,7 +149,9 @@ def read_table(path: Path, spelling: Spelling, known: Collection[str] = ()) -> T
             while block := stream.read(1 << 22):
                 data += block
                 _limit(path, len(data), MAX_FILE_BYTES, "bytes once unpacked")
-        text = io.TextIOWrapper(io.BytesIO(data), encoding=spelling.encoding).read()
+        text = io.TextIOWrapper(
+            io.BytesIO(data), encoding=spelling.encoding, errors=spelling.undecodable
+        ).read()
     except UnicodeError:
         mend = 'save it as UTF-8, or set encoding, such as "cp1252" or "utf-16"'
         raise DataError(f"{path} is not {spelling.encoding.removesuffix('-sig')} text; {mend}") from None

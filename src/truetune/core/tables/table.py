@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
@@ -24,6 +24,7 @@ class Spelling(Settings):
     timezone: str | None = None  # of the stamps that name none
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8-sig"
+    undecodable: ClassVar[str] = "strict"  # as `errors` in `bytes.decode`
 
     @field_validator("timezone")
     @classmethod

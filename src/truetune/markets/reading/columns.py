@@ -25,7 +25,7 @@ ROLES = {
         "close": "closetime closedate enddate endtime",
         "settled": "settled settledat settletime settledate settleddate settledtime settlementtime settlementdate "
         "settlement resolvedat resolutiondate resolutiontime",
-        "group": "",
+        "group": "eventid eventslug event",
     }.items()
 }
 SYNONYMS = {"back": "ask", "lay": "bid", "odds": "price", "date": "time"}

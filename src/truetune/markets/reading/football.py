@@ -1,6 +1,6 @@
 """Files from football-data.co.uk: a row a match, with three odds from each bookmaker."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,18 +8,20 @@ from numpy.typing import NDArray
 from truetune.core.arrays import Floats
 from truetune.core.errors import DataError, unknown
 from truetune.core.tables import DAY, NO_TIME, Column, Table, name_key, read_numbers, read_times
-from truetune.markets.reading.options import ReadSettings
+from truetune.markets.reading.options import ReadOptions, ReadSettings
 from truetune.markets.reading.rows import FEATURE, Rows, end_of_day
 
-ENCODING = (
-    "cp1252"  # what the site's older files are in; the newer ones differ only in names and a first mark
-)
 _LAYOUTS = (("hometeam", "awayteam", "ftr"), ("home", "away", "res"))
 KNOWN = frozenset(key for layout in _LAYOUTS for key in layout)
 _BINS = ("H", "D", "A")
 # Days from the taking of early odds to the match, for Thursday (1 January 1970) onwards: they are taken on
 # Friday for matches up to Monday, and on Tuesday for the rest.
 _DAYS_AHEAD = np.array([2, 0, 1, 2, 3, 0, 1])
+
+
+class FootballSpelling(ReadOptions):
+    # A few of the site's files are not UTF-8, in names alone, and names only label the matches.
+    undecodable: ClassVar[str] = "replace"
 
 
 def is_football(keys: set[str]) -> bool:

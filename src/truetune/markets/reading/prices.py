@@ -64,10 +64,11 @@ def in_share_prices(rows: Rows, unit: Unit) -> tuple[Rows, int]:
         price = np.full(len(ask), np.nan)
     elif unit == "cents":
         price, ask, bid = price / 100, ask / 100, bid / 100
+    ask_alone = (bid == 0) if unit == "odds" else np.isnan(bid)
     ask = np.where((ask == 0) | np.isnan(ask) & np.isnan(price), 1.0, ask)
     bid = np.where((bid == 1) | np.isnan(bid) & np.isnan(price), 0.0, bid)
     crossed = bid > ask  # one side is stale, and nothing says which
-    middle = np.where(ask == 1, bid, np.where((bid == 0) & (unit == "odds"), ask, (bid + ask) / 2))
+    middle = np.where(ask == 1, bid, np.where(ask_alone, ask, (bid + ask) / 2))
     middle[(ask == 1) & (bid == 0)] = np.nan
     price = np.where(np.isnan(price) | crossed, middle, np.fmin(np.fmax(price, bid), ask))
     ask, bid = np.where(crossed, 1.0, ask), np.where(crossed, 0.0, bid)

@@ -33,8 +33,8 @@ def _tables(source: Any, settings: ReadSettings, is_football: bool) -> list[Tabl
         return [from_frame(source, "the panel", spelling, known)]
     if not isinstance(source, str | os.PathLike):
         raise DataError(f"data must be a path or a DataFrame, not {type(source).__name__}")
-    if is_football and spelling.encoding == type(spelling)().encoding:
-        spelling = spelling.model_copy(update={"encoding": football.ENCODING})
+    if is_football:
+        spelling = football.FootballSpelling(**spelling.model_dump())
     return read_tables(find_files(source), spelling, known)
 
 
@@ -132,6 +132,10 @@ def _panel(rows: Rows, notes: list[str]) -> Panel:
     quotes = Quotes(rows["time"], contract, features=features, **numbers)
     if np.mean(np.diff(snapshots) * 2 <= np.bincount(market)[market[contract[snapshots[:-1]]]]) > 0.5:
         notes.append("Most times quote only some of a market's bins. Set decide_at to see the bins together.")
+    if group.max() < market.max():
+        notes.append(
+            f"Bets on markets with the same {rows.names['group']} count as one, and are redrawn together."
+        )
     markets = pd.unique(each["market"])
     sample = tuple(markets[np.argsort(pd.util.hash_array(markets))[:_SAMPLED_MARKETS]])
     per_year = (len(times) - 1) * YEAR / float(times[-1] - times[0]) if len(times) > 1 else 365.0

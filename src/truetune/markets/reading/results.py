@@ -1,6 +1,7 @@
 """What each contract paid, from a column of winners' names or of each bin's own result."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -30,7 +31,7 @@ _USUAL_DEAD_HEATS = 0.25
 
 def identity(label: str) -> str:
     """'No' is 'NO', and '2.0' is '2'."""
-    label = " ".join(label.casefold().split())
+    label = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
     return re.sub(r"^(-?\d+)[.,]00?$", r"\1", label)
 
 
