@@ -3,11 +3,13 @@ from dataclasses import replace
 import lightgbm
 import numpy as np
 import pytest
+from sklearn import ensemble as ensemble_models
 
 from tests.models.generated import QUICK
 from truetune.bars.models.policies import POLICIES, ensemble, kelly_share
 from truetune.learn.catalogue import as_model
-from truetune.learn.examples import Examples
+from truetune.learn.examples import Examples, Fold
+from truetune.learn.fitting import Fitter
 from truetune.learn.forecasts import Forecast, Forecaster
 from truetune.learn.forest import ForestForecaster
 from truetune.learn.samples import Sample
@@ -100,6 +102,29 @@ def test_a_monotone_feature_never_lowers_the_long_probability():
     ours = Primary({"a": 1})._predict(QUICK["lightgbm"], rows.split(TRAIN, TEST))
     assert steps(ours).min() == 0 < steps(ours).max()
     np.testing.assert_allclose(ours.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    ("rule", "classes", "theirs"),
+    [
+        ("entropy", 3, ensemble_models.RandomForestClassifier(criterion="entropy")),
+        ("random", 3, ensemble_models.ExtraTreesClassifier(bootstrap=True)),
+        ("gini", 0, ensemble_models.RandomForestRegressor()),
+    ],
+)
+def test_the_forest_is_scikit_learns_with_weights_and_blanks_too(rule, classes, theirs):
+    rows, weights = sample().examples, np.linspace(0.1, 2, 3000)
+    rows = replace(
+        rows, features=np.where(rows.features > 2, np.nan, rows.features), classes=classes, weights=weights
+    )
+    shape = {"n_estimators": 5, "max_features": 2, "min_samples_leaf": 9, "max_depth": 6}
+    ours = Fitter(as_model("forest")).predict(shape | {"split_rule": rule}, Fold(rows, TRAIN, TEST))
+    theirs.set_params(**shape, max_samples=995, random_state=0).fit(
+        rows.features[TRAIN], rows.target[TRAIN], weights[TRAIN]
+    )
+    np.testing.assert_allclose(
+        ours, (theirs.predict_proba if classes else theirs.predict)(rows.features[TEST])
+    )
 
 
 def test_kelly_matches_the_known_values():

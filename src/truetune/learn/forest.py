@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truetune.core.arrays import Floats
+from truetune.core.arrays import Bools, Floats
 from truetune.core.errors import InputError, unknown
 from truetune.core.space import Params, Space
 from truetune.learn.examples import Examples, Fold
@@ -22,12 +22,13 @@ _NODE_BYTES = 90
 
 @dataclass(frozen=True)
 class Grown(Fitted):
-    forest: Any
+    trees: Sequence[Any]  # scikit-learn's
+    left_out: Bools  # a row a tree: the training rows that it did not draw
     classes: int
     nbytes: int = 0
 
     def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
-        return next(self.staged(features, [size or len(self.forest.estimators_)]))
+        return next(self.staged(features, [size or len(self.trees)]))
 
     def staged(self, features: NDArray[Any], sizes: Sequence[int], bagged: bool = False) -> Iterator[Floats]:
         """The predictions of the first `size` trees, for each of the rising `sizes`.
@@ -35,13 +36,11 @@ class Grown(Fitted):
         With `bagged`, `features` are the training rows, and a tree has no say on those that it drew.
         """
         table, wanted = np.ascontiguousarray(features, dtype=np.float32), set(sizes)
-        seen = self.forest.classes_.astype(np.int64) if self.classes else [0]
+        seen = self.trees[0].classes_.astype(np.int64) if self.classes else [0]
         total, voters = np.zeros((len(table), len(seen))), np.zeros((len(table), 1))
-        bags = self.forest.estimators_samples_ if bagged else ()
-        for number, tree in enumerate(self.forest.estimators_[: sizes[-1]]):
-            says = tree.tree_.predict(table).reshape(total.shape)
-            counts = np.bincount(bags[number], minlength=len(table))[:, np.newaxis] == 0 if bagged else 1.0
-            total += says * counts
+        for number, tree in enumerate(self.trees[: sizes[-1]]):
+            counts = self.left_out[number, :, np.newaxis] if bagged else 1.0
+            total += tree.tree_.predict(table).reshape(total.shape) * counts
             voters += counts
             if number + 1 in wanted:
                 mean = np.zeros((len(table), self.classes or 1))
@@ -81,29 +80,46 @@ class Forest(Model):
     }
 
     def fit(self, params: Params, training: Training) -> Grown:
-        from sklearn import ensemble
+        """The very trees of scikit-learn's forest, whose own loop spends half its time on checks under the GIL."""
+        from sklearn import config_context
+        from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-        rows, rule, most = training.rows, params["split_rule"], params["max_features"]
-        if rule not in _SPLIT_RULES:
-            raise InputError(f"space.split_rule: {unknown('split rule', rule, _SPLIT_RULES)}")
-        if not 0 < params["max_samples"] <= 1:
-            raise InputError("space.max_samples is the share of the rows that a tree draws: above 0, up to 1")
-        kind = ("ExtraTrees" if rule == "random" else "RandomForest") + (
-            "Classifier" if rows.classes else "Regressor"
-        )
-        forest = getattr(ensemble, kind)(
-            params["n_estimators"],
-            max_features=min(most, len(rows.names)) if isinstance(most, int) else most,
-            min_samples_leaf=params["min_samples_leaf"],
-            max_depth=params["max_depth"] or None,
-            bootstrap=True,
-            max_samples=max(round(params["max_samples"] * len(rows)), 1),
-            random_state=training.seed,
-            **({"criterion": "entropy"} if rule == "entropy" and rows.classes else {}),
-        ).fit(rows.features, rows.target, rows.weights)
-        return Grown(
-            forest, rows.classes, _NODE_BYTES * sum(tree.tree_.node_count for tree in forest.estimators_)
-        )
+        rows, count, shape = training.rows, params["n_estimators"], _shape(params, training.rows)
+        table, drawn = rows.features.astype(np.float32), max(round(params["max_samples"] * len(rows)), 1)
+        target = rows.target.astype(np.int64) if rows.classes else rows.target
+        chances = None if rows.weights is None else rows.weights / rows.weights.sum()
+        has_blanks, random = not np.isfinite(table).all(), np.random.RandomState(training.seed)
+        trees, left_out = [], np.empty((count, len(rows)), dtype=bool)
+        for number, seed in enumerate(random.randint(np.iinfo(np.int32).max, size=count).tolist()):
+            random.seed(seed)
+            bag = np.bincount(random.choice(len(rows), drawn, p=chances), minlength=len(rows))
+            random.seed(seed)
+            tree = (DecisionTreeClassifier if rows.classes else DecisionTreeRegressor)(
+                **shape, random_state=random
+            )
+            with config_context(skip_parameter_validation=number > 0, assume_finite=not has_blanks):
+                trees.append(tree.fit(table, target, bag, check_input=has_blanks))
+            left_out[number] = bag == 0
+        nodes = sum(tree.tree_.node_count for tree in trees)
+        return Grown(trees, left_out, rows.classes, _NODE_BYTES * nodes + left_out.nbytes)
+
+
+def _shape(params: Params, rows: Examples) -> Params:
+    """The settings of each tree."""
+    rule, most = params["split_rule"], params["max_features"]
+    if rule not in _SPLIT_RULES:
+        raise InputError(f"space.split_rule: {unknown('split rule', rule, _SPLIT_RULES)}")
+    if not 0 < params["max_samples"] <= 1:
+        raise InputError("space.max_samples is the share of the rows that a tree draws: above 0, up to 1")
+    if not (isinstance(params["n_estimators"], int) and params["n_estimators"] >= 1):
+        raise InputError(f"space.n_estimators counts whole trees from 1 up, not {params['n_estimators']!r}")
+    return {
+        "max_features": min(most, len(rows.names)) if isinstance(most, int) else most,
+        "min_samples_leaf": params["min_samples_leaf"],
+        "max_depth": params["max_depth"] or None,
+        "splitter": "random" if rule == "random" else "best",
+        "criterion": "squared_error" if not rows.classes else "entropy" if rule == "entropy" else "gini",
+    }
 
 
 class ForestForecaster(Forecaster):
