@@ -8,7 +8,7 @@ import pandas as pd
 import truetune
 from benchmarks._tools import show
 
-MARKETS, BARS = 200, 1500
+MARKETS, BARS = 100, 1500
 POLICY = {"horizon": 8, "threshold": [0.0, 0.05, 0.1]}
 STUDIES = {
     "forest": {
