@@ -90,7 +90,7 @@ class Forest(Model):
         chances = None if rows.weights is None else rows.weights / rows.weights.sum()
         has_blanks, random = not np.isfinite(table).all(), np.random.RandomState(training.seed)
         trees, left_out = [], np.empty((count, len(rows)), dtype=bool)
-        for number, seed in enumerate(random.randint(np.iinfo(np.int32).max, size=count).tolist()):
+        for number, seed in enumerate(random.randint(np.iinfo(np.int32).max, size=(count,))):
             random.seed(seed)
             bag = np.bincount(random.choice(len(rows), drawn, p=chances), minlength=len(rows))
             random.seed(seed)
