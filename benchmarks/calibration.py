@@ -17,7 +17,6 @@ import truetune
 from benchmarks._tools import show
 
 DAILY = 0.01  # volatility
-TREND = 0.0016  # of the hidden drift in the planted markets
 SEARCHES = {
     "grid": {"sampler": "grid", "space": {"fast": (2, 50, 8), "slow": (20, 200, 20)}},
     "anneal": {"sampler": "anneal", "trials": 120, "space": {"fast": (2, 50), "slow": (20, 200, 5)}},
@@ -53,9 +52,9 @@ def stormy(random, days):
     return shocks + 0.0003
 
 
-def trending(random, days, strength=TREND):
-    """A hidden drift that wanders with a memory of about 20 days."""
-    drift, keep = np.empty(days), 1 - 1 / 20
+def trending(random, days, strength, memory=20):
+    """A hidden drift with this standard deviation, which wanders with a memory of that many days."""
+    drift, keep = np.empty(days), 1 - 1 / memory
     level = random.normal(0, strength)
     for day, shock in enumerate(random.normal(0, strength * (1 - keep**2) ** 0.5, days)):
         drift[day] = level = keep * level + shock
@@ -75,7 +74,10 @@ NO_EDGE = {
     "fat tails, clusters": lambda random, days: bars(stormy(random, days), random),
     "8 correlated symbols": correlated,
 }
-KINDS = NO_EDGE | {"planted edge": lambda random, days: bars(trending(random, days), random)}
+KINDS = NO_EDGE | {
+    "slow trends, flat market": lambda random, days: bars(trending(random, days, 0.0016), random),
+    "fast trends, rising market": lambda random, days: bars(trending(random, days, 0.002, 10) + 0.0003, random),
+}
 
 
 def judge(search, kind, seed):
