@@ -76,7 +76,9 @@ NO_EDGE = {
 }
 KINDS = NO_EDGE | {
     "slow trends, flat market": lambda random, days: bars(trending(random, days, 0.0016), random),
-    "fast trends, rising market": lambda random, days: bars(trending(random, days, 0.002, 10) + 0.0003, random),
+    "fast trends, rising market": lambda random, days: bars(
+        trending(random, days, 0.002, 10) + 0.0003, random
+    ),
 }
 
 
@@ -94,7 +96,8 @@ def main():
     markets, began, rows = int(os.environ.get("MARKETS", 400)), time.perf_counter(), []
     jobs = {
         (search, kind): [
-            (search, kind, seed) for seed in range(markets if kind not in NO_EDGE else markets // 2)
+            (search, kind, seed)
+            for seed in range(markets if search == "grid" and kind not in NO_EDGE else markets // 2)
         ]
         for search in ("grid", "anneal")
         for kind in KINDS
