@@ -2,7 +2,8 @@
 
 pmlab needs Python 3.12: install it and Optuna there, and name that interpreter in `PMLAB_PYTHON`. Its searches
 take about ten minutes each, so they are kept in the folder `PMLAB_RUNS` if that is set, and their time is
-measured beside ours by running every tenth trial again. `SEARCH="model only"` runs one part.
+measured beside ours by running three trials again: the middle one of each third by cost, on one thread or
+all, whichever is faster. pmlab grades both winners. `SEARCH="model only"` runs one part.
 """
 
 import json
@@ -104,19 +105,19 @@ def search(name, panel, file):
     if not kept.exists():
         kept.write_text(json.dumps(ask_peer(file, space=SEARCHES[name], trials=TRIALS, seed=SEED, threads=1)))
     trials = json.loads(kept.read_text())
-    sample, best = [each["params"] for each in trials[5::10]], max(trials, key=lambda each: each["score"])
+    best = max(trials, key=lambda each: each["score"])["params"]
     result, ours = tune(truetune.LGBMForecaster, panel, SEARCHES[name], file.parent, TRIALS)
-    # The peer grades both winners. It runs its sample on one thread or on all cores, whichever that was faster on.
-    winners = {
-        cores: ask_peer(file, params=[best["params"], result.params], threads=cores)
-        for cores in (1, os.cpu_count())
-    }
-    threads = min(winners, key=lambda cores: sum(each["seconds"] for each in winners[cores]))
-    theirs = TRIALS * np.mean([each["seconds"] for each in ask_peer(file, params=sample, threads=threads)])
-    print(
-        f"{name}: {result.params} scores {result.score:.3f} here; the peer on {threads} thread(s)", flush=True
+    print(f"{name}: {result.params} scores {result.score:.3f}, in {ours:.0f} s", flush=True)
+    by_cost = sorted(
+        (each["params"] for each in trials), key=lambda each: each["n_estimators"] * each["num_leaves"]
     )
-    scores = [f"{each['score']:,.1f}" for each in winners[1]]
+    sample = by_cost[TRIALS // 6 :: TRIALS // 3]
+    seconds = []
+    for threads in (1, os.cpu_count()):
+        seconds.append([each["seconds"] for each in ask_peer(file, params=sample, threads=threads)])
+        print(f"pmlab on {threads} thread(s): {np.round(seconds[-1], 1)} s a trial", flush=True)
+    theirs = TRIALS * np.min(seconds, axis=0).mean()
+    scores = [f"{each['score']:,.1f}" for each in ask_peer(file, params=[best, result.params], threads=1)]
     return [f"{TRIALS} trials, {name}", f"{theirs:.0f} s", f"{ours:.0f} s", f"{theirs / ours:.1f}x", *scores]
 
 
