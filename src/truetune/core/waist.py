@@ -106,6 +106,10 @@ class Strategy(ABC, Generic[D]):
         """The venue's own tables and charts for the report. `windows` are those that may be shown."""
         return []
 
+    def exports(self, data: D, pick: Pick, window: Window) -> Mapping[str, Any]:
+        """Fitted models that are plain numbers, for `models.json`. `data` ends with the search's `window`."""
+        return {}
+
     def giveaways(self, data: D, pick: Pick) -> list[Giveaway]:
         return []
 
@@ -123,6 +127,7 @@ class Venue(ABC):
     builtins: ClassVar[Mapping[str, Any]]
     keys: ClassVar[tuple[str, ...]]  # the study's top-level keys and tables that belong to the venue
     default_objective: ClassVar[str] = "sharpe"
+    holdout: tuple[str, str] | None = None  # a date that one of its own keys sets, and that key
 
     @abstractmethod
     def __init__(self, tables: Mapping[str, Any], resolve: "Resolver") -> None:

@@ -8,6 +8,13 @@ from truetune.learn.estimators import Estimator
 from truetune.learn.model import Fitted, Model, Training
 
 
+def penalised(classes: int, penalty: float) -> Any:
+    """The scikit-learn estimator, for features that are standardised already."""
+    from sklearn.linear_model import LogisticRegression, Ridge
+
+    return LogisticRegression(C=1 / penalty, solver="newton-cholesky") if classes else Ridge(alpha=penalty)
+
+
 class Linear(Model):
     """Logistic regression for classes and ridge for numbers. A blank takes its training rows' mean."""
 
@@ -16,15 +23,9 @@ class Linear(Model):
 
     def fit(self, params: Params, training: Training) -> Fitted:
         from sklearn.impute import SimpleImputer
-        from sklearn.linear_model import LogisticRegression, Ridge
         from sklearn.pipeline import make_pipeline
         from sklearn.preprocessing import StandardScaler
 
-        penalty = params["penalty"]
-        last = (
-            LogisticRegression(C=1 / penalty, solver="newton-cholesky")
-            if training.classes
-            else Ridge(alpha=penalty)
-        )
+        last = penalised(training.classes, params["penalty"])
         pipeline = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), last)
         return Estimator(pipeline).fit({}, training)

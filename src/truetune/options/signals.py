@@ -16,6 +16,9 @@ from truetune.core.arrays import Bools, Floats
 from truetune.core.errors import InputError
 from truetune.core.space import Params
 from truetune.core.waist import Resolver
+from truetune.learn.catalogue import as_model
+from truetune.learn.fitting import Fitter
+from truetune.options.forecasts import Forecasts
 from truetune.options.settings import OptionTerms
 from truetune.options.volatility import IV
 
@@ -39,11 +42,16 @@ def features_of(given: list[Any], resolve: Resolver, place: str) -> tuple[Featur
 
 @dataclass(frozen=True, eq=False)
 class Signal:
-    source: Feature
+    source: Feature | Forecasts
     rank: int
 
     @classmethod
     def of(cls, terms: OptionTerms, resolve: Resolver) -> "Signal | None":
+        if terms.model is not None:
+            named = isinstance(terms.model, str) and ":" not in terms.model
+            fitter = Fitter(as_model(terms.model if named else resolve.code(terms.model)))
+            features = features_of(terms.features or ["squeeze", "iv_premium"], resolve, "options.features")
+            return cls(Forecasts(fitter, features, terms.predicts == "size", terms.horizon), terms.rank)
         if terms.signal is None:
             return None
         found = features_of([terms.signal], resolve, "options.signal")
@@ -73,7 +81,7 @@ class Signal:
         source = self.source.tuned(params)
         return data.cache.get((self, repr(source)), self._ranked, data, source)
 
-    def _ranked(self, data: BarData, source: Feature) -> Floats:
+    def _ranked(self, data: BarData, source: Feature | Forecasts) -> Floats:
         values = source.values(data)
         if not self.rank:
             return values

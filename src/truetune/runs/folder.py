@@ -17,7 +17,8 @@ from truetune.search.store import Store
 
 STORE, RECORD, PARAMS, REPORT = "trials.sqlite", "record.json", "params.json", "report.html"
 TRIALS, TRADES, EQUITY, WALK_FORWARD = "trials.parquet", "trades.csv", "equity.csv", "walk_forward.csv"
-RESULT_FILES = (RECORD, PARAMS, REPORT, TRIALS, TRADES, EQUITY, WALK_FORWARD)
+MODELS = "models.json"
+RESULT_FILES = (RECORD, PARAMS, REPORT, TRIALS, TRADES, EQUITY, WALK_FORWARD, MODELS)
 # These change what is done with the trials, or how many there are, but not the trials themselves.
 _MAY_CHANGE = (
     "search.trials",

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,7 @@ class Result(Contents):
     """Prints as a summary, and shows the full report in a notebook."""
 
     folder: Path | None = None
+    models: Mapping[str, Any] = field(default_factory=dict)  # as in `models.json`, where a venue writes one
 
     @property
     def params(self) -> Params | None:

@@ -30,6 +30,8 @@ def save_winner(result: Result, setup: Setup, folder: Path) -> dict[str, Any]:
     record |= {"looks": result.looks, "verdict": None, "notes": list(result.notes)}
     if result.params is not None:
         write_json(folder / names.PARAMS, result.params)
+    if result.models:
+        write_json(folder / names.MODELS, result.models)
     write_json(folder / names.RECORD, record)
     if result.searched:
         write_parquet(folder / names.TRIALS, result.trial_columns())

@@ -149,7 +149,9 @@ class MarketSetup(Setup):
         return 0 if isinstance(first, Lost) else first
 
     def _first_held_out(self) -> int:
-        holdout, times = self.settings.holdout, self.data.times
+        (holdout, key), times = self.venue.holdout or (self.settings.holdout, "holdout"), self.data.times
+        if holdout != self.settings.holdout and "holdout" in self.settings.model_fields_set:
+            raise InputError(f"{key} = {holdout} sets the hold-out of this study; remove `holdout`")
         if holdout == 0:
             return len(times)
         if isinstance(holdout, float):
@@ -158,7 +160,7 @@ class MarketSetup(Setup):
             split = int(np.searchsorted(times, pd.Timestamp(holdout).as_unit("ns").value))
         if min(split, len(times) - split) < _FEWEST_PERIODS:
             raise InputError(
-                f"holdout = {holdout} leaves under {_FEWEST_PERIODS} periods on one side: the data has "
+                f"{key} = {holdout} leaves under {_FEWEST_PERIODS} periods on one side: the data has "
                 f"{len(times):,}, from {spell(times[0])} to {spell(times[-1])}"
             )
         return split
@@ -168,6 +170,7 @@ class MarketSetup(Setup):
         keys = super().spelled_out()
         keys["audit"]["repeats"] = self.repeats
         keys["venue"] = self.venue_name
+        keys["holdout"] = self.venue.holdout[0] if self.venue.holdout else keys["holdout"]
         keys["objective"] = goal if isinstance(goal, str) else reference_to(settings.objective)
         keys["data"] = str(settings.data) if isinstance(settings.data, str | Path) else "<table>"
         return {**keys, **plain_data(self.venue.describe())}

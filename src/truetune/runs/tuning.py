@@ -115,6 +115,7 @@ def _winner(setup: Setup, searched: Searched, store: Store, out: Path | None) ->
         best_trial=best,
         grades=grades,
         exhibits=(*compared, *_exhibits(setup, pick, grades)),
+        models=_models(setup, pick),
         looks=looks,
         notes=tuple(notes),
         folder=out,
@@ -125,6 +126,12 @@ def _exhibits(setup: Setup, pick: Sequence[Params], grades: Mapping[str, Graded]
     if not (isinstance(setup, MarketSetup) and grades):
         return ()
     return tuple(setup.strategy.exhibits(setup.data, pick, {name: setup.windows[name] for name in grades}))
+
+
+def _models(setup: Setup, pick: Sequence[Params]) -> Mapping[str, Any]:
+    if not (isinstance(setup, MarketSetup) and pick):
+        return {}
+    return setup.strategy.exports(setup.scorer.data, pick, setup.scorer.window)
 
 
 def _notes(setup: MarketSetup, grades: Mapping[str, Graded]) -> list[str]:
@@ -217,6 +224,7 @@ def run_backtest(study: Study, params: Mapping[str, Any], out: Path | None, sear
         pick=pick,
         grades=grades,
         exhibits=_exhibits(setup, pick, grades),
+        models=_models(setup, pick),
         looks=look(setup, pick, windows[-1]),
         notes=(*notes, *_notes(setup, grades)),
         folder=out,

@@ -11,6 +11,7 @@ VENUES = {
     "markets": "truetune.markets.venue:MarketVenue",
     "exchange": "truetune.exchange.venue:ExchangeVenue",
     "options": "truetune.options.venue:OptionVenue",
+    "eras": "truetune.bars.eras.venue:EraVenue",
 }
 SHARED_NAMES = ("lightgbm", "linear", "forest")
 

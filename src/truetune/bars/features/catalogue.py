@@ -10,7 +10,7 @@ import pandas as pd
 
 from truetune.bars.account import FUNDING_COLUMN
 from truetune.bars.data import BarData
-from truetune.bars.features import cross_section, flow, prices
+from truetune.bars.features import cross_section, flow, prices, squeeze
 from truetune.bars.features.feature import Feature
 from truetune.bars.features.outside import Outside
 from truetune.bars.rules import spec_of
@@ -52,6 +52,18 @@ SETS: dict[str, tuple[Feature, ...]] = {
     "technical": _set(
         *(prices.channel, prices.crossover, prices.bollinger, prices.rsi),
         *(prices.macd, prices.atr, prices.adx, prices.momentum),
+    ),
+    "squeeze": _set(
+        *(prices.volatility, squeeze.squeeze_depth, squeeze.squeeze_clock, squeeze.squeeze_energy),
+        *(squeeze.squeeze_decay, squeeze.squeeze_release, squeeze.squeeze_momentum, squeeze.awesome),
+        *(
+            prices.macd,
+            prices.rsi,
+            prices.channel,
+            prices.crossover,
+            (prices.momentum, 21),
+            (prices.momentum, 126),
+        ),
     ),
     "microstructure": _MICROSTRUCTURE,
     "intraday": (

@@ -1,0 +1,19 @@
+"""The default era study, with ablation, audit and report, on 91 daily symbols from 2000."""
+
+import tempfile
+from pathlib import Path
+
+from benchmarks._tools import by_api_and_command, real_data, show
+
+STUDY = 'strategy = "eras"\ndata = "{}"\nread = {{ start = "2000-01-01" }}\neras = {{ benchmark = "SPY" }}\n'
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        (study := Path(folder, "study.toml")).write_text(STUDY.format(real_data("bars/daily")))
+        result, cells = by_api_and_command(study)
+    print(result)
+    for table in result.exhibits:
+        if not table.headline:
+            show(table.header, table.rows)
+    show(["API", "Command", "Its peak memory"], [cells])

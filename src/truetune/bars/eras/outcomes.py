@@ -1,0 +1,80 @@
+"""What followed each bar. It is read from the true bars, even where features are shown noise."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from truetune.bars.data import BarData
+from truetune.bars.features.prices import volatility
+from truetune.bars.history import History
+from truetune.bars.labels import forward_return, triple_barrier
+from truetune.bars.views import Bars
+from truetune.core.arrays import Floats, Ints
+from truetune.core.cache import StageCache
+from truetune.core.errors import InputError, unknown
+
+
+def _by_row(data: BarData, horizon: int, outcome: Callable[[History], Floats]) -> Floats:
+    """An outcome that spans a suspect jump is unknown."""
+    parts = []
+    for history in data.histories:
+        jumps, rows = np.cumsum(history.suspect), np.arange(len(history.time))
+        sound = jumps[np.minimum(rows + horizon, len(rows) - 1)] == jumps
+        parts.append(np.where(sound, outcome(history), np.nan))
+    return np.concatenate(parts)
+
+
+def _delisted(history: History) -> bool:
+    return bool(len(history.close) and history.close[-1] == 0)
+
+
+def label_ends(data: BarData, horizon: int) -> Ints:
+    """The period in which each row's label is known; one past the last where the data ends too soon."""
+    parts = []
+    for history, own in zip(data.histories, data.periods, strict=True):
+        beyond = own[-1] if _delisted(history) else len(data.times)
+        parts.append(np.append(own[horizon:], np.full(min(horizon, len(own)), beyond)))
+    return np.concatenate(parts)
+
+
+def returns(data: BarData, horizon: int) -> Floats:
+    """From the next open to the close `horizon` bars on. A fall to nothing counts, however soon it came."""
+
+    def own(history: History) -> Floats:
+        later = forward_return(history, horizon).returns
+        if _delisted(history):
+            later[-horizon:-1] = -1.0
+        return later
+
+    return _by_row(data, horizon, own)
+
+
+def barriers(data: BarData, horizon: int, width: float) -> Floats:
+    """1 or -1 for the barrier reached first, each `width` usual moves away; 0 for neither."""
+
+    def own(history: History) -> Floats:
+        usual = volatility(Bars(history, data.bar_length, StageCache())) * np.sqrt(horizon)
+        return triple_barrier(history, horizon, width * usual).value
+
+    return _by_row(data, horizon, own)
+
+
+def excess_returns(data: BarData, horizon: int, benchmark: str | None) -> Floats:
+    """`returns` less the market's over the same dates: the `benchmark` symbol's, or else the members' mean."""
+    symbols = [name.upper() for name in data.instruments]
+    if benchmark is not None and benchmark.upper() not in symbols:
+        raise InputError(f"eras.benchmark: {unknown('symbol', benchmark, data.instruments)}")
+    opening, closing, members = np.zeros((3, len(data.times) + 1))
+    for symbol, history, own in zip(symbols, data.histories, data.periods, strict=True):
+        counts = (history.member if benchmark is None else symbol == benchmark.upper()) & ~history.suspect
+        before = np.append(history.open[:1], history.close[:-1])
+        opening[own] += counts * (history.open / before - 1)
+        closing[own] += counts * (history.close / before - 1)
+        members[own] += counts
+    close = np.cumprod(1 + closing / np.maximum(members, 1))
+    open_ = pd.Series(close).shift(fill_value=1.0).to_numpy() * (1 + opening / np.maximum(members, 1))
+    entries, ends = label_ends(data, 1), label_ends(data, horizon)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        excess = returns(data, horizon) - (close[ends] / open_[entries] - 1)
+    return np.where(members[entries] > 0, excess, np.nan).round(12)  # the benchmark's own is exactly 0
