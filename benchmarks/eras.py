@@ -3,7 +3,8 @@
 import tempfile
 from pathlib import Path
 
-from benchmarks._tools import by_api_and_command, real_data, show
+from benchmarks._studies import HEADER, timed
+from benchmarks._tools import real_data, show
 
 STUDY = 'strategy = "eras"\ndata = "{}"\nread = {{ start = "2000-01-01" }}\neras = {{ benchmark = "SPY" }}\n'
 
@@ -11,9 +12,9 @@ STUDY = 'strategy = "eras"\ndata = "{}"\nread = {{ start = "2000-01-01" }}\neras
 def main():
     with tempfile.TemporaryDirectory() as folder:
         (study := Path(folder, "study.toml")).write_text(STUDY.format(real_data("bars/daily")))
-        result, cells = by_api_and_command(study)
-    print(result)
-    for table in result.exhibits:
+        summary, exhibits, cells = timed(study)
+    print(summary)
+    for table in exhibits:
         if not table.headline:
             show(table.header, table.rows)
-    show(["API", "Command", "Its peak memory"], [cells])
+    show(HEADER, [cells])

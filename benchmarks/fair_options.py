@@ -16,8 +16,19 @@ from benchmarks._tools import show
 YEAR, MONTH = 365.25 * 5 / 7, 21  # weekdays
 VOLATILITY, DRIFT = 0.2, 0.07
 DAILY = VOLATILITY / YEAR**0.5
-SPACE = {"side": "sell", "days": [14, 35], "take_profit": 0, "stop_loss": 0, "above": [0.0, 0.5], "below": 1.0}
-SOLD = {"put": {"delta": [0.1, 0.3]}, "strangle": {"delta": [0.1, 0.3]}, "iron_condor": {"delta": [0.15, 0.3], "wing": 0.05}}
+SPACE = {
+    "side": "sell",
+    "days": [14, 35],
+    "take_profit": 0,
+    "stop_loss": 0,
+    "above": [0.0, 0.5],
+    "below": 1.0,
+}
+SOLD = {
+    "put": {"delta": [0.1, 0.3]},
+    "strangle": {"delta": [0.1, 0.3]},
+    "iron_condor": {"delta": [0.15, 0.3], "wing": 0.05},
+}
 
 
 def bars(shocks, index):
@@ -61,7 +72,9 @@ def judge(kind, seed, days=2610):
     name, data = [*SOLD][seed % len(SOLD)], make(np.random.default_rng([seed, [*KINDS].index(kind)]), days)
     settings = {"space": SPACE | SOLD[name], "options": smile | {"signal": "iv_premium"}, "costs": {}}
     with tempfile.TemporaryDirectory() as folder:
-        return truetune.tune(name, data, workers=1, folder=folder, seed=seed, audit={"evidence": False}, **settings)
+        return truetune.tune(
+            name, data, workers=1, folder=folder, seed=seed, audit={"evidence": False}, **settings
+        )
 
 
 def main():
@@ -70,7 +83,11 @@ def main():
         for kind, own in counts.items():
             if "dear" not in kind or seed < markets // 4:
                 result = judge(kind, seed)
-                own.append((result.verdict == "GO", result.audit.p_value <= 0.05, result.holdout["total_pnl"] > 0))
+                own.append(
+                    (result.verdict == "GO", result.audit.p_value <= 0.05, result.holdout["total_pnl"] > 0)
+                )
         print(seed + 1, *(np.sum(own, axis=0) for own in counts.values() if own), flush=True)
-    rows = [[kind, len(own), *(f"{share:.0%}" for share in np.mean(own, axis=0))] for kind, own in counts.items()]
+    rows = [
+        [kind, len(own), *(f"{share:.0%}" for share in np.mean(own, axis=0))] for kind, own in counts.items()
+    ]
     show(["Market", "Markets", "GO", "p <= 0.05", "Hold-out profit"], rows)

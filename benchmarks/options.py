@@ -4,7 +4,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks._tools import by_api_and_command, real_data, show
+from benchmarks._studies import HEADER, timed
+from benchmarks._tools import real_data, show
 
 STUDY = """strategy = "{}"
 data = "{bars}/daily/SPY.csv.gz"
@@ -20,7 +21,7 @@ def main():
     for name in ("put", "iron_condor"):
         with tempfile.TemporaryDirectory() as folder:
             (study := Path(folder, "study.toml")).write_text(STUDY.format(name, bars=real_data("bars")))
-            result, cells = by_api_and_command(study, audit=bool(os.environ.get("AUDIT")))
-            print(result)
-            rows.append([name, f"{result.searched.seconds:.1f} s", *cells])
-    show(["Sold", "Search", "API", "Command", "Its peak memory"], rows)
+            summary, _, cells = timed(study, audit=bool(os.environ.get("AUDIT")))
+            print(summary)
+            rows.append([name, *cells])
+    show(["Sold", *HEADER], rows)

@@ -55,9 +55,7 @@ class Samples:
         for why, bad in {
             "in warm-up": np.arange(len(table)) - data.offsets[symbols] < settings.warmup,
             "outside the universe": ~np.concatenate([history.member for history in data.histories]),
-            "as not finite": np.isnan(
-                table @ np.zeros(len(features), np.float32)
-            ),
+            "as not finite": np.isnan(table @ np.zeros(len(features), np.float32)),
         }.items():
             dropped[why] = int(np.count_nonzero(keep & bad))
             keep &= ~bad

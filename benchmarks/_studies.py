@@ -1,0 +1,27 @@
+"""Timing one study file, by the API and by the command."""
+
+import subprocess
+import sys
+import time
+
+import truetune
+from benchmarks._tools import in_own_process
+
+
+def _tuned(study, audit):
+    tune, began = truetune.tune, time.perf_counter()
+    result = tune(study, out=study.with_name("api"), audit=audit)
+    return time.perf_counter() - began, result.searched.seconds, str(result), result.exhibits
+
+
+def timed(study, audit=True):
+    """The summary, the exhibits, and a table row. Run it twice on a fresh install: the first run compiles."""
+    (api, search, summary, exhibits), megabytes = in_own_process(_tuned, study, audit)
+    line = [sys.executable, "-m", "truetune", "tune", study, "--out", study.with_name("command")]
+    began = time.perf_counter()
+    subprocess.run(line + ["--no-audit"] * (not audit), check=True, capture_output=True)
+    seconds = (f"{each:.1f} s" for each in (search, api, time.perf_counter() - began))
+    return summary, exhibits, [*seconds, f"{megabytes:,.0f} MB"]
+
+
+HEADER = ["Search", "API", "Command", "Peak memory"]
