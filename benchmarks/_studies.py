@@ -14,8 +14,9 @@ def _tuned(study, audit):
     return time.perf_counter() - began, result.searched.seconds, str(result), result.exhibits
 
 
-def timed(study, audit=True):
-    """The summary, the exhibits, and a table row. Run it twice on a fresh install: the first run compiles."""
+def timed(study, audit=True, **small):
+    """The summary, the exhibits, and a table row. The API's time and memory are those of a new process."""
+    truetune.backtest(study, search_only=True, **small)  # compiles
     (api, search, summary, exhibits), megabytes = in_own_process(_tuned, study, audit)
     line = [sys.executable, "-m", "truetune", "tune", study, "--out", study.with_name("command")]
     began = time.perf_counter()

@@ -37,6 +37,5 @@ def test_intervals_hold_when_labels_overlap_and_symbols_move_together():
         nulls = {0.5: [grader.auc(score), card["hit"], card["balanced_hit"]], 0: [grader.spearman(score)]}
         covered.append([abs(each.value - null) <= each.margin for null, own in nulls.items() for each in own])
         naive.append(abs(card["hit"].value - 0.5) <= 1.96 * 0.5 / len(score) ** 0.5)
-    print(np.mean(covered, axis=0), np.mean(naive))
     assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.035)
     assert np.mean(naive) < 0.6

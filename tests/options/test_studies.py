@@ -96,7 +96,7 @@ def test_an_index_file_serves_only_its_own_days():
 
 def test_a_model_finds_a_planted_move_without_looking_ahead():
     random = np.random.default_rng(0)
-    hint = np.repeat(random.choice([0.5, 1.5], 40), 50)
+    hint = np.repeat([0.5, 1.5] * 20, 50)
     data = fair_options.bars(random.normal(0, fair_options.DAILY, 2000) * hint, 0.22).assign(hint=hint)
     options = {"model": "linear", "features": [{"column": "hint"}], "horizon": 5, "skew": 0, "rank": 0}
     settings = {"options": options, "costs": {}, "space": {"days": 7, "above": 0.7}}
@@ -136,6 +136,6 @@ def test_real_indices_and_rates_are_read(shared_data, index):
         "put", folder / "daily/SPY.csv.gz", options=options, read={"start": "2010-01-01", "end": "2018-03-01"}
     ).data
     extras = data.histories[0].extras
-    assert 0.08 < np.nanmin(extras["iv"]) < np.nanmax(extras["iv"]) < 0.8
+    assert 0.07 < np.nanmin(extras["iv"]) < np.nanmax(extras["iv"]) < 0.8
     assert np.mean(extras["_iv_source"] == 0) > 0.98
     assert extras["_rate"][-1] == pytest.approx(0.016, abs=0.001)

@@ -47,7 +47,7 @@ def test_buying_and_selling_at_once_loses_the_spread_and_commissions():
 
 def test_a_credit_spread_keeps_its_credit_and_risks_its_width_less_that():
     spread = once(tt.Leg("put", 0.45, -1), tt.Leg("put", 0.2), days=28)
-    trade = backtest(table([100] * 30, iv=35.0), spread, account=ONE_LOT).trades.iloc[0]
+    trade = backtest(table([100] * 30, iv=35.0), spread, account={"lot": 1, "risk": 0.006}).trades.iloc[0]
     sold, bought = (float(leg.split()[-1]) for leg in trade.legs.split(", "))
     prices = tt.black_scholes("put", 100, [sold, bought], 23 * 7 / 5 / 365.25, 0.35)
     assert prices.delta == pytest.approx([-0.45, -0.2], abs=0.02)

@@ -55,7 +55,7 @@ def _strike(quote: Quote, terms: Record, leg: Record, step: float) -> float:
     """The listed strike nearest to the leg's delta. A call's delta falls as its strike rises."""
     wanted = leg.delta if leg.side > 0 else 1 - leg.delta
     reach = math.exp(min(10 * quote[2], 10.0))
-    low, high = max(int(quote[0] / reach / step), 1), int(quote[0] * reach / step) + 2
+    low, high = max(int(quote[0] / reach / step) - 1, 0), int(quote[0] * reach / step) + 2  # never chosen
     above, below = math.inf, math.inf
     while high - low > 1:
         middle = (low + high) // 2
