@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import truetune as tt
-from truetune.options.surface import INDEX_SMILE, STOCK_SMILE, Smile, smile
+from truetune.options.surface import INDEX_SMILE, STOCK_SMILE, Smile, smile, wings_at
 
 HULL = ("call", 49, 50, 0.3846, 0.2, 0.05)
 
@@ -80,14 +80,15 @@ def test_default_smiles_follow_the_real_chains(shared_data, file, spot, dividend
     chain = pd.read_csv(shared_data / "bars/options" / file, skiprows=3)
     chain["days"] = (pd.to_datetime(chain["Expiration Date"]) - pd.Timestamp("2023-08-18")).dt.days
     errors, flat_errors, at_the_money = [], [], {}
-    for days, rows in chain[chain["days"].between(14, 63)].groupby("days"):
+    for days, rows in chain[chain["days"].between(7, 63)].groupby("days"):
         rows, years = rows.sort_values("Strike"), days / 365
         away = np.log(rows["Strike"].to_numpy() / spot) - (0.055 - dividend) * years
         quoted = np.where(away > 0, rows["IV"], rows["IV.1"])
         at_the_money[days] = middle = np.interp(0, away[quoted > 0], quoted[quoted > 0])
         distances = away / middle / years**0.5
         near = (quoted > 0) & (distances > -2.5) & (distances < 1.5)
-        errors.extend([middle * smile(each, *shape) for each in distances[near]] - quoted[near])
+        wings = wings_at(years, shape.wings)
+        errors.extend([middle * smile(each, shape.skew, wings) for each in distances[near]] - quoted[near])
         flat_errors.extend(middle - quoted[near])
     assert np.abs(errors).mean() < min(0.01, np.abs(flat_errors).mean() / 2)
     if shape is INDEX_SMILE:  # VIX closed at 17.30

@@ -125,6 +125,7 @@ def test_the_example_runs_reproduces_and_shows_its_twin():
     assert sum(int(row[3]) for row in rows if row[2] == "Strategy") == len(result.trades)
     assert sum(int(row[3]) for row in rows if row[2] == "Always") > len(result.trades)
     assert tt.reproduce("run").reproduced
+    assert any("a proxy stands in" in note for note in tt.check_data("study.toml")["notes"])
 
 
 @pytest.mark.parametrize("index", ["VIX", "GVZ_fred", "OVX_cboe", "VXN_cboe", "VXD_fred_to_2018"])

@@ -18,12 +18,13 @@ from truetune.core.jit import inner, kernel
 from truetune.options import layout
 from truetune.options.layout import Record, Records
 from truetune.options.pricing import black
-from truetune.options.surface import INDEX_YEARS, carried, smile
+from truetune.options.surface import INDEX_YEARS, carried, smile, wings_at
 
 _NUMBERS = types.float64[::1]
 EXIT = types.boolean(_NUMBERS, _NUMBERS)  # the fields of an OpenTrade, and the parameters
 Exit = Callable[[Floats, Floats], bool]
-Quote = tuple[float, float, float]  # the spot less its dividends, the discount, the spread at the money
+# The spot less its dividends, the discount, the spread at the money, and the smile's wings.
+Quote = tuple[float, float, float, float]
 
 
 @inner
@@ -37,15 +38,16 @@ def _quote(day: Record, terms: Record, trade: Record) -> Quote:
     years = (_clock(trade.expiry, terms.week) - _clock(day.date, terms.week)) * 7 / (365.25 * terms.week)
     share = carried(years, terms.reversion) / carried(INDEX_YEARS, terms.reversion)
     spread = math.exp(day.usual + (day.level - day.usual) * share) * math.sqrt(years)
-    return day.spot * trade.basis * math.exp(-terms.dividend * years), math.exp(-day.rate * years), spread
+    spot = day.spot * trade.basis * math.exp(-terms.dividend * years)
+    return spot, math.exp(-day.rate * years), spread, wings_at(years, terms.wings)
 
 
 @inner
 def _price(quote: Quote, terms: Record, side: float, strike: float) -> tuple[float, float]:
     """The mid price and the delta."""
-    spot, discount, spread = quote
-    if spread > 0 and spot > 0 and terms.wings > 0:
-        spread *= smile(math.log(strike * discount / spot) / spread, terms.skew, terms.wings)
+    spot, discount, spread, wings = quote
+    if spread > 0 and spot > 0 and wings > 0:
+        spread *= smile(math.log(strike * discount / spot) / spread, terms.skew, wings)
     price, delta, _ = black(side, spot, strike * discount, spread)
     return price, delta
 
@@ -191,7 +193,7 @@ def _simulate(
             tally.exposure += trade.delta * days[row - 1].spot * trade.basis * shares
             if day.date >= trade.expiry:  # after a holiday, at the close before it
                 final = days[row - (day.date > trade.expiry)].spot * trade.basis
-                toll, trade.reason = _mark((final, 1.0, 0.0), terms, trade, legs), layout.EXPIRY
+                toll, trade.reason = _mark((final, 1.0, 0.0, 0.0), terms, trade, legs), layout.EXPIRY
             elif math.isnan(day.level):  # no volatility: it keeps its last price
                 toll = trade.costs
             else:

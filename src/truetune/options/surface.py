@@ -38,6 +38,12 @@ def smile(distance: float, skew: float, wings: float) -> float:
 
 
 @kernel
+def wings_at(years: float, wings: float) -> float:
+    """Real smiles flatten in their last month. Left steep, short puts would sell for far more than they do."""
+    return wings * math.sqrt(min(years / INDEX_YEARS, 1.0))
+
+
+@kernel
 def carried(years: float, reversion: float) -> float:
     """The mean share, over an option's life, that is left of today's departure from the usual volatility."""
     return -math.expm1(-reversion * years) / (reversion * years) if reversion * years > 0 else 1.0

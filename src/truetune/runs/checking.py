@@ -10,7 +10,7 @@ from truetune.runs.code import StudyFiles
 from truetune.runs.grading import imported
 from truetune.runs.setup import MarketSetup, prepare
 from truetune.runs.study import Study, read_study_file
-from truetune.runs.venues import recognised_venue, venue_class
+from truetune.runs.venues import VENUES, recognised_venue, venue_class
 
 
 def run_data_check(source: Any, venue: str | None, tables: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,6 +21,7 @@ def run_data_check(source: Any, venue: str | None, tables: Mapping[str, Any]) ->
         if study.settings.data is None:
             raise InputError(f"{source} names no data")
         folder, venue, tables = study.folder, venue or study.settings.venue, {**study.tables, **tables}
+        venue = venue or next((name for name in VENUES if name in tables), None)  # [options] or [eras]
         source = StudyFiles(folder).path(study.settings.data)
     venue = venue or recognised_venue(source) or "bars"
     return venue_class(venue)(tables, StudyFiles(folder)).check(source)
