@@ -3,9 +3,10 @@
 import math
 from typing import TYPE_CHECKING
 
-from truetune.core.jit import inner, kernel
+from truetune.core.jit import inner
 from truetune.exchange import book, risk
 from truetune.exchange.ladder import DUST, moved, pennies
+from truetune.exchange.risk import NONE
 from truetune.exchange.tape import BACK, FINEST, LAY, OPEN
 
 if TYPE_CHECKING:
@@ -20,10 +21,9 @@ REFUSALS = (
     "they would have passed account.max_exposure",
 )
 NOT_OPEN, OFF_LADDER, TOO_SMALL, TOO_RISKY = range(len(REFUSALS))
-_TOO_MANY = f"it sent over {MOST_ORDERS:,} bets in one market"
 
 
-@kernel
+@inner
 def send(market: "Market", runner: "Runner", side: int, price: float, stake: float, terms: int) -> bool:
     """The bet starts on its way to the exchange, or is counted as refused."""
     on_ladder, stake = moved(price, 0, market._flags & FINEST != 0), pennies(stake)
@@ -35,8 +35,8 @@ def send(market: "Market", runner: "Runner", side: int, price: float, stake: flo
         refusal = TOO_SMALL
     else:
         if market._order_count == MOST_ORDERS:
-            raise RuntimeError(_TOO_MANY)
-        before = risk.worst_case(market, True)
+            return False  # the kernel stops the trial
+        before = risk.worst_case(market, market._live_count)
         order = market._orders[market._order_count]
         order.runner, order._side, order._terms = runner.index, side, terms
         order.price = order._asked = on_ladder
@@ -47,7 +47,7 @@ def send(market: "Market", runner: "Runner", side: int, price: float, stake: flo
         order._payout = order._pnl = 0.0
         market._live[market._live_count] = market._order_count
         market._live_count += 1
-        if risk.worst_case(market, True) > min(-market.max_exposure, before) - 1e-7:
+        if risk.worst_case(market, market._live_count) > min(-market.max_exposure, before) - 1e-7:
             market._order_count += 1
             runner.unmatched = pennies(runner.unmatched + stake)
             runner._in_flight += 1
@@ -75,19 +75,19 @@ def _plan(market: "Market", runner: "Runner", target: float) -> tuple[int, float
     return side, limit, rounded, payout + (rounded - stake) * limit if rounded else 0.0
 
 
-@kernel
+@inner
 def hedge(market: "Market", runner: "Runner", target: float) -> bool:
     side, limit, stake, _ = _plan(market, runner, target)
     return stake > 0 and send(market, runner, side, limit, stake, IMMEDIATE | HEDGE)
 
 
-@kernel
+@inner
 def hedge_market(market: "Market") -> bool:
     """Bring all runners to one swing. Any swing levels the market, so take the one that locks in most."""
     for number in range(market._runner_count):
         if market._runners[number]._in_flight:
             return False
-    best, chosen = risk.worst_case(market, False) + DUST, math.nan
+    best, chosen = risk.worst_case(market, NONE) + DUST, math.nan
     for candidate in range(-1, market._runner_count):
         leader = market._runners[max(candidate, 0)]
         target = 0.0 if candidate < 0 else leader.if_wins - leader.if_loses

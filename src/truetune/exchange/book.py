@@ -62,4 +62,4 @@ def queue_at(runner: "Runner", side: int, price: float) -> float:
     spot = runner._top[1 - side]
     while spot > 0 and level(runner, 1 - side, spot).price != price:
         spot -= 1
-    return level(runner, 1 - side, spot).shown
+    return max(level(runner, 1 - side, spot).shown, 0.0)

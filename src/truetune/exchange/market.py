@@ -5,7 +5,7 @@ from typing import Annotated
 from truetune.exchange import betting, book, risk
 from truetune.exchange.betting import ALL_OR_NONE, IMMEDIATE, KEEP, MOST_ORDERS, REFUSALS
 from truetune.exchange.ladder import moved
-from truetune.exchange.structs import Struct
+from truetune.exchange.structs import Struct, linked
 from truetune.exchange.tape import BACK, FINEST, IN_PLAY, LAY, MOST_RUNNERS, OPEN
 
 MOST_FILLS = 4 * MOST_ORDERS
@@ -160,12 +160,12 @@ class Market(Struct):
     @property
     def worst_case(self) -> float:
         """The P&L of the matched bets under the worst result, before commission."""
-        return risk.worst_case(self, False)
+        return worst_case(self, 0)
 
     @property
     def exposure(self) -> float:
         """The most that can be lost, counting unmatched bets."""
-        return max(-risk.worst_case(self, True), 0.0)
+        return max(-worst_case(self, self._live_count), 0.0)
 
     def tick(self, price: float, ticks: int = 0) -> float:
         """The ladder price `ticks` above the one at or below `price`."""
@@ -182,7 +182,7 @@ class Market(Struct):
     ) -> bool:
         """Back at `price` or better. False if the bet is refused."""
         terms = KEEP * keep + IMMEDIATE * immediate + ALL_OR_NONE * all_or_none
-        return betting.send(self, runner, int(BACK), float(price), float(stake), terms)
+        return send(self, runner, BACK, price, stake, terms)
 
     def lay(
         self,
@@ -195,7 +195,7 @@ class Market(Struct):
     ) -> bool:
         """Lay a backer's `stake` at `price` or lower."""
         terms = KEEP * keep + IMMEDIATE * immediate + ALL_OR_NONE * all_or_none
-        return betting.send(self, runner, int(LAY), float(price), float(stake), terms)
+        return send(self, runner, LAY, price, stake, terms)
 
     def cancel_order(self, order: Order) -> None:
         order._cancel_at = min(order._cancel_at, self._now + self._cancel_latency)
@@ -208,8 +208,14 @@ class Market(Struct):
 
     def hedge(self, runner: Runner) -> bool:
         """Take the offers that make the runner's bets pay the same whether it wins or loses."""
-        return betting.hedge(self, runner, 0.0)
+        return _hedge(self, runner, 0.0)
 
     def hedge_all(self) -> bool:
         """Take the offers that make every result pay the same, if that improves the worst case."""
-        return betting.hedge_market(self)
+        return _hedge_market(self)
+
+
+send = linked(betting.send, bool, Market, Runner, int, float, float, int)
+worst_case = linked(risk.worst_case, float, Market, int)
+_hedge = linked(betting.hedge, bool, Market, Runner, float)
+_hedge_market = linked(betting.hedge_market, bool, Market)

@@ -4,10 +4,12 @@ import math
 from typing import TYPE_CHECKING
 
 from truetune.core.jit import inner
-from truetune.exchange.tape import BACK, COMPLETE
+from truetune.exchange.tape import BACK, COMPLETE, typed
 
 if TYPE_CHECKING:
     from truetune.exchange.market import Market
+
+NONE = typed(0)
 
 
 @inner
@@ -48,10 +50,10 @@ def supposed_worst(market: "Market") -> float:
 
 
 @inner
-def worst_case(market: "Market", unmatched: bool) -> float:
-    """An unmatched bet counts as matched for the results where it loses, and as lapsed for the rest."""
+def worst_case(market: "Market", unmatched: int) -> float:
+    """With the first `unmatched` live orders counted as matched where they lose, and as lapsed elsewhere."""
     suppose_matched_only(market)
-    for place in range(market._live_count if unmatched else 0):
+    for place in range(unmatched):
         order = market._orders[market._live[place]]
         wins, loses = gains(order._side, order.price, order.remaining)
         market._runners[order.runner]._wins += min(wins, 0.0)

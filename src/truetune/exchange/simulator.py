@@ -11,10 +11,10 @@ from numba import types
 
 from truetune.core.arrays import Floats
 from truetune.core.jit import inner, kernel
-from truetune.exchange import book, matching, risk, tape
-from truetune.exchange.betting import REFUSALS
-from truetune.exchange.market import Market
-from truetune.exchange.structs import pointer_to
+from truetune.exchange import book, matching, tape
+from truetune.exchange.betting import MOST_ORDERS, REFUSALS
+from truetune.exchange.market import Market, worst_case
+from truetune.exchange.structs import link, pointer_to
 from truetune.exchange.tape import Events
 
 # One market to replay, and the terms of its replay. Times are in milliseconds.
@@ -25,6 +25,7 @@ JOB = np.dtype(
 )
 TOTALS = ("pnl", "worst_case", "trades", "wins", "commission", "staked")
 PNL, WORST_CASE, TRADES, WINS, COMMISSION, STAKED = range(len(TOTALS))
+_TOO_MANY = f"it sent {MOST_ORDERS:,} bets in one market, which is the limit"
 _USUAL_MOVE = 0.02  # about a tick, as a share of the price
 
 _NUMBERS = types.float64[::1]
@@ -114,8 +115,10 @@ def _before_step(market: Market, job: Any, state: Floats, first_state: Floats) -
 
 @inner
 def _total(market: Market, commission: float, totals: Floats) -> None:
+    if market._order_count == MOST_ORDERS:
+        raise RuntimeError(_TOO_MANY)
     gross = matching.settle(market)
-    worst = min(risk.worst_case(market, False), gross)
+    worst = min(worst_case(market, 0), gross)
     totals[PNL] += gross - commission * max(gross, 0.0)
     totals[WORST_CASE] += worst - commission * max(worst, 0.0)
     totals[COMMISSION] += commission * max(gross, 0.0)
@@ -147,8 +150,9 @@ def _replay(
                     runner = market._runners[np.uint16(event.runner)]
                     side, spot = np.uint16(event.kind), np.uint32(event.spot)
                     offer = runner._book[side * np.uint64(book.SPOTS) + spot]
-                    offer.shown = max(event.value, 0.0)
-                    offer.taken = offer.taken if event.value < 0 else min(offer.taken, event.value)
+                    offer.shown = event.value
+                    if offer.taken and 0 <= event.value < offer.taken:
+                        offer.taken = event.value
                     runner._top[side] = max(runner._top[side], event.spot)
                 elif event.kind == tape.UPDATE:
                     # The last update is whole, so the step sees it; then time moves on to this one.
@@ -177,6 +181,7 @@ def _replay(
 @cache
 def compiled_replay() -> Callable[..., None]:
     """The kernel for any step. Typed as a function pointer, the step stays out of the kernel's disk cache."""
+    link()
     events = types.Array(numba.from_dtype(tape.EVENT), 1, "C", readonly=True)
     tables = types.float64[:, ::1], _NUMBERS, _NUMBERS, _NUMBERS, types.float64[:, :, ::1]
     dispatcher: Any = _replay

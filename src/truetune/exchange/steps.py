@@ -17,7 +17,7 @@ from truetune.core.errors import InputError, StrategyError
 from truetune.core.space import Params
 from truetune.core.user_jit import compile_user_function, why_not_compiled
 from truetune.exchange.simulator import STEP, Step
-from truetune.exchange.structs import Layout, pointer_to
+from truetune.exchange.structs import Layout, link, pointer_to
 from truetune.exchange.tape import MOST_RUNNERS
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -108,11 +108,12 @@ class CompiledStep:
         return self._entry
 
     def _compile(self) -> Step:
+        link()
         # Our own steps are kernels, and come from the disk cache.
         ours = self.function.__module__.startswith("truetune.exchange.")
         step = self.function if ours else compile_user_function(self.function)
         arguments = "".join(f", {kind.__name__}(row[{at}])" for at, kind in enumerate(self.kinds.values()))
         scope = {"step": step, "state_in": pointer_to(self.spec.layout)}
         exec(f"def call(market, state, row):\n    step(market, state_in(state){arguments})", scope)
-        entry: Step = numba.njit(STEP, nogil=True, _nrt=False)(scope["call"])
+        entry: Step = numba.njit(STEP, nogil=True, _nrt=False, no_cpython_wrapper=True)(scope["call"])
         return entry

@@ -4,10 +4,12 @@ A struct is passed as one pointer, which keeps a call to a user's step as cheap 
 """
 
 from collections.abc import Callable
-from functools import wraps
-from typing import Annotated, Any, ClassVar, get_args, get_origin
+from functools import cache, wraps
+from typing import Annotated, Any, ClassVar, TypeVar, cast, get_args, get_origin
 
+import numba
 import numpy as np
+from llvmlite.binding import add_symbol
 from numba import types
 from numba.core.errors import TypingError
 from numba.extending import intrinsic, models, overload_attribute, overload_method, register_model
@@ -16,6 +18,7 @@ from numba.np.numpy_support import as_struct_dtype
 from truetune.core.digest import digest
 from truetune.core.errors import unknown
 
+F = TypeVar("F", bound=Callable[..., Any])
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
 _METHODS = {"error_model": "numpy", "forceinline": True}
 
@@ -86,12 +89,39 @@ def _giving(function: Any) -> Callable[..., Any]:
 def pointer_to(layout: Any) -> Callable[[Any], Any]:
     """A compiled function that reads the memory of an array as one record."""
 
-    def cast(_: Any, array: Any) -> Any:
+    def reinterpret(_: Any, array: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             data = context.make_array(array)(context, builder, arguments[0]).data
             return builder.bitcast(data, context.get_value_type(layout))
 
         return layout(array), generate
 
-    compiled: Callable[[Any], Any] = intrinsic(cast)
+    compiled: Callable[[Any], Any] = intrinsic(reinterpret)
+    return compiled
+
+
+_LINKED: dict[str, tuple[Any, Any]] = {}
+
+
+def linked(part: F, result: type, *arguments: type) -> F:
+    """An `inner` part that is compiled by itself and called by name, once `link` has run. It cannot raise.
+
+    Numba would otherwise optimise a copy of it inside every user's step, which takes seconds each time.
+    """
+    function = cast(Any, part).py_func
+    name, signature = (
+        f"truetune_{function.__name__}",
+        _field(result)[0](*(_field(each)[0] for each in arguments)),
+    )
+    _LINKED[name] = function, signature
+    return cast(F, types.ExternalFunction(name, signature))
+
+
+@cache
+def link() -> list[Any]:
+    """The result is cached because the compiled code lives only as long as it does."""
+    compiled = []
+    for name, (function, signature) in _LINKED.items():
+        compiled.append(numba.cfunc(signature, cache=True, error_model="numpy", _nrt=False)(function))
+        add_symbol(name, compiled[-1].address)
     return compiled

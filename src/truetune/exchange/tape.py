@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 Events = NDArray[np.void]
 EVENT = np.dtype([("kind", "i2"), ("runner", "i2"), ("spot", "i4"), ("value", "f8")])
+
+
+def typed(constant: int) -> int:
+    """Numba compiles a function again for each plain integer constant that it is called with; not for these."""
+    return cast(int, np.int64(constant))
+
 
 # The kinds of event. A tape opens with its PRICE events; each update then starts with an UPDATE.
 (
@@ -27,7 +33,7 @@ EVENT = np.dtype([("kind", "i2"), ("runner", "i2"), ("spot", "i4"), ("value", "f
     ACTIVE,
     REMOVED,  # `value` is the reduction factor in percent, or VOIDS_ALL
     RESULT,  # `value` is the share of a stake that wins
-) = range(14)
+) = map(typed, range(14))
 HIDDEN = VOIDS_ALL = -1.0
 OPEN, CLOSED, IN_PLAY, LAPSES, CAN_KEEP, COMPLETE, PASSIVE, PLACE, FINEST = (1 << bit for bit in range(9))
 

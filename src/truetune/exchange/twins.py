@@ -10,7 +10,7 @@ from truetune.core.arrays import Floats
 from truetune.core.jit import kernel
 from truetune.exchange import betting, book
 from truetune.exchange.data import StreamData
-from truetune.exchange.market import Market
+from truetune.exchange.market import Market, send
 from truetune.exchange.replay import Played, Replayer
 
 _FIELDS = 5  # of a planned bet: seconds to the start, runner, side, stake, whether it is a hedge
@@ -29,7 +29,7 @@ def _follow_plan(market: Market, state: Floats, plan: Floats) -> None:
                 market.hedge(runner)
             else:
                 price = book.level(runner, side, spot).price
-                betting.send(market, runner, side, price, plan[at + 3], int(betting.IMMEDIATE))
+                send(market, runner, side, price, plan[at + 3], betting.IMMEDIATE)
 
 
 def on_a_timer(
