@@ -24,7 +24,12 @@ NOT_OPEN, OFF_LADDER, TOO_SMALL, TOO_RISKY = range(len(REFUSALS))
 
 
 @inner
-def send(market: "Market", runner: "Runner", side: int, price: float, stake: float, terms: int) -> bool:
+def terms(keep: bool, immediate: bool, all_or_none: bool) -> int:
+    return KEEP * keep + IMMEDIATE * immediate + ALL_OR_NONE * all_or_none
+
+
+@inner
+def send(market: "Market", runner: "Runner", side: int, price: float, stake: float, how: int) -> bool:
     """The bet starts on its way to the exchange, or is counted as refused."""
     on_ladder, stake = moved(price, 0, market._flags & FINEST != 0), pennies(stake)
     if not (market._flags & OPEN and runner.active):
@@ -38,7 +43,7 @@ def send(market: "Market", runner: "Runner", side: int, price: float, stake: flo
             return False  # the kernel stops the trial
         before = risk.worst_case(market, market._live_count)
         order = market._orders[market._order_count]
-        order.runner, order._side, order._terms = runner.index, side, terms
+        order.runner, order._side, order._terms = runner.index, side, how
         order.price = order._asked = on_ladder
         order.stake, order.remaining, order.matched = stake, stake, 0.0
         order._sent, order._cancel_at, order._arrived = market._now, math.inf, False

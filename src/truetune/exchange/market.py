@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from truetune.exchange import betting, book, risk
-from truetune.exchange.betting import ALL_OR_NONE, IMMEDIATE, KEEP, MOST_ORDERS, REFUSALS
+from truetune.exchange.betting import MOST_ORDERS, REFUSALS
 from truetune.exchange.ladder import moved
 from truetune.exchange.structs import Struct, linked
 from truetune.exchange.tape import BACK, FINEST, IN_PLAY, LAY, MOST_RUNNERS, OPEN
@@ -181,8 +181,7 @@ class Market(Struct):
         all_or_none: bool = False,
     ) -> bool:
         """Back at `price` or better. False if the bet is refused."""
-        terms = KEEP * keep + IMMEDIATE * immediate + ALL_OR_NONE * all_or_none
-        return send(self, runner, BACK, price, stake, terms)
+        return send(self, runner, BACK, price, stake, betting.terms(keep, immediate, all_or_none))
 
     def lay(
         self,
@@ -194,8 +193,7 @@ class Market(Struct):
         all_or_none: bool = False,
     ) -> bool:
         """Lay a backer's `stake` at `price` or lower."""
-        terms = KEEP * keep + IMMEDIATE * immediate + ALL_OR_NONE * all_or_none
-        return send(self, runner, LAY, price, stake, terms)
+        return send(self, runner, LAY, price, stake, betting.terms(keep, immediate, all_or_none))
 
     def cancel_order(self, order: Order) -> None:
         order._cancel_at = min(order._cancel_at, self._now + self._cancel_latency)

@@ -20,7 +20,7 @@ BETWEEN_RACES, BETWEEN_UPDATES = 4 * 3_600_000, 2_000
 Message = dict[str, Any]
 
 
-def race(number: int, seed: int, overshoot: float, runners: int = 4, updates: int = 120) -> Iterator[Message]:
+def race(number: int, seed: int, overshoot: float, runners: int = 4, updates: int = 90) -> Iterator[Message]:
     random, start = np.random.default_rng([seed, number]), FIRST_START + number * BETWEEN_RACES
     opening = random.dirichlet(np.full(runners, 3.0))
     winner = random.choice(runners, p=opening)
@@ -68,7 +68,7 @@ def race(number: int, seed: int, overshoot: float, runners: int = 4, updates: in
                     change[side], shown[runner, side] = entries, new
             if random.random() < chances[update, runner]:
                 traded, price = shown.setdefault((runner, "trd"), {}), float(CLASSIC[tick - update % 2])
-                traded[price] = traded.get(price, 0) + 40
+                traded[price] = traded.get(price, 0) + 400
                 change |= {"trd": [[price, traded[price]]], "ltp": price}
             changes += [{"id": runner + 1, **change}] if change else []
         yield message(update, rc=changes)
@@ -83,5 +83,5 @@ def streams(races: int, seed: int, overshoot: float, **shape: int) -> bytes:
 
 if __name__ == "__main__":
     Path(__file__).with_name("races.jsonl.bz2").write_bytes(
-        bz2.compress(streams(160, seed=1, overshoot=0.08))
+        bz2.compress(streams(160, seed=1, overshoot=0.07))
     )

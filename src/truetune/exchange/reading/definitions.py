@@ -32,7 +32,7 @@ class Definitions:
         self.went_in_play |= bool(given["inPlay"])
         share = min(places / max(len(self.winners), 1), 1.0) if places else 1.0
         for runner in given["runners"] or ():
-            key = runner["id"] or 0, round((runner["hc"] or 0) * 100)
+            key = int(runner["id"] or 0), round((runner["hc"] or 0) * 100)
             if key not in self.runners:
                 self.runners[key] = len(self.runners)
                 self.names.append(runner["name"] or label(key))
@@ -77,7 +77,9 @@ class Definitions:
 
     @property
     def winners(self) -> list[int]:
-        return [runner["id"] for runner in self.last["runners"] or () if runner["status"] == "WINNER"]
+        return [
+            int(runner["id"] or 0) for runner in self.last["runners"] or () if runner["status"] == "WINNER"
+        ]
 
     def event(self, market_id: str) -> str:
         """Betfair's event is a whole meeting in racing; ours is one race."""

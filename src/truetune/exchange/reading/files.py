@@ -96,7 +96,7 @@ def _convert(member: str, name: str, stream: IO[bytes]) -> tuple[Contents, list[
     except _FAULTS as error:
         return Contents(faults=[(member, f"was left out: {error}")]), []
     faults = []
-    if not markets:
+    if not markets and not messages.cut_off:
         faults.append('was left out: it holds no market changes (JSON lines with "mc")')
     elif messages.cut_off:
         faults.append("is cut off in its last line; the lines before it were used")

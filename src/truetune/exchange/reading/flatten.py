@@ -45,9 +45,9 @@ class _RunnerChanges:
         return before
 
 
-def flatten(market_id: str, parts: list[tuple[Ints, Any]]) -> tuple[Listing, Events] | None:
+def flatten(market_id: str, parts: list[tuple[Floats, Any]]) -> tuple[Listing, Events] | None:
     """None for a market whose definition was never recorded."""
-    times = np.maximum.accumulate(np.concatenate([part[0] for part in parts]))
+    times = np.maximum.accumulate(np.concatenate([part[0] for part in parts]).round())
     changes = pa.concat_arrays([part[1] for part in parts])
     given, market = changes.field("marketDefinition"), Definitions()
     defining = np.flatnonzero(given.is_valid().to_numpy(zero_copy_only=False))

@@ -9,7 +9,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.json
 
-from truetune.core.arrays import Ints
+from truetune.core.arrays import Floats, Ints
 
 MAX_STREAM_BYTES = 4_000_000_000  # of one stream, unpacked; an archive may hold any number of streams
 _BLOCK = 2**23
@@ -18,8 +18,8 @@ _LONGEST_LINE = 2**26
 # Each way a feed gives offers: what can be backed, what can be laid, and the numbers in an entry.
 LADDERS = (("atb", "atl", 2), ("batb", "batl", 3), ("bdatb", "bdatl", 3))
 
-_NUMBER, _WHOLE, _TEXT = pa.float64(), pa.int64(), pa.string()
-_RUNNER = {"id": _WHOLE, "hc": _NUMBER}
+_NUMBER, _TEXT = pa.float64(), pa.string()
+_RUNNER = {"id": _NUMBER, "hc": _NUMBER}
 _DEFINITION = {
     **dict.fromkeys(("status", "marketType", "bettingType", "marketTime", "name", "eventName"), _TEXT),
     **dict.fromkeys(("eventId", "eventTypeId"), _TEXT),
@@ -39,7 +39,7 @@ _CHANGE = {
     "rc": pa.list_(pa.struct({**_RUNNER, "ltp": _NUMBER, **_PRICES})),
 }
 _PARSING = pyarrow.json.ParseOptions(
-    explicit_schema=pa.schema({"pt": _WHOLE, "mc": pa.list_(pa.struct(_CHANGE))}),
+    explicit_schema=pa.schema({"pt": _NUMBER, "mc": pa.list_(pa.struct(_CHANGE))}),
     unexpected_field_behavior="ignore",
 )
 
@@ -49,7 +49,7 @@ class Messages:
     lines: int = 0
     cut_off: bool = False  # the last line is unfinished, as in a file that is still being written
     # For each market, stretches of its changes with their times.
-    markets: dict[str, list[tuple[Ints, Any]]] = field(default_factory=lambda: defaultdict(list))
+    markets: dict[str, list[tuple[Floats, Any]]] = field(default_factory=lambda: defaultdict(list))
 
 
 def owners(lists: Any) -> Ints:

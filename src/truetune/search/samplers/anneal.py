@@ -52,6 +52,7 @@ class Anneal(Sampler):
             if restart or self._accepts(self._chains[chain], point, temperature, random):
                 self._chains[chain] = point
         self._regroup(progress)
+        self._rescue()
         taken: dict[Point, None] = {}
         self._proposed = []
         for chain in range(len(self._chains)):
@@ -76,12 +77,21 @@ class Anneal(Sampler):
             self._chains[len(self._chains) - moved :] = self._chains[:moved]
         self._stage = stage
 
+    def _rescue(self) -> None:
+        """Where no trial counts there is no slope to follow, so such a chain joins one that has found some."""
+        scored = [point for point in self._chains if self.history.merits[point] > -math.inf]
+        if 0 < len(scored) < len(self._chains):
+            self._chains = [
+                point if self.history.merits[point] > -math.inf else scored[chain % len(scored)]
+                for chain, point in enumerate(self._chains)
+            ]
+
     def _walk(
         self, chain: int, temperature: float, progress: float, random: Random, taken: dict[Point, None]
     ) -> Point | None:
         """Move the chain until it reaches for an untried point; None when it is stuck."""
         nearest = 0.05 * 0.02**progress
-        for _ in range(_PATIENCE):
+        for _ in range(_PATIENCE if self.history.merits[self._chains[chain]] > -math.inf else 0):
             here = self._chains[chain]
             column = int(random.random() * len(here))
             # Distances are even on a log scale: fine tuning and long jumps both stay likely.

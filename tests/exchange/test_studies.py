@@ -1,0 +1,90 @@
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import truetune as tt
+from tests.exchange.gamblers import passes
+from tests.exchange.making import BACK, LAY, Do, Story
+from truetune.examples.exchange.generate import streams
+from truetune.exchange.chance import chance_pnl
+from truetune.exchange.ledgers import batch_ledgers
+from truetune.exchange.simulator import PNL, TOTALS, TRADES
+from truetune.runs.examples import copy_example
+
+
+def test_the_example_finds_its_planted_edge_and_shows_a_market(open_page):
+    copy_example("exchange", Path("example"))
+    result = tt.tune("example/study.toml", out="run", trials=1000)
+    assert result.verdict == "GO"
+    assert "generated" in result.notes[0]
+    held_out = result.grades["holdout"]
+    timer = held_out.twins["same bets on a timer"]
+    assert timer.figures["worst_case"] < 0 < held_out.metrics["worst_case"]
+    assert timer.figures["trades"] > 0.8 * held_out.metrics["trades"]
+    assert (
+        held_out.ledger.trades["entry_time"].min() > result.grades["search"].ledger.trades["exit_time"].max()
+    )
+    assert tt.reproduce("run").matches
+    page = open_page("run/report.html")
+    for words in ("prices and bets", "Signal: rsi", "Signal: activity", "P&L by result"):
+        assert words in page.inner_text("body")
+    assert not page.problems
+
+
+def test_a_users_step_is_tuned_the_same_on_any_number_of_workers():
+    copy_example("exchange", Path())
+    Path("few").write_bytes(streams(24, 2, 0.08))
+    study = {"trials": 40, "audit": False, "show_market": "1.900000003"}
+    one, two = (tt.tune("strategy.py:fade_the_move", "few", workers=count, **study) for count in (1, 2))
+    assert one.trials.equals(two.trials)
+    assert one.score > 0
+    chart, _, table = one.exhibits
+    assert "1.900000003" in chart.title
+    [won] = [float(row[2]) for row in table.rows if row[1] == "won"]
+    assert won - 0.05 * max(won, 0) == pytest.approx(one.grades["search"].ledger.pnl[3], abs=0.01)
+
+
+def test_a_search_with_no_edge_prefers_not_to_bet():
+    Path("fair").write_bytes(streams(40, 1, 0.0))
+    result = tt.tune("exchange_rsi", "fair", trials=300, limits={"min_trades": 100})
+    assert (result.objective.goal, result.verdict) == ("worst_case", "NO_GO")
+    assert any("prefers not to bet" in note for note in result.notes)
+
+
+def test_an_unseeded_step_fails_the_leak_check():
+    @tt.exchange_step()
+    def on_a_whim(market, state):
+        if random.random() < 0.1:
+            market.back(market.runners[0], 1.01, 1)
+
+    Path("fair").write_bytes(streams(8, 1, 0.0, updates=40))
+    assert not tt.check_leaks(on_a_whim, "fair").clean
+    assert tt.check_leaks("exchange_rsi", "fair").clean
+
+
+def test_chance_redraws_results_at_the_odds_of_the_bets():
+    story = Story(marketBaseRate=0).at(1, atl=[[20, 99]]).close(1)
+    lays = [[story.play(Do(1, LAY, 0, 20, 1))]] * 30
+    draws = np.concatenate([chance_pnl(lays, np.random.default_rng(seed)) for seed in range(10)])
+    assert (draws > 30 - 1e-9).mean() == pytest.approx(0.95**30, abs=0.015)
+    assert draws.mean() == pytest.approx(0, abs=0.01)
+
+
+def test_chance_flips_the_sign_of_what_a_hedge_locked_in():
+    story = Story(marketBaseRate=0).at(1, atb=[[5, 20]]).at(2, atb=[[5, 0]], atl=[[4, 25]]).close(1)
+    draws = chance_pnl([[story.play(Do(1, BACK, 0, 5, 20), Do(2, LAY, 0, 4, 25))]], np.random.default_rng(0))
+    assert set(draws.round(6)) == {-5, 5}
+
+
+def test_gamblers_rarely_pass():
+    assert np.mean(list(passes(worlds=4, gamblers=6, races=30).values())) <= 0.05
+
+
+def test_a_lost_bank_stays_lost():
+    totals = np.zeros((1, 3, len(TOTALS)))
+    totals[0, :, PNL], totals[0, :, TRADES] = [-60, -60, 500], 1
+    ledgers = batch_ledgers(totals, 100.0)
+    assert ledgers.equity.tolist() == [[100, 40, -20, -20]]
+    assert (ledgers.figures["ruined"][0], ledgers.figures["trades"][0]) == (1, 2)
