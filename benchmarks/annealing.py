@@ -23,8 +23,8 @@ from truetune.search.loop import Search
 from truetune.search.plan import Plan
 from truetune.search.trials import Task
 
-BUDGETS, SEEDS = (200, 800, 3200), range(10)
-MOST_FOR_TPE = 800  # its own cost grows with every trial, and is by then ten times the backtest's
+BUDGETS, SEEDS = (100, 400, 1600), range(10)
+MOST_FOR_TPE = 400  # its own cost grows with every trial, and is soon many times the backtest's
 NO_SCORE = 1e4  # the energy of a point that does not count
 
 
@@ -38,7 +38,7 @@ def scorer():
 
 
 class Peer(Annealer):
-    """simanneal, with the move and the temperatures that did best for it on other races."""
+    """simanneal, with a move and temperatures that were as good as any of four tried on other races."""
 
     Tmax, Tmin, updates, copy_strategy = 5.0, 0.05, 0, "slice"
     reach = 0.3  # the spread of a move, as a share of the parameter's range

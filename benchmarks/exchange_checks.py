@@ -25,7 +25,7 @@ def against_flumine():
 
 def main():
     against_flumine()
-    fair = passes(worlds=100, gamblers=2, races=40)
-    real = passes(worlds=1, gamblers=40, races=0, source=real_data("exchange/PRO"))
+    fair = passes(worlds=50, gamblers=4, races=40)
+    real = passes(worlds=1, gamblers=20, races=0, source=real_data("exchange/PRO"))
     rows = [(style, f"{fair[style]:.1%}", f"{real[style]:.1%}") for style in STYLES]
-    show(("A random bettor that", "GO in 200, generated races", "GO in 40, real races"), rows)
+    show(("A random bettor that", "GO in 200, generated races", "GO in 20, real races"), rows)
