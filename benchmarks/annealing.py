@@ -23,8 +23,7 @@ from truetune.search.loop import Search
 from truetune.search.plan import Plan
 from truetune.search.trials import Task
 
-BUDGETS, SEEDS = (100, 400, 1600), range(10)
-MOST_FOR_TPE = 400  # its own cost grows with every trial, and is soon many times the backtest's
+BUDGETS, SEEDS = (100, 400), range(10)
 NO_SCORE = 1e4  # the energy of a point that does not count
 
 
@@ -73,8 +72,8 @@ def best_scores(job):
         return [-Peer(scorer(), budget).anneal()[1] for budget in BUDGETS]
     if sampler == "anneal":
         return [scores(budget).max() for budget in BUDGETS]
-    found = scores(MOST_FOR_TPE if sampler == "tpe" else BUDGETS[-1])
-    return [found[:budget].max() for budget in BUDGETS if budget <= len(found)]
+    found = scores(BUDGETS[-1])
+    return [found[:budget].max() for budget in BUDGETS]
 
 
 def main(samplers=("anneal", "simanneal", "random", "tpe")):
@@ -85,7 +84,7 @@ def main(samplers=("anneal", "simanneal", "random", "tpe")):
     rows = []
     for name, table in best.items():
         cells = [f"{statistics.median(own):.2f} ({own.min():.2f} to {own.max():.2f})" for own in table.T]
-        rows.append((name, *cells, *["not run"] * (len(BUDGETS) - len(cells))))
+        rows.append((name, *cells))
     show(("Median best score (range)", *(f"{budget:,} trials" for budget in BUDGETS)), rows)
     if {"anneal", "simanneal"} <= best.keys():
         wins = (best["anneal"][:, np.newaxis] > best["simanneal"]).mean(axis=(0, 1))

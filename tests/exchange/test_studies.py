@@ -16,7 +16,7 @@ from truetune.runs.examples import copy_example
 
 def test_the_example_finds_its_planted_edge_and_shows_a_market(open_page):
     copy_example("exchange", Path("example"))
-    result = tt.tune("example/study.toml", out="run", trials=1000)
+    result = tt.tune("example/study.toml", out="run")
     assert result.verdict == "GO"
     assert "generated" in result.notes[0]
     held_out = result.grades["holdout"]
