@@ -12,9 +12,7 @@ def against_flumine():
     bets = same = untraced = 0
     moved = np.zeros(len(RULES), dtype=int)
     for file in FILES.values():
-        flumine, literal, ours = compare(
-            real_data(f"exchange/{file}"), stages=range(len(RULES) + 1)
-        )
+        flumine, literal, ours = compare(real_data(f"exchange/{file}"), stages=range(len(RULES) + 1))
         bets, same = bets + len(ours), same + np.isclose(flumine, ours).sum()
         untraced += (~np.isclose(flumine, literal[0]) | ~np.isclose(ours, literal[-1])).sum()
         moved += (abs(np.diff(literal, axis=0)) > 1e-6).sum(axis=1)

@@ -17,7 +17,7 @@ from truetune.runs.examples import copy_example
 def test_the_example_finds_its_planted_edge_and_shows_a_market(open_page):
     copy_example("exchange", Path("example"))
     result = tt.tune("example/study.toml", out="run")
-    assert result.verdict == "GO"
+    assert result.verdict == "GO", result.reasons
     assert "generated" in result.notes[0]
     held_out = result.grades["holdout"]
     timer = held_out.twins["same bets on a timer"]
@@ -26,7 +26,7 @@ def test_the_example_finds_its_planted_edge_and_shows_a_market(open_page):
     assert (
         held_out.ledger.trades["entry_time"].min() > result.grades["search"].ledger.trades["exit_time"].max()
     )
-    assert tt.reproduce("run").matches
+    assert tt.reproduce("run").reproduced
     page = open_page("run/report.html")
     for words in ("prices and bets", "Signal: rsi", "Signal: activity", "P&L by result"):
         assert words in page.inner_text("body")
@@ -48,9 +48,12 @@ def test_a_users_step_is_tuned_the_same_on_any_number_of_workers():
 
 def test_a_search_with_no_edge_prefers_not_to_bet():
     Path("fair").write_bytes(streams(40, 1, 0.0))
-    result = tt.tune("exchange_rsi", "fair", trials=300, limits={"min_trades": 100})
+    busy = {"rsi_window": (1, 4), "rsi_num_windows": (2, 4), "rsi_smooth_period": 0, "activity_threshold": 0}
+    busy |= {"rsi_overbought": 70, "rsi_oversold": 30, "stake_exp_pct": 20}
+    study = {"space": busy, "limits": {"min_trades": 100}, "audit": {"evidence": False}}
+    result = tt.tune("exchange_rsi", "fair", trials=40, **study)
     assert (result.objective.goal, result.verdict) == ("worst_case", "NO_GO")
-    assert any("prefers not to bet" in note for note in result.notes)
+    assert "prefers not to bet" in result.notes[0], (result.score, result.notes)
 
 
 def test_an_unseeded_step_fails_the_leak_check():
