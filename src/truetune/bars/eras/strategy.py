@@ -1,7 +1,6 @@
 """An era study as a strategy: its calls are graded by a scorecard, and traded for the verdict."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -151,13 +150,14 @@ class EraStrategy(BarStrategy):
         eras = dict(zip(("Train", "Valid", "Test"), (final.train, *windows.values()), strict=False))
         studied = {name: eras[name] for name in ("Train", "Valid")}
         shaken = ((level, self.models(known.shaken(level, 0), pick[0])) for level in self.settings.noise)
-        ablate = self.settings.ablation and len(final.samples.names) > 1
-        with ThreadPoolExecutor(1) as beside:  # the ablations run none of the user's code
-            ablations = beside.submit(exhibits.ablations, final, studied) if ablate else None
-            shown: list[Exhibit] = [*exhibits.scorecards(final, eras), exhibits.counts(final, eras)]
-            alone = exhibits.each_feature(final, studied)
-            noise = exhibits.under_noise(final, shaken, eras["Valid"])
-        return [*shown, alone, *(ablations.result() if ablations else ()), noise]
+        shown: list[Exhibit] = [
+            *exhibits.scorecards(final, eras),
+            exhibits.counts(final, eras),
+            exhibits.each_feature(final, studied),
+        ]
+        if self.settings.ablation and len(final.samples.names) > 1:
+            shown += exhibits.ablations(final, studied)
+        return [*shown, exhibits.under_noise(final, shaken, eras["Valid"])]
 
     def exports(self, data: BarData, pick: Pick, window: Window) -> Mapping[str, Any]:
         models, settings = self.models(data, pick[0]), self.settings
