@@ -81,7 +81,7 @@ def main():
     markets, counts = int(os.environ.get("MARKETS", 100)), {kind: [] for kind in KINDS}
     for seed in range(markets):
         for kind, own in counts.items():
-            if "dear" not in kind or seed < markets // 4:
+            if "dear" not in kind or seed < markets / 4:
                 result = judge(kind, seed)
                 own.append(
                     (result.verdict == "GO", result.audit.p_value <= 0.05, result.holdout["total_pnl"] > 0)
