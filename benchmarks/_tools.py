@@ -4,6 +4,7 @@ import multiprocessing
 import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -33,5 +34,5 @@ def in_own_process(function, *arguments):
 
 def show(header, rows):
     """Print a Markdown table."""
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 os.environ["RAPTORBT_NO_VERSION_CHECK"] = "1"  # the peer would otherwise call out when imported
+os.environ["TRUETUNE_OFFLINE"] = "1"  # a download must be given the address of a test's own server
 os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT / "src"), str(ROOT)])
 
 

@@ -1,6 +1,7 @@
 """The public Python names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from truetune.bars.rules import step, strategy
 from truetune.bars.views import Bars, Universe
 from truetune.core.costs import CostModel
 from truetune.core.dimensions import Choice, Range
-from truetune.core.errors import DataError, InputError, RunError, StrategyError, TruetuneError
+from truetune.core.errors import DataError, DownloadError, InputError, RunError, StrategyError, TruetuneError
 from truetune.core.objective import Performance
 from truetune.exchange.market import Market as ExchangeMarket
 from truetune.exchange.steps import exchange_step
@@ -24,6 +25,7 @@ from truetune.report.bar import progress_display
 from truetune.runs import tuning
 from truetune.runs.checking import run_data_check, run_leak_check
 from truetune.runs.documents import read_json
+from truetune.runs.fetching import Download, run_fetch
 from truetune.runs.forecasting.evaluation import TradePolicy, rolling_origin_eval
 from truetune.runs.forecasting.records import BacktestConfig, capture_backtest, resolve_seeds, run_backtest
 from truetune.runs.forecasting.tuner import TunedForecaster
@@ -39,6 +41,8 @@ __all__ = [
     "CombinatorialPurged",
     "CostModel",
     "DataError",
+    "Download",
+    "DownloadError",
     "ExchangeMarket",
     "Forecast",
     "InputError",
@@ -67,6 +71,7 @@ __all__ = [
     "check_leaks",
     "exchange_step",
     "feature",
+    "fetch_data",
     "hold",
     "implied_volatility",
     "lag",
@@ -89,6 +94,7 @@ def tune(
     *,
     out: str | Path | None = None,
     workers: int | None = None,
+    cluster: Any = None,
     audit: bool | Mapping[str, Any] = True,
     progress: bool | None = None,
     **settings: Any,
@@ -101,10 +107,11 @@ def tune(
 
     With `out` the run is kept in that folder, and the same call resumes it. `audit` is False for no
     verdict, or the `[audit]` table. A progress bar shows in a terminal or notebook unless `progress` says.
+    `cluster` is a Dask scheduler's address or a Dask client, to be used in place of this machine's `workers`.
     """
     study = gather_study(strategy, data, settings | ({"audit": audit} if isinstance(audit, Mapping) else {}))
     with progress_display(progress) as display:
-        return tuning.run_tune(study, _path(out), workers, audit is not False, display)
+        return tuning.run_tune(study, _path(out), workers, audit is not False, display, cluster)
 
 
 def backtest(
@@ -144,6 +151,27 @@ def reproduce(
 def check_data(data: Any, *, venue: str | None = None, **tables: Any) -> dict[str, Any]:
     """What was read from a path or a DataFrame, and what looks wrong. `read={...}` gives reading options."""
     return run_data_check(data, venue, tables)
+
+
+def fetch_data(
+    source: str,
+    names: str | Iterable[str],
+    *,
+    out: str | Path | None = None,
+    start: str | date | None = None,
+    end: str | date | None = None,
+    interval: str | None = None,
+    address: str | None = None,
+    progress: bool | None = None,
+) -> Download:
+    """Download symbols or series into the folder `out`, or fetch what is new since the last time.
+
+    `source` is "yahoo", "binance", "binance-futures", "polymarket" or "kalshi". `end` is inclusive.
+    `address` is a mirror to ask in place of the service's own hosts.
+    """
+    options = {"start": start, "end": end, "interval": interval, "address": address}
+    with progress_display(progress) as display:
+        return run_fetch(source, names, _path(out), options, display)
 
 
 def check_leaks(strategy: Any, data: Any = None, params: Params = None, **settings: Any) -> LeakCheck:

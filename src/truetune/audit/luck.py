@@ -65,9 +65,9 @@ class _Repeat:
     plan: Plan
 
     def __call__(self, number: int, workers: Workers | None = None, timeout: float | None = None) -> Best:
-        copy = self.scorer.data.edge_free(derive(self.plan.seed, "luck", number), self.scorer.window.start)
+        copy = self.scorer.edge_free(derive(self.plan.seed, "luck", number))
         try:
-            return best_of(Search(self.scorer.on(copy), self.plan, workers, timeout=timeout).run().trials)
+            return best_of(Search(copy, self.plan, workers, timeout=timeout).run().trials)
         except StrategyError:
             return _UNKNOWN
 

@@ -73,7 +73,7 @@ class BarVenue(Venue):
         return BarData(histories, reading.bar_length, reading.periods_per_year, tuple(notes))
 
     def _with_funding(self, reading: Reading, source: str) -> tuple[History, ...]:
-        if "." in source:
+        if "." in source or "/" in source:
             paid = read_funding(self._resolve.path(source), reading, self.settings.read)
         else:
             paid = {history.symbol: _funding_column(history, source) for history in reading.histories}

@@ -25,6 +25,12 @@ Study = Annotated[Path, typer.Argument(help="A study file (TOML).")]
 Example = Annotated[str, typer.Argument(help="The example's name.")]
 Out = Annotated[Path | None, typer.Option(help="The run folder. By default, one under runs/.")]
 Workers = Annotated[int | None, typer.Option(help="Cores to use; all by default. It never changes results.")]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="A Dask scheduler to run on: tcp://HOST:PORT, or its scheduler file."
+    ),
+]
 Audit = Annotated[bool, typer.Option(help="Test the winner, and give a verdict.")]
 
 
@@ -52,18 +58,23 @@ def _told(result: "Result") -> Answer:
     return Answer(data, summary(result, data.get("report")))
 
 
-def _tuned(study: Path, out: Path, workers: int | None, audit: bool) -> Answer:
+def _tuned(study: Path, out: Path, workers: int | None, audit: bool, cluster: str | None = None) -> Answer:
     from truetune import api
 
-    return _told(api.tune(study, out=out, workers=workers, audit=audit, progress=True))
+    return _told(api.tune(study, out=out, workers=workers, cluster=cluster, audit=audit, progress=True))
 
 
 @app.command()
 def tune(
-    study: Study, out: Out = None, workers: Workers = None, audit: Audit = True, as_json: Json = False
+    study: Study,
+    out: Out = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    audit: Audit = True,
+    as_json: Json = False,
 ) -> None:
     """Search, audit, and write a run folder. The same command resumes it."""
-    respond(as_json, lambda: _tuned(study, out or Path("runs", study.stem), workers, audit))
+    respond(as_json, lambda: _tuned(study, out or Path("runs", study.stem), workers, audit, cluster))
 
 
 @app.command()

@@ -24,6 +24,10 @@ class RunError(TruetuneError):
     """A run folder cannot be used: it is busy, damaged, or holds a different study."""
 
 
+class DownloadError(TruetuneError):
+    """A service refused, broke off or made no sense. What was stored before is unharmed."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """A message for a misspelt name, with its nearest match or else the names on offer."""
     by_lower_case = {option.lower(): option for option in known}

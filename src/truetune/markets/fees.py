@@ -7,7 +7,7 @@ from truetune.core.clock import parse_time
 from truetune.core.costs import CostModel
 from truetune.core.errors import InputError, unknown
 
-_KALSHI = 0.07
+KALSHI_RATE = 0.07
 # Each category's rate before and from the change. Sports once paid 0.03; with no date for that, they pay more.
 _POLYMARKET_CHANGE = parse_time("2026-11-21")
 _POLYMARKET = {
@@ -34,7 +34,7 @@ def curve_rates(costs: CostModel, times: Times) -> Floats:
     if costs.fee_rate is not None or costs.fee_curve is None:
         return np.full(len(times), costs.fee_rate or 0.0)
     if costs.fee_curve == "kalshi":
-        return np.full(len(times), _KALSHI)
+        return np.full(len(times), KALSHI_RATE)
     rates = np.where(times < _POLYMARKET_CHANGE, *_POLYMARKET[costs.fee_category or "other"])
     return np.where((costs.fee_category == "weather") & (times < _WEATHER_FREE_UNTIL), 0.0, rates)
 

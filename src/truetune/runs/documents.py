@@ -2,9 +2,8 @@
 
 import json
 import math
-import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,8 @@ import pyarrow.compute
 import pyarrow.csv
 import pyarrow.parquet
 
-from truetune.core.errors import InputError, RunError
+from truetune.core.errors import InputError
+from truetune.core.files import replace_file
 
 
 def plain_data(value: Any) -> Any:
@@ -53,18 +53,6 @@ def plain_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
         table.assign(**{str(name): each for name, each in times.items()}).to_dict("records")
     )
     return rows
-
-
-def replace_file(path: Path, write: Callable[[Path], object]) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        write(draft)
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise RunError(
-            f"cannot write {path}: {error.strerror or error}; mend that and run the same command again"
-        ) from None
 
 
 def write_bytes(path: Path, *parts: bytes) -> None:

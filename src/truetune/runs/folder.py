@@ -1,14 +1,13 @@
 """The run folder: who may use it, and whether a study may continue the run that it holds."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from truetune.core.errors import InputError, RunError
+from truetune.core.files import claimed
 from truetune.runs.documents import plain_data
 from truetune.runs.record import differences, python_version
 from truetune.runs.setup import Setup
@@ -31,22 +30,6 @@ _MAY_CHANGE = (
     "data",
     "strategy",
 )
-
-
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Hold `folder` for one command. The operating system frees the lock of a killed process."""
-    with ExitStack() as stack:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
-        except filelock.Timeout:
-            raise RunError(
-                f"another truetune command is using {folder}; wait for it, or use another folder"
-            ) from None
-        except OSError as error:
-            raise RunError(f"cannot use {folder} as a run folder: {error.strerror}") from None
-        yield
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from truetune.audit.auditor import HOLDOUT, SEARCH, Auditor
 from truetune.audit.verdict import Check, Verdict
 from truetune.core.errors import InputError, RunError
 from truetune.core.exhibits import Exhibit
+from truetune.core.files import claimed
 from truetune.core.metrics import Blocks
 from truetune.core.objective import State
 from truetune.core.progress import Progress
@@ -20,7 +21,7 @@ from truetune.report.contents import Graded
 from truetune.report.wording import WINDOW_NAMES
 from truetune.runs.comparing import comparisons
 from truetune.runs.documents import is_plain
-from truetune.runs.folder import RECORD, RESULT_FILES, STORE, claimed, continued_plan, open_run
+from truetune.runs.folder import RECORD, RESULT_FILES, STORE, continued_plan, open_run
 from truetune.runs.grading import grade, imported, look
 from truetune.runs.result import Result
 from truetune.runs.saving import save_rest, save_winner
@@ -32,7 +33,7 @@ from truetune.search.loop import Search, Searched
 from truetune.search.picking import best_trial, choose, why_no_winner
 from truetune.search.store import Store
 from truetune.search.walk_forward import WalkForward, walk_forward
-from truetune.search.workers import Workers
+from truetune.search.workers import Workers, open_workers
 
 _NO_VERDICT = (
     "There is no verdict: a plain function shows neither its data nor its trades, so nothing can be held out "
@@ -40,7 +41,9 @@ _NO_VERDICT = (
 )
 
 
-def run_tune(study: Study, out: Path | None, workers: int | None, audit: bool, progress: Progress) -> Result:
+def run_tune(
+    study: Study, out: Path | None, workers: int | None, audit: bool, progress: Progress, cluster: Any = None
+) -> Result:
     """Search, grade the winner, audit it. With no `out`, nothing is kept but the count of looks."""
     setup = prepare(study)
     search = setup.settings.search
@@ -48,8 +51,8 @@ def run_tune(study: Study, out: Path | None, workers: int | None, audit: bool, p
         setup.settings.walk_forward.split(setup.scorer.window)
     setup.plan  # noqa: B018 (a wrong sampler or budget is refused before the folder is touched)
     with ExitStack() as stack:
+        pool = stack.enter_context(open_workers(workers, cluster, setup.scorer, progress))
         store = stack.enter_context(open_run(out or Path(stack.enter_context(TemporaryDirectory())), setup))
-        pool = stack.enter_context(Workers(workers))
         plan = continued_plan(store, setup)
         if isinstance(setup, MarketSetup) and not setup.strategy.fits_models and search.timeout is None:
             progress.update("Compiling", 0, 1)

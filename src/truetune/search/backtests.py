@@ -36,9 +36,24 @@ class BacktestScorer(Scorer):
         self.data, self.window = data.up_to(window.stop), window
         self.shares_fits = strategy.fits_models
         self._yardsticks: dict[Window, Yardstick] = {}
+        self._recipe: tuple[Any, ...] | None = None
 
-    def on(self, data: Data) -> "BacktestScorer":
-        return BacktestScorer(self.strategy, data, self.window, self.objective)
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A scorer that came from another travels as the way to make it, so that a cluster gets the data once."""
+        return self._recipe or super().__reduce_ex__(protocol)
+
+    def over(self, window: Window) -> "BacktestScorer":
+        """The scorer of a part of this one's window."""
+        scorer = BacktestScorer(self.strategy, self.data, window, self.objective)
+        scorer._recipe = BacktestScorer.over, (self, window)
+        return scorer
+
+    def edge_free(self, seed: int) -> "BacktestScorer":
+        """The scorer of a copy of the data that holds no edge."""
+        copy = self.data.edge_free(seed, self.window.start)
+        scorer = BacktestScorer(self.strategy, copy, self.window, self.objective)
+        scorer._recipe = BacktestScorer.edge_free, (self, seed)
+        return scorer
 
     def compile(self) -> None:
         """Load or compile the kernels on a throw-away trial, so that the search's clock and pace are its own."""

@@ -25,7 +25,6 @@ from truetune.search.store import Store
 from truetune.search.trials import Task, TrialLog, Trials
 from truetune.search.workers import Workers
 
-_TASK_SECONDS = 0.02  # long enough to hide the hand-over, short enough to keep all workers busy
 _WORTH_SHARING = 0.002  # seconds in a round, below which one thread is quicker than several
 _HOPELESS = 10_000  # trials that all failed
 
@@ -190,7 +189,7 @@ class Search:
         )
         self._last_result, self._elapsed = now, self._earlier + now - self._began
         self._fresh += finished
-        fitting = int(_TASK_SECONDS / max(self._trial_seconds * self.workers.count, 1e-9))
+        fitting = int(self.workers.task_seconds / max(self._trial_seconds * self.workers.count, 1e-9))
         self._task_size = max(1, min(fitting, 16 * finished, 2048))
         total = min(self.plan.trials, self.scorer.space.size or self.plan.trials)
         seconds_left = (total - self._log.count) * (now - self._began) / self._fresh

@@ -1,6 +1,8 @@
 """One worker process, which can hang or die without harming the others."""
 
+import io
 import os
+import pickle
 import signal
 import threading
 import time
@@ -12,7 +14,10 @@ from typing import Any
 import cloudpickle
 import loky
 
+from truetune.core.errors import InputError
+
 _COMPILING_SECONDS = 60
+_shared: Any  # set in the worker, once for all jobs
 _job: Callable[[Any], Any]  # set in the worker, once for all of a job's tasks
 
 
@@ -21,6 +26,27 @@ class Lost:
     """Stands in for the result of a task that timed out, or that killed its worker twice."""
 
     reason: str
+
+
+def pack(job: Any, shared: object = None) -> bytes:
+    """`job` for a worker. Where it holds `shared`, the worker puts in the copy that it already has."""
+
+    class Packer(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            return (_shared_copy, ()) if value is shared else super().reducer_override(value)
+
+    try:
+        Packer(packed := io.BytesIO()).dump(job)
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(
+            f"the function cannot be sent to a worker process ({error}); open files and "
+            "connections inside the function, or use one local worker and no timeout"
+        ) from None
+    return packed.getvalue()
+
+
+def _shared_copy() -> Any:
+    return _shared
 
 
 def _watch(parent: int) -> None:
@@ -33,6 +59,11 @@ def _start(parent: int) -> None:
     # Ctrl-C is the parent's to handle; a parent that is killed outright must leave no orphans.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+
+
+def _share(packed: bytes) -> None:
+    global _shared
+    _shared = cloudpickle.loads(packed)
 
 
 def _install(packed_job: bytes) -> None:
@@ -51,7 +82,8 @@ def _run(task: Any) -> Any:
 class WorkerProcess:
     """Runs one task at a time, and starts afresh after a fault."""
 
-    def __init__(self) -> None:
+    def __init__(self, shared: bytes | None = None) -> None:
+        self._shared = shared
         self._pool: Any = None
         self._holds: bytes | None = None
         self._closed = self._compiling_failed = False
@@ -64,7 +96,9 @@ class WorkerProcess:
                 if self._pool is None:
                     self._pool = loky.ProcessPoolExecutor(1, initializer=_start, initargs=(os.getpid(),))
                 pool = self._pool
-                if self._holds is not packed_job:
+                if self._holds is None and self._shared is not None:
+                    pool.submit(_share, self._shared).result()
+                if self._holds != packed_job:
                     pool.submit(_install, packed_job).result()
                     self._holds = packed_job
                     if timeout is not None and not self._compiled(pool, timeout):

@@ -67,7 +67,7 @@ def walk_forward(
     totals = dict.fromkeys(("trades", "wins", "twin_return"), 0.0)
     compounding = True
     for train, test in pairs:
-        trainer = BacktestScorer(strategy, data, train, objective)
+        trainer = scorer.over(train)
         pick, dates = tune(trainer), (train.dates(data.times), test.dates(data.times))
         if not pick:
             stretches.append(Stretch(*dates, pick, np.nan, np.nan, 0.0, 0))

@@ -1,19 +1,18 @@
 """Running a job's tasks on several cores, with the results in order."""
 
 import os
-import pickle
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
-import cloudpickle
-
 from truetune.core.errors import InputError
-from truetune.search.processes import Lost, WorkerProcess
+from truetune.core.extras import needs_extra
+from truetune.core.progress import Progress
+from truetune.search.processes import Lost, WorkerProcess, pack
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -28,6 +27,22 @@ def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def in_order(submit: Callable[[T], Any], tasks: Iterable[T], most: Callable[[], int]) -> Generator[Any]:
+    """The future of each task, with at `most` so many under way. Those not handed out are cancelled."""
+    running: deque[Any] = deque()
+    waiting = iter(tasks)
+    try:
+        while True:
+            while len(running) < most() and (task := next(waiting, None)) is not None:
+                running.append(submit(task))
+            if not running:
+                return
+            yield running.popleft()
+    finally:
+        for future in running:
+            future.cancel()
+
+
 class Workers:
     """Threads, which start at once and share caches, or processes where threads will not do.
 
@@ -36,6 +51,8 @@ class Workers:
     A job whose tasks share model fits stays on threads, where each fit is made once.
     Where a task runs never changes its result.
     """
+
+    task_seconds = 0.02  # long enough to hide the hand-over, short enough to keep all workers busy
 
     def __init__(self, count: int | None = None) -> None:
         if count is not None and count < 1:
@@ -72,25 +89,18 @@ class Workers:
         if not self.in_processes and (self.count == 1 or alone):
             yield from map(job, tasks)
             return
-        running: deque[Future[R | Lost]] = deque()
-        waiting = iter(tasks)
-        try:
-            while True:
-                wall, cpu = time.perf_counter(), time.process_time()
-                while (
-                    len(running) < (1 if self._one_thread else 2 * self.count)
-                    and (task := next(waiting, None)) is not None
-                ):
-                    running.append(self._threads.submit(self._run, job, self._packed, task, timeout))
-                if not running:
-                    return
-                yield running.popleft().result()
+
+        def submit(task: T) -> Future[R | Lost]:
+            return self._threads.submit(self._run, job, self._packed, task, timeout)
+
+        wall, cpu = time.perf_counter(), time.process_time()
+        with closing(in_order(submit, tasks, lambda: 1 if self._one_thread else 2 * self.count)) as futures:
+            for future in futures:
+                yield future.result()
                 self._wall += time.perf_counter() - wall
                 self._cpu += time.process_time() - cpu
                 self._tasks += 1
-        finally:
-            for future in running:
-                future.cancel()
+                wall, cpu = time.perf_counter(), time.process_time()
 
     def expect(self, seconds_left: float) -> None:
         """Judge how the job is doing on threads, given the work left at its present pace."""
@@ -101,8 +111,8 @@ class Workers:
             return
         if seconds_left >= _WORTH_SPAWNING and self._cpu / self._tasks > _WORTH_SENDING:
             self._may_move = False
-            with suppress(pickle.PicklingError, TypeError):  # threads still give the right answer
-                self._packed = cloudpickle.dumps(self._job)
+            with suppress(InputError):  # threads still give the right answer
+                self._packed = pack(self._job)
         # Threads that take turns at the GIL are slower than one thread alone.
         self._one_thread = not self.in_processes and (self._one_thread or cores < _NO_GAIN)
 
@@ -112,13 +122,7 @@ class Workers:
         must_move = timeout is not None or (self.count > 1 and not getattr(job, "thread_safe", True))
         self._may_move = self.count > 1 and not must_move and not getattr(job, "shares_fits", False)
         if must_move:
-            try:
-                self._packed = cloudpickle.dumps(job)
-            except (pickle.PicklingError, TypeError) as error:
-                raise InputError(
-                    f"the function cannot be sent to a worker process ({error}); open files and "
-                    "connections inside the function, or use one worker and no timeout"
-                ) from None
+            self._packed = pack(job)
 
     def _run(self, job: Callable[[T], R], packed: bytes | None, task: T, timeout: float | None) -> R | Lost:
         if packed is None:
@@ -129,3 +133,14 @@ class Workers:
             return result
         finally:
             self._idle.put(process)
+
+
+def open_workers(count: int | None, cluster: Any, shared: object, progress: Progress) -> Workers:
+    """This machine's cores, or a Dask cluster's. `shared` is what all the run's jobs will have in common."""
+    if cluster is None:
+        return Workers(count)
+    if count is not None:
+        raise InputError("give workers or cluster, not both: a cluster run uses all of the cluster's threads")
+    with needs_extra("cluster", "a cluster run"):
+        from truetune.search.cluster import Cluster
+    return Cluster(cluster, shared, progress)

@@ -1,0 +1,1 @@
+"""What all downloads share: pacing and retries, HTTP paging, and files that only ever grow."""
