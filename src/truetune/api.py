@@ -12,7 +12,15 @@ from truetune.bars.rules import step, strategy
 from truetune.bars.views import Bars, Universe
 from truetune.core.costs import CostModel
 from truetune.core.dimensions import Choice, Range
-from truetune.core.errors import DataError, DownloadError, InputError, RunError, StrategyError, TruetuneError
+from truetune.core.errors import (
+    DataError,
+    DownloadError,
+    InputError,
+    Refused,
+    RunError,
+    StrategyError,
+    TruetuneError,
+)
 from truetune.core.objective import Performance
 from truetune.exchange.market import Market as ExchangeMarket
 from truetune.exchange.steps import exchange_step
@@ -24,11 +32,24 @@ from truetune.options.pricing import black_scholes, implied_volatility
 from truetune.report.bar import progress_display
 from truetune.runs import tuning
 from truetune.runs.checking import run_data_check, run_leak_check
+from truetune.runs.deploying import (
+    MODELS,
+    compare_runs,
+    follow_trades,
+    list_models,
+    list_runs,
+    load_model,
+    promote,
+    record_trades,
+    rollback,
+    settle,
+)
 from truetune.runs.documents import read_json
 from truetune.runs.fetching import Download, run_fetch
 from truetune.runs.forecasting.evaluation import TradePolicy, rolling_origin_eval
 from truetune.runs.forecasting.records import BacktestConfig, capture_backtest, resolve_seeds, run_backtest
 from truetune.runs.forecasting.tuner import TunedForecaster
+from truetune.runs.registry.stored import StoredRun, find_run
 from truetune.runs.reproducing import Reproduction, run_reproduce
 from truetune.runs.result import Result
 from truetune.runs.study import gather_study
@@ -54,10 +75,12 @@ __all__ = [
     "Performance",
     "PurgedKFold",
     "Range",
+    "Refused",
     "Reproduction",
     "Result",
     "RunError",
     "Sampler",
+    "StoredRun",
     "StrategyError",
     "TradePolicy",
     "TruetuneError",
@@ -69,17 +92,26 @@ __all__ = [
     "capture_backtest",
     "check_data",
     "check_leaks",
+    "compare_runs",
     "exchange_step",
     "feature",
     "fetch_data",
+    "follow_trades",
     "hold",
     "implied_volatility",
     "lag",
+    "list_models",
+    "list_runs",
+    "load_model",
     "option_strategy",
+    "promote",
+    "record_trades",
     "reproduce",
     "resolve_seeds",
+    "rollback",
     "rolling_origin_eval",
     "run_backtest",
+    "settle",
     "step",
     "strategy",
     "tune",
@@ -97,6 +129,7 @@ def tune(
     cluster: Any = None,
     audit: bool | Mapping[str, Any] = True,
     progress: bool | None = None,
+    from_run: str | Path | StoredRun | None = None,
     **settings: Any,
 ) -> Result:
     """Search for the best parameters, grade them on the hold-out, and say whether the result is real.
@@ -108,10 +141,12 @@ def tune(
     With `out` the run is kept in that folder, and the same call resumes it. `audit` is False for no
     verdict, or the `[audit]` table. A progress bar shows in a terminal or notebook unless `progress` says.
     `cluster` is a Dask scheduler's address or a Dask client, to be used in place of this machine's `workers`.
+    `from_run` is an earlier run or a promoted name, whose winner is first graded on the new dates.
     """
     study = gather_study(strategy, data, settings | ({"audit": audit} if isinstance(audit, Mapping) else {}))
+    old = find_run(from_run, Path(MODELS), {}) if from_run else None
     with progress_display(progress) as display:
-        return tuning.run_tune(study, _path(out), workers, audit is not False, display, cluster)
+        return tuning.run_tune(study, _path(out), workers, audit is not False, display, cluster, old)
 
 
 def backtest(

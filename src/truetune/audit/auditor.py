@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
+from truetune.audit.effective import effective_trials
 from truetune.audit.holdout import holdout_test
 from truetune.audit.importance import importance
 from truetune.audit.leaks import StartDrift, leak_check, start_drift
@@ -27,6 +28,7 @@ from truetune.core.clock import Window
 from truetune.core.errors import InputError
 from truetune.core.ledger import Ledger
 from truetune.core.metrics import rate_per_period
+from truetune.core.objective import State
 from truetune.core.progress import Progress
 from truetune.core.settings import Settings
 from truetune.core.space import Params
@@ -46,6 +48,7 @@ class AuditSettings(Settings):
     # The most searches on edge-free copies. By default 99, or none for a strategy that fits models.
     repeats: int | None = Field(None, ge=0, le=9_999)
     evidence: bool = True  # False gives the verdict alone
+    min_deflated_sharpe: float = Field(0.75, ge=0, lt=1)  # what `promote` requires, beside a GO
 
     def repeats_for(self, fits_models: bool, has_copy: bool) -> int:
         if self.repeats and not has_copy:
@@ -72,6 +75,9 @@ class Evidence:
     noise: tuple[Shaken, ...]
     importance: Mapping[str, float]
     start_drift: StartDrift | None
+    # With no luck test: against the best of this many independent trials, each with the spread of no skill.
+    effective_trials: float | None = None
+    deflated_by_effective_trials: float | None = None
 
 
 @dataclass(frozen=True)
@@ -118,6 +124,11 @@ class Auditor:
         records = {name: TrackRecord.of(ledger.returns - rate) for name, ledger in self.ledgers.items()}
         sharpes = _finite(trials.columns["sharpe"]) / math.sqrt(year)
         by_luck = _finite(np.array(luck.copy_sharpes if luck else ())) / math.sqrt(year)
+        effective = by_effective = None
+        if not len(by_luck):
+            pruned, periods = trials.fates()[State.PRUNED], len(scorer.window)
+            effective = effective_trials(self.store.blocks(), periods, pruned / (len(trials) - pruned), seed)
+            by_effective = records[SEARCH].deflated(effective, (periods - 1) ** -0.5)
         return Evidence(
             probabilistic_sharpe={name: record.probabilistic() for name, record in records.items()},
             deflated_sharpe=records[SEARCH].deflated(
@@ -134,6 +145,8 @@ class Auditor:
             noise=noise_test(scorer, self.pick, seed),
             importance=importance(scorer.space, trials, seed),
             start_drift=start_drift(scorer.strategy, self.data, self.pick),
+            effective_trials=effective,
+            deflated_by_effective_trials=by_effective,
         )
 
 

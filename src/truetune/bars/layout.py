@@ -45,6 +45,7 @@ POSITION = _record(
     "order exit_price "  # units still to add at this open; where this bar closes the position
     "width "  # how far the trade's barriers lie from its entry, as a share; 0 for none
     "entry best flow costs most_units sold_units sold_value "  # the running trade
+    "last_units "  # what was held when the window ended
     "exposure",  # shares of equity held, summed over bars
     # `row` is this period's in the data, or -1 with no bar; `at` is the same bar's place on the tape.
     ints="symbol cursor row at entry_row entry_period exit_reason refused",

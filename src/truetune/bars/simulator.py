@@ -305,7 +305,7 @@ def _settle(account: Record, held: Record, tape: Tape, period: int, opening: flo
                 charge(account, held, carry(held.units, bar))
         price, lived = held.mark, 1.0
         if period == tape.stop - 1:
-            reason = END
+            reason, held.last_units = END, held.units
         elif held.cursor == tape.symbols[held.symbol].end_row:
             reason = DELISTED
     if reason:

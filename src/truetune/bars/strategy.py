@@ -9,12 +9,14 @@ from truetune.bars import giveaways, layout, twins
 from truetune.bars.account import FIGURES, Broker, Simulated, exit_rules
 from truetune.bars.data import BarData
 from truetune.bars.ledgers import full_ledger, place_of
+from truetune.bars.paper import Orders, paper_account
 from truetune.core.arrays import Floats
 from truetune.core.calling import explain
 from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
 from truetune.core.jit import scratch
 from truetune.core.ledger import Decisions, Ledger, Ledgers
+from truetune.core.paper import Paper, Recorded
 from truetune.core.space import Params
 from truetune.core.waist import Giveaway, Pick, Strategy
 
@@ -69,11 +71,7 @@ class BarStrategy(Strategy[BarData]):
         return total[np.newaxis] / len(pick)
 
     def _simulate(self, data: BarData, pick: Pick, window: Window) -> tuple[Simulated, layout.Records]:
-        targets, members = self._targets(data, pick), exit_rules(pick)
-        # A blend holds one position, so it has one set of exits: its members' middle ones.
-        exits = np.array(
-            [tuple(np.sort(members[name])[len(pick) // 2] for name in layout.EXITS)], members.dtype
-        )
+        targets, exits = self._targets(data, pick), _exits(pick)
         run = self.broker.run(data, window, targets, exits, detail=True)
         if fault := fault_of(data, targets[0], run.accounts[0]):
             raise StrategyError(fault)
@@ -91,6 +89,14 @@ class BarStrategy(Strategy[BarData]):
             data.instruments,
         )
 
+    def orders(self, data: BarData, pick: Pick, first: int) -> Orders:
+        """What the pick sends to the simulator, for trades from period `first` on."""
+        return Orders(self._targets(data, pick)[0], _exits(pick))
+
+    def paper(self, data: BarData, pick: Pick, recorded: Recorded) -> Paper:
+        first = int(np.searchsorted(data.times, recorded.start))
+        return paper_account(self.broker, data, self.orders(data, pick, first), recorded)
+
     def twins(self, data: BarData, pick: Pick, window: Window) -> Mapping[str, Ledger]:
         return {
             "buy and hold": twins.buy_and_hold(self.broker, data, window),
@@ -101,6 +107,12 @@ class BarStrategy(Strategy[BarData]):
 
     def giveaways(self, data: BarData, pick: Pick) -> list[Giveaway]:
         return giveaways.giveaways_of(data, lambda each: self.decisions(each, pick))
+
+
+def _exits(pick: Pick) -> layout.Records:
+    """A blend holds one position, so it has one set of exits: its members' middle ones."""
+    members = exit_rules(pick)
+    return np.array([tuple(np.sort(members[name])[len(pick) // 2] for name in layout.EXITS)], members.dtype)
 
 
 def fault_of(data: BarData, targets: Floats, account: layout.Record) -> str | None:

@@ -2,10 +2,11 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from truetune.cli import deploying
 from truetune.cli.output import Answer, Json, respond
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 data_app = typer.Typer(help="Work with data files.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(data_app, name="data")
+app.add_typer(deploying.app)
 
 Study = Annotated[Path, typer.Argument(help="A study file (TOML).")]
 Example = Annotated[str, typer.Argument(help="The example's name.")]
@@ -58,10 +60,10 @@ def _told(result: "Result") -> Answer:
     return Answer(data, summary(result, data.get("report")))
 
 
-def _tuned(study: Path, out: Path, workers: int | None, audit: bool, cluster: str | None = None) -> Answer:
+def _tuned(study: Path, out: Path, **how: Any) -> Answer:
     from truetune import api
 
-    return _told(api.tune(study, out=out, workers=workers, cluster=cluster, audit=audit, progress=True))
+    return _told(api.tune(study, out=out, progress=True, **how))
 
 
 @app.command()
@@ -71,10 +73,18 @@ def tune(
     workers: Workers = None,
     cluster: Cluster = None,
     audit: Audit = True,
+    old: Annotated[
+        str | None,
+        typer.Option("--from", help="An earlier run or a promoted name, to grade and maybe replace."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Search, audit, and write a run folder. The same command resumes it."""
-    respond(as_json, lambda: _tuned(study, out or Path("runs", study.stem), workers, audit, cluster))
+    name = f"{study.stem}-from-{Path(old).name}" if old else study.stem
+    folder = out or Path("runs", name)
+    respond(
+        as_json, lambda: _tuned(study, folder, workers=workers, cluster=cluster, audit=audit, from_run=old)
+    )
 
 
 @app.command()
@@ -92,7 +102,7 @@ def demo(
 
         folder = out or Path("runs", f"demo-{name}")
         copy_example(name, folder / "example")
-        return _tuned(folder / "example" / STUDY_FILE, folder, workers, audit)
+        return _tuned(folder / "example" / STUDY_FILE, folder, workers=workers, audit=audit)
 
     respond(as_json, work)
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from truetune.core.errors import TruetuneError
+from truetune.core.errors import Refused, TruetuneError
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -42,6 +42,8 @@ def respond(as_json: bool, work: Callable[[], Answer]) -> None:
     try:
         with _stdout_kept_clean():
             answer = work()
+    except Refused as refusal:
+        answer = Answer({"refused": True, "reasons": refusal.reasons}, str(refusal), passed=False)
     except (TruetuneError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         if as_json:

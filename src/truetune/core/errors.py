@@ -28,6 +28,14 @@ class DownloadError(TruetuneError):
     """A service refused, broke off or made no sense. What was stored before is unharmed."""
 
 
+class Refused(TruetuneError):
+    """A gate or a check said no, such as to a promotion or to stale data. The command exits with 1."""
+
+    def __init__(self, what: str, reasons: Iterable[str] = ()) -> None:
+        self.reasons = list(reasons)
+        super().__init__("\n- ".join([what, *self.reasons]))
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """A message for a misspelt name, with its nearest match or else the names on offer."""
     by_lower_case = {option.lower(): option for option in known}

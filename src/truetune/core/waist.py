@@ -3,13 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from truetune.core.arrays import Times
 from truetune.core.clock import Window
+from truetune.core.errors import InputError
 from truetune.core.exhibits import Exhibit
 from truetune.core.ledger import Decisions, Ledger, Ledgers
+from truetune.core.paper import Paper, Recorded
 from truetune.core.space import Params, Space
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # The parameter sets that are traded together: one winner, or the members of a blend.
 Pick = Sequence[Params]
@@ -120,6 +125,21 @@ class Strategy(ABC, Generic[D]):
         """
         return None
 
+    def paper(self, data: D, pick: Pick, recorded: Recorded) -> Paper:
+        """The pick's account from `recorded.start` on, by the backtest's own code, with nothing closed at the end."""
+        raise InputError("this kind of strategy cannot be paper traded")
+
+    def feature_names(self, data: D, pick: Pick) -> Sequence[str]:
+        return ()
+
+    def fitted_state(self, data: D, pick: Pick) -> Any:
+        """The pick's model fitted on all of `data`, as `learn.storing` can keep it; None for a rule."""
+        return None
+
+    def forecasts(self, data: D, pick: Pick, state: Any) -> "pd.DataFrame":
+        """What a `fitted_state` says for each row of `data`: time, instrument, then the venue's columns."""
+        raise NotImplementedError
+
 
 class Venue(ABC):
     """How a study's settings become data and a strategy. Each kind of market has one."""
@@ -145,6 +165,10 @@ class Venue(ABC):
     @abstractmethod
     def load(self, source: Any, until: int | None = None) -> Data:
         """Read a path or a table; with `until`, as it was when that was its last period."""
+
+    def follow(self, source: Any) -> Iterator[Data | None] | None:
+        """Where files can be read as they grow: endlessly, what has changed or is unsettled, or else None."""
+        return None
 
     @abstractmethod
     def check(self, source: Any) -> dict[str, Any]:

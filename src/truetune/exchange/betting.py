@@ -47,6 +47,7 @@ def send(market: "Market", runner: "Runner", side: int, price: float, stake: flo
         order.price = order._asked = on_ladder
         order.stake, order.remaining, order.matched = stake, stake, 0.0
         order._sent, order._cancel_at, order._arrived = market._now, math.inf, False
+        order._cancelled = math.inf
         order._due = market._now + market._latency
         order._delayed = market.bet_delay == 0
         order._payout = order._pnl = 0.0

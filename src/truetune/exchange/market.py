@@ -79,6 +79,7 @@ class Order(Struct):
     _delayed: bool  # the bet delay is in `_due`
     _arrived: bool
     _cancel_at: float
+    _cancelled: float  # when the step first asked for that
     _queue: float
     _payout: float  # matched stakes times their prices
     _pnl: float
@@ -197,6 +198,8 @@ class Market(Struct):
 
     def cancel_order(self, order: Order) -> None:
         order._cancel_at = min(order._cancel_at, self._now + self._cancel_latency)
+        if order.remaining > 0:
+            order._cancelled = min(order._cancelled, self._now)
 
     def cancel(self, runner: Runner) -> None:
         """Cancel the runner's unmatched bets."""

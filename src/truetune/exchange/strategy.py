@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any, ClassVar
 
@@ -13,6 +14,7 @@ from truetune.core.clock import Window
 from truetune.core.errors import InputError, StrategyError
 from truetune.core.exhibits import Exhibit
 from truetune.core.ledger import Decisions, Ledger, Ledgers
+from truetune.core.paper import Paper, Recorded
 from truetune.core.seeds import stream
 from truetune.core.space import Params, Space
 from truetune.core.waist import Pick, Strategy
@@ -20,6 +22,7 @@ from truetune.exchange import ledgers
 from truetune.exchange.chance import chance_pnl
 from truetune.exchange.data import StreamData
 from truetune.exchange.exhibits import market_exhibits
+from truetune.exchange.paper import paper_account
 from truetune.exchange.replay import Played, Replayer
 from truetune.exchange.settings import ExchangeSettings
 from truetune.exchange.simulator import TOTALS, TRADES, compiled_replay
@@ -94,6 +97,9 @@ class StepStrategy(Strategy[StreamData]):
 
     def backtest(self, data: StreamData, pick: Pick, window: Window) -> Ledger:
         return ledgers.full_ledger(data, window, self._events(data, pick, window), self.settings.account.bank)
+
+    def paper(self, data: StreamData, pick: Pick, recorded: Recorded) -> Paper:
+        return paper_account(data, partial(self.play, data, pick), self.settings.account, recorded.start)
 
     def bets(self, data: StreamData, pick: Pick) -> pd.DataFrame:
         """Every bet sent, in unsettled markets too."""

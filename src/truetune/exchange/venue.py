@@ -1,13 +1,14 @@
 """The exchange venue's part of a study."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from truetune.core.errors import DataError, InputError, unknown
 from truetune.core.waist import Resolver, Venue
 from truetune.exchange.builtins import exchange_rsi
 from truetune.exchange.data import StreamData
+from truetune.exchange.reading.following import follow_streams
 from truetune.exchange.reading.reader import Streams, holds_streams, read_streams, some
 from truetune.exchange.settings import ExchangeSettings
 from truetune.exchange.strategy import StepStrategy
@@ -68,6 +69,9 @@ class ExchangeVenue(Venue):
         if self.settings.show_market not in (None, *settled):
             raise InputError(f"show_market: {unknown('settled market', self.settings.show_market, settled)}")
         return data if until is None else data.before(until + 1)
+
+    def follow(self, source: Any) -> Iterator[StreamData | None]:
+        return (self.tradable(streams) if streams else None for streams in follow_streams(source))
 
     def check(self, source: Any) -> dict[str, Any]:
         streams = read_streams(source)

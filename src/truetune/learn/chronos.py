@@ -12,7 +12,7 @@ from truetune.core.clock import parse_time, spell
 from truetune.core.errors import InputError
 from truetune.core.space import Params
 from truetune.learn.model import Fitted, Training
-from truetune.learn.sequences import ONE_AT_A_TIME, SequenceModel, Windows, device_for
+from truetune.learn.sequences import SequenceModel, Windows, device_for
 
 _RELEASED = "2024-11-26"  # of amazon/chronos-bolt-*
 
@@ -34,9 +34,15 @@ def _pipeline(checkpoint: str, contents: str, device: str) -> Any:
 
 @dataclass(frozen=True)
 class _Pretrained(Fitted):
-    pipeline: Any
+    source: tuple[
+        str, str, str
+    ]  # the checkpoint, its contents and the device: its weights stay where they are
     context: int
     horizon: int
+
+    @property
+    def pipeline(self) -> Any:
+        return _pipeline(*self.source[:2], device_for(self.source[2]))
 
     def predict(self, features: Any, size: int | None = None) -> Floats:
         windows: Windows = features
@@ -64,9 +70,9 @@ class Chronos(SequenceModel):
         self.checkpoint, self.contents = checkpoint, contents
 
     def fit(self, params: Params, training: Training) -> Fitted:
-        with ONE_AT_A_TIME:
-            pipeline = _pipeline(self.checkpoint, self.contents, device_for(params["device"]))
-        return _Pretrained(pipeline, params["context"], params["horizon"])
+        return _Pretrained(
+            (self.checkpoint, self.contents, params["device"]), params["context"], params["horizon"]
+        )
 
     def warning(self, first: int) -> str | None:
         """What to tell of results that start at the time `first`."""

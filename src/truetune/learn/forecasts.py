@@ -1,6 +1,6 @@
 """From a model's predictions to a forecast that a policy can trade."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from truetune.core.arrays import Floats
 from truetune.core.cache import StageCache
 from truetune.core.space import Params, Space
+from truetune.learn.examples import Fold
 from truetune.learn.fitting import Fitter
-from truetune.learn.model import Model
-from truetune.learn.samples import Split
+from truetune.learn.model import Fitted, Model
+from truetune.learn.samples import Sample, Split
 
 
 class Forecast(NamedTuple):
@@ -66,6 +67,21 @@ class Forecaster:
         return Forecast.of(self._predict(params, split))
 
     def _predict(self, params: Params, split: Split) -> Floats:
-        return self.fitter.predict(
-            params, split.stopping if params.get("early_stopping_rounds") else split.fold
-        )
+        return self._joined([self.fitter.predict(*fit) for fit in self._fits(params, split)])
+
+    def _fits(self, params: Params, split: Split) -> list[tuple[Params, Fold]]:
+        """The fits that one prediction takes."""
+        return [(params, split.stopping if params.get("early_stopping_rounds") else split.fold)]
+
+    def _joined(self, predictions: Sequence[Floats]) -> Floats:
+        return predictions[0]
+
+    def refitted(self, params: Params, split: Split) -> Any:
+        """What is learnt from the split's training rows, for `apply` to use on any others."""
+        return [Fitter(self.model).fitted(*fit) for fit in self._fits(params, split)]
+
+    def apply(self, state: Any, sample: Sample) -> Forecast:
+        return Forecast.of(self._outputs(state, sample))
+
+    def _outputs(self, fits: Sequence[Fitted], sample: Sample) -> Floats:
+        return self._joined([fit.predict(sample.examples.features) for fit in fits])

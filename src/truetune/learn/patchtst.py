@@ -25,6 +25,18 @@ class Network(Fitted):
     lookback: int
     centre: NDArray[np.float32]  # of the training rows
     scale: NDArray[np.float32]
+    shape: tuple[Params, int, int]  # what `layers` was built from
+
+    def __getstate__(self) -> dict[str, Any]:
+        weights = {name: each.cpu().numpy() for name, each in self.layers.state_dict().items()}
+        return vars(self) | {"layers": weights}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        import torch
+
+        layers = _layers(*state["shape"])
+        layers.load_state_dict({name: torch.tensor(each) for name, each in state["layers"].items()})
+        vars(self).update(state, layers=layers.to(device_for(state["shape"][0]["device"])).eval())
 
     def logits(self, windows: Windows) -> Any:
         import torch
@@ -82,8 +94,10 @@ class PatchTST(SequenceModel):
         order = np.random.default_rng(training.seed)
         with ONE_AT_A_TIME, torch.random.fork_rng():
             torch.manual_seed(training.seed)
-            layers = _layers(params, len(rows.names), rows.classes).to(device)
-            network = Network(layers, params["lookback"], latest.mean(axis=0), latest.std(axis=0) + 1e-12)
+            layers = _layers(*(shape := (params, len(rows.names), rows.classes))).to(device)
+            network = Network(
+                layers, params["lookback"], latest.mean(axis=0), latest.std(axis=0) + 1e-12, shape
+            )
             optimiser = torch.optim.AdamW(layers.parameters(), lr=params["learning_rate"])
             steps = params["epochs"] * math.ceil(len(rows) / size)
             schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)

@@ -13,9 +13,9 @@ from truetune.core.arrays import Floats
 from truetune.core.errors import InputError, unknown
 from truetune.core.space import Params
 from truetune.learn.boosting import LightGBM
-from truetune.learn.examples import Examples
+from truetune.learn.examples import Examples, Fold
 from truetune.learn.forecasts import Forecast, Forecaster
-from truetune.learn.samples import Split
+from truetune.learn.samples import Sample, Split
 
 PRIMARY_WEIGHT = 0.6
 WEIGH_BY_SHARPE = "weigh_by_sharpe"  # a parameter that asks for `sharpe_weight`, which costs three more fits
@@ -50,10 +50,10 @@ class Primary(Forecaster):
         super().__init__(_Booster())
         self.monotone = dict(monotone or {})
 
-    def _predict(self, params: Params, split: Split) -> Floats:
-        examples, predict = split.sample.examples, super()._predict
+    def _fits(self, params: Params, split: Split) -> list[tuple[Params, Fold]]:
+        examples, fits = split.sample.examples, super()._fits
         if not self.monotone:
-            return predict(params, split)
+            return fits(params, split)
         for name in self.monotone.keys() - set(examples.names):
             raise InputError(f"learn.monotone: {unknown('feature', name, examples.names)}")
         rising, falling = (
@@ -61,10 +61,15 @@ class Primary(Forecaster):
             for sign in (1, -1)
         )
         if examples.classes != 3:
-            return predict(rising, split)
+            return fits(rising, split)
         # In a softmax, another class's score can rise faster and so lower P(long). A yes-or-no model cannot.
-        long = predict(rising, split.stages[0])[:, 1]
-        neutral, short = predict(falling, split.stages[1]).T * (1 - long)
+        return [*fits(rising, split.stages[0]), *fits(falling, split.stages[1])]
+
+    def _joined(self, predictions: Sequence[Floats]) -> Floats:
+        if len(predictions) == 1:
+            return predictions[0]
+        long = predictions[0][:, 1]
+        neutral, short = predictions[1].T * (1 - long)
         return np.column_stack([short, neutral, long])
 
 
@@ -86,20 +91,40 @@ class Stack(Primary):
             name.removeprefix(_SECONDARY): params[name] for name in params if name.startswith(_SECONDARY)
         }
         first = {name: value for name, value in params.items() if not name.startswith(_SECONDARY)}
+        first.pop(WEIGH_BY_SHARPE, None)
         return first, {**self.model.defaults, **second}
 
     def _forecast(self, params: Params, split: Split) -> Forecast:
         first, second = self._divided(params)
-        by_sharpe = first.pop(WEIGH_BY_SHARPE, False)
         outputs = _unseen(lambda part: self._predict(first, part), split, [*split.inner, split])
-        primary, judged = Forecast.of(outputs), _judging(split, outputs)
-        meta = self.secondary._predict(second, judged)[:, 1]
-        weight = PRIMARY_WEIGHT
-        if by_sharpe:
-            unseen = _unseen(lambda part: self.secondary._predict(second, part), judged, judged.inner)[:, 1]
-            gains = (np.sign(primary.score) * split.sample.returns)[judged.train]
-            weight = _sharpe_share(gains, primary.confidence[judged.train], unseen[judged.train])
-        return Forecast.of(outputs[split.test])._replace(meta=meta, sharpe_weight=np.full(len(meta), weight))
+        judged = _judging(split, outputs)
+        meta = self.secondary._predict(second, judged)
+        return _stacked(outputs[split.test], meta, self._weight(params, judged, outputs))
+
+    def _weight(self, params: Params, judged: Split, outputs: Floats) -> float:
+        if not params.get(WEIGH_BY_SHARPE):
+            return PRIMARY_WEIGHT
+        primary, second = Forecast.of(outputs), self._divided(params)[1]
+        unseen = _unseen(lambda part: self.secondary._predict(second, part), judged, judged.inner)[:, 1]
+        gains = (np.sign(primary.score) * judged.sample.returns)[judged.train]
+        return _sharpe_share(gains, primary.confidence[judged.train], unseen[judged.train])
+
+    def refitted(self, params: Params, split: Split) -> Any:
+        first, second = self._divided(params)
+        outputs = _unseen(lambda part: self._predict(first, part), split, split.inner)
+        judged = _judging(split, outputs)
+        secondary = self.secondary.refitted(second, judged)
+        return [super().refitted(first, split), secondary, self._weight(params, judged, outputs)]
+
+    def apply(self, state: Any, sample: Sample) -> Forecast:
+        primary, secondary, weight = state
+        outputs, none = self._outputs(primary, sample), np.arange(0)
+        judged = _judging(Split(sample, none, none), outputs)
+        return _stacked(outputs, self.secondary._outputs(secondary, judged.sample), weight)
+
+
+def _stacked(outputs: Floats, meta: Floats, weight: float) -> Forecast:
+    return Forecast.of(outputs)._replace(meta=meta[:, 1], sharpe_weight=np.full(len(meta), weight))
 
 
 def _unseen(predict: Callable[[Split], Floats], split: Split, parts: Sequence[Split]) -> Floats:

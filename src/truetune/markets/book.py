@@ -28,6 +28,7 @@ class Book(NamedTuple):
     fee: float
     fee_step: float
     commission: float
+    placed: Floats = np.empty((0, 2))  # stakes that a paper journal has recorded, which stand as they are
 
 
 def open_book(panel: Panel, costs: CostModel) -> Book:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetune.core.arrays import Ints
+from truetune.core.arrays import Floats, Ints
 from truetune.core.clock import Window
 from truetune.core.errors import InputError
 from truetune.learn.examples import Examples, Fold
@@ -27,11 +27,12 @@ class Walk:
         return range(max(first, 0), int(np.searchsorted(self.starts, window.stop)))
 
 
+def feature_rows(panel: Panel, names: tuple[str, ...]) -> Floats:
+    return np.ascontiguousarray(panel.quotes.features[:, [panel.feature_names.index(name) for name in names]])
+
+
 def plan_walk(panel: Panel, names: tuple[str, ...], min_train_rows: int, stride: int | None) -> Walk:
-    columns = [panel.feature_names.index(name) for name in names]
-    examples = Examples(
-        np.ascontiguousarray(panel.quotes.features[:, columns]), names, panel.payout, classes=2
-    )
+    examples = Examples(feature_rows(panel, names), names, panel.payout, classes=2)
     # In order of settlement, each fold's rows are a prefix. Voids, dead heats and splits teach nothing.
     clean = np.flatnonzero((panel.payout == 0) | (panel.payout == 1))
     order = clean[np.argsort(panel.settles_in[clean], kind="stable")]

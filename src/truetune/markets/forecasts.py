@@ -1,5 +1,6 @@
 """A model's walk-forward probabilities, calibrated and scored, and cached apart from any policy."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +10,7 @@ from truetune.core.arrays import Floats, Ints
 from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
 from truetune.core.space import Params
+from truetune.learn.examples import Fold
 from truetune.learn.fitting import Fitter
 from truetune.markets.folds import Walk
 from truetune.markets.odds import brier, corrected, fit_correction, log_loss, log_odds
@@ -44,23 +46,30 @@ def forecast(
     needed = walk.covering(window)
     folds = list(walk.folds[needed.start : needed.stop])
     earlier = [] if calibration == "none" else [*filter(None, [walk.rehearsal]), *walk.folds[: needed.start]]
-    raw = np.full(len(panel.payout), np.nan)
-    for fold in (*earlier, *folds):
-        raw[fold.test] = fitter.predict(params, fold)[:, 1]
+    raw = raw_chances(panel, fitter, params, [*earlier, *folds])
     if folds and np.isnan(raw).all():
         raise StrategyError("the model gave NaN for every bin")
     chance = raw.copy()
     for fold in folds if calibration != "none" else ():
         # Training rows, as earlier folds forecast them: a model's fit to its own rows is too good to learn from.
-        seen = fold.train[~np.isnan(raw[fold.train])]
-        if len(seen) >= _FEWEST_TO_CALIBRATE:
-            chance[fold.test] = _calibrated(calibration, raw[seen], panel.payout[seen], raw[fold.test])
+        chance[fold.test] = calibrated(calibration, raw[fold.train], panel.payout[fold.train], raw[fold.test])
     rows = graded_rows(panel, chance, window)
     forecasts, payout = (chance[rows], panel.fair_price[rows]), panel.payout[rows]
     return Forecast(chance, tuple(score(each, payout) for score in (brier, log_loss) for each in forecasts))
 
 
-def _calibrated(calibration: Calibration, past: Floats, won: Floats, current: Floats) -> Floats:
+def raw_chances(panel: Panel, fitter: Fitter, params: Params, folds: Iterable[Fold]) -> Floats:
+    raw = np.full(len(panel.payout), np.nan)
+    for fold in folds:
+        raw[fold.test] = fitter.predict(params, fold)[:, 1]
+    return raw
+
+
+def calibrated(calibration: Calibration, past: Floats, won: Floats, current: Floats) -> Floats:
+    """`past` is NaN where a row was never forecast. With too few that were, `current` stays as it is."""
+    past, won = past[~np.isnan(past)], won[~np.isnan(past)]
+    if len(past) < _FEWEST_TO_CALIBRATE:
+        return current
     if calibration == "isotonic":
         from scipy.optimize import isotonic_regression
 

@@ -63,6 +63,14 @@ def _run(
     cash = wealth = equity[0]
     count = 0
     for period in range(start, stop):
+        rows = book.snapshots[book.first_snapshot[period]], book.snapshots[book.first_snapshot[period + 1]]
+        for row in range(rows[0], min(rows[1], len(book.placed))):
+            side = YES if book.placed[row, YES] > 0 else NO
+            if book.placed[row, side] > 0:
+                bets.row[count], bets.side[count] = row, side
+                bets.edge[count], bets.stake[count] = np.nan, book.placed[row, side]
+                cash -= _place(book, marks, stop, accounts, bets, count, figures)
+                count += 1
         first, outlay = count, 0.0
         for snapshot in range(book.first_snapshot[period], book.first_snapshot[period + 1]):
             top = book.snapshots[snapshot]

@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any, ClassVar, get_args
 
 import numpy as np
+import pandas as pd
 
 from truetune.core.arrays import Floats
 from truetune.core.calling import explain
@@ -13,6 +14,7 @@ from truetune.core.clock import Window
 from truetune.core.errors import InputError, StrategyError, unknown
 from truetune.core.exhibits import Exhibit, Table
 from truetune.core.ledger import Decisions, Ledger, Ledgers
+from truetune.core.paper import Paper, Recorded
 from truetune.core.space import Params, Space
 from truetune.core.waist import Giveaway, Pick, Strategy
 from truetune.learn.fitting import Fitter
@@ -20,10 +22,11 @@ from truetune.learn.model import Fitted, Model
 from truetune.markets import exhibits, giveaways
 from truetune.markets.book import YES, Book, open_book
 from truetune.markets.builtins import PriceBias
-from truetune.markets.folds import Walk, plan_walk
-from truetune.markets.forecasts import SCORES, Calibration, Forecast, forecast
+from truetune.markets.folds import Walk, feature_rows, plan_walk
+from truetune.markets.forecasts import SCORES, Calibration, Forecast, calibrated, forecast, raw_chances
 from truetune.markets.ledgers import Betting
 from truetune.markets.panel import Panel
+from truetune.markets.paper import paper_account
 from truetune.markets.policy import POLICY_NAMES, Policy
 from truetune.markets.price_features import PRICE_FEATURES
 from truetune.markets.settings import MarketSettings
@@ -141,6 +144,31 @@ class MarketStrategy(Strategy[Panel]):
         run = self.betting(data, pick[0])
         stakes = np.where(run.bets.side == YES, run.bets.stake, -run.bets.stake)
         return Decisions(data.quotes.time[run.bets.row], run.contract, stakes, data.contracts.names)
+
+    def paper(self, data: Panel, pick: Pick, recorded: Recorded) -> Paper:
+        def chances(window: Window) -> Floats:
+            return self.betting(data, pick[0], window).chance
+
+        policy = self._stages(pick[0])[2]
+        return paper_account(data, self._book(data), policy, chances, self.first_period(data), recorded)
+
+    def feature_names(self, data: Panel, pick: Pick) -> Sequence[str]:
+        return self.features(data)
+
+    def fitted_state(self, data: Panel, pick: Pick) -> Any:
+        """The model, and what calibrates it: its walk-forward forecasts for settled rows, and their results."""
+        (own, calibration, _), walk = self._stages(pick[0]), self.walk(data)
+        folds = [] if calibration == "none" else [*filter(None, [walk.rehearsal]), *walk.folds]
+        past = raw_chances(data, self._fitter, own, folds)[walk.final.train]
+        return [self.refitted(data, pick[0]), past, data.payout[walk.final.train]]
+
+    def forecasts(self, data: Panel, pick: Pick, state: Any) -> pd.DataFrame:
+        model, past, won = state
+        raw = model.predict(feature_rows(data, self.features(data)))[:, 1]
+        contracts, own = data.contracts, data.quotes.contract
+        names = {"instrument": contracts.market_name[own], "bin": contracts.label[own]}
+        chance = calibrated(self._stages(pick[0])[1], past, won, raw)
+        return pd.DataFrame({"time": data.quotes.time.view("M8[ns]"), **names, "probability": chance})
 
     def twins(self, data: Panel, pick: Pick, window: Window) -> Mapping[str, Ledger]:
         believed = Forecast(np.ascontiguousarray(data.fair_price), (np.nan,) * len(SCORES))

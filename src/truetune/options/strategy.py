@@ -15,6 +15,7 @@ from truetune.core.clock import Window
 from truetune.core.errors import InputError, StrategyError
 from truetune.core.exhibits import Exhibit
 from truetune.core.ledger import Decisions, Ledger, Ledgers
+from truetune.core.paper import Paper, Recorded
 from truetune.core.space import Params, Space
 from truetune.core.waist import Giveaway, Pick, Strategy
 from truetune.options import exhibits
@@ -24,6 +25,7 @@ from truetune.options.exits import CompiledExit
 from truetune.options.layout import EXITS
 from truetune.options.ledgers import full_ledger
 from truetune.options.orders import exit_of
+from truetune.options.paper import paper_account
 from truetune.options.settings import OptionSettings
 from truetune.options.signals import Signal
 from truetune.options.volatility import IV
@@ -130,6 +132,9 @@ class OptionStrategy(Strategy[OptionData]):
             times += [data.histories[symbol].time] * len(own)
         instrument = np.repeat(np.arange(len(times)), [len(each) for each in times])
         return Decisions(np.concatenate(times), instrument, np.concatenate([*series.values()]), tuple(series))
+
+    def paper(self, data: OptionData, pick: Pick, recorded: Recorded) -> Paper:
+        return paper_account(data, self.plan(data, pick[0]), self._ledger, recorded)
 
     def twins(self, data: OptionData, pick: Pick, window: Window) -> Mapping[str, Ledger]:
         plan = self.plan(data, pick[0])

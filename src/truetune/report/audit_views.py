@@ -64,6 +64,13 @@ def _statistics(evidence: Evidence) -> Table:
     if evidence.deflated_by_luck is not None:
         meaning = "The same, against the mean best Sharpe on the edge-free copies."
         rows.append(("Deflated Sharpe, by the luck test", number(evidence.deflated_by_luck), meaning))
+    if evidence.effective_trials is not None:
+        meaning = (
+            f"The same, against the {evidence.effective_trials:,.0f} independent trials that they are worth."
+        )
+        rows.append(
+            ("Deflated Sharpe, by effective trials", number(evidence.deflated_by_effective_trials), meaning)
+        )
     if overfit := evidence.overfit:
         meaning = "How often the winner on half the dates is in the worse half on the rest; noise gives 0.5."
         meaning += "" if overfit.reliable else f" Unreliable with only {overfit.trials} trials."

@@ -1,7 +1,7 @@
 """The short summary for a terminal. Everything is printed as plain text, never as Rich markup."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rich.console import Console, Group, RenderableType
@@ -62,8 +62,17 @@ def summary(contents: Contents, report: str | None = None) -> Group:
 
 
 def summary_text(contents: Contents) -> str:
+    return as_text(summary(contents))
+
+
+def lines_and_tables(parts: Iterable[str | Table]) -> Group:
+    shown = [[Text(part)] if isinstance(part, str) else _grid(part)[2 * (not part.title) :] for part in parts]
+    return Group(*(line for lines in shown for line in lines))
+
+
+def as_text(shown: RenderableType) -> str:
     text = io.StringIO()
-    Console(file=text, width=100, force_jupyter=False, color_system=None).print(summary(contents))
+    Console(file=text, width=100, force_jupyter=False, color_system=None).print(shown)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 

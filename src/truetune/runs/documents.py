@@ -1,9 +1,10 @@
 """Reading and writing a run's files. A file is replaced whole or not at all."""
 
+import datetime
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,11 @@ def is_plain(value: Any) -> bool:
 
 def plain_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
     times = {
-        name: column.map(pd.Timestamp.isoformat) for name, column in table.items() if column.dtype.kind == "M"
+        name: np.where(
+            column.isna(), None, column.map(pd.Timestamp.isoformat, na_action="ignore").to_numpy(object)
+        )  # type: ignore[call-overload]
+        for name, column in table.items()
+        if column.dtype.kind == "M"
     }
     rows: list[dict[str, Any]] = plain_data(
         table.assign(**{str(name): each for name, each in times.items()}).to_dict("records")
@@ -77,6 +82,26 @@ def read_json(path: Path, what: str) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path} is not {what}: it should hold one JSON object")
     return content
+
+
+def read_versioned(path: Path, what: str, newest: int, keys: Iterable[str]) -> dict[str, Any]:
+    return checked(read_json(path, what), path, what, newest, keys)
+
+
+def checked(
+    content: dict[str, Any], path: Path, what: str, newest: int, keys: Iterable[str]
+) -> dict[str, Any]:
+    """`content`, if it has these keys and a format version that this release can open."""
+    version = content.get("format_version")
+    if isinstance(version, int) and version > newest:
+        raise InputError(f"{path} was written by a newer truetune; upgrade to open it")
+    for key in (key for key in ("format_version", *keys) if key not in content):
+        raise InputError(f"{path} is not {what}: it has no {key!r}")
+    return content
+
+
+def utc_now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
 def _arrow(values: Any) -> pyarrow.Array:

@@ -64,7 +64,7 @@ def open_run(folder: Path, setup: Setup) -> Iterator[Store]:
 
 def _settings(setup: Setup) -> dict[str, Any]:
     space = setup.scorer.space
-    flat = _flattened(setup.spelled_out() | {"space": plain_data(space.describe())})
+    flat = flattened(setup.spelled_out() | {"space": plain_data(space.describe())})
     flat |= {"the order of the space": list(space.dimensions), "Python": python_version()}
     return {
         key: value
@@ -73,11 +73,11 @@ def _settings(setup: Setup) -> dict[str, Any]:
     }
 
 
-def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= (
-            _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+            flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
         )
     return flat
 

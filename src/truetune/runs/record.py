@@ -1,6 +1,5 @@
 """`record.json`: all that is needed to run a result again, and to tell what differs when it does not match."""
 
-import datetime
 import os
 import platform
 from collections.abc import Mapping
@@ -10,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from truetune.core.clock import spell
-from truetune.core.errors import InputError
 from truetune.core.seeds import derive
 from truetune.core.waist import Pick
-from truetune.runs.documents import plain_data, read_json
+from truetune.runs.documents import checked, plain_data, read_json, utc_now
 from truetune.runs.setup import MarketSetup, Setup
 from truetune.search.loop import Searched
 
@@ -56,13 +54,18 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [key for key in {**old, **new} if old.get(key) != new.get(key)]
 
 
+def changed_code(record: Mapping[str, Any], code: Mapping[str, str]) -> list[str]:
+    """The names in a code fingerprint that differ from the record's. Another Python's cannot be compared."""
+    changed = differences(record["code"], code) if record["libraries"]["python"] == python_version() else []
+    return [name for name in changed if name not in record.get("working_state", ())]
+
+
 def make_record(setup: Setup, folder: Path, pick: Pick, metrics: Mapping[str, Any]) -> dict[str, Any]:
     """The record of one backtest of `pick`, for a file that will lie in `folder`."""
     record = {
         "format_version": FORMAT_VERSION,
-        "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        # The second way finds the study again after it has been moved together with its runs.
-        "study_folder": [str(setup.study.folder), _relative(setup.study.folder, folder)],
+        "created": utc_now(),
+        "study_folder": study_places(setup.study.folder, folder),
         "study": setup.spelled_out(),
         "pick": pick,
         "seeds": {"study": setup.settings.seed},
@@ -108,8 +111,10 @@ def add_tuning(record: dict[str, Any], searched: Searched, best: Mapping[str, An
     )
 
 
-def _relative(target: Path, start: Path) -> str:
-    return os.path.relpath(target, start.resolve()) if target.drive == start.resolve().drive else str(target)
+def study_places(study: Path, start: Path) -> list[str]:
+    """The second, from `start`, finds the study again after it has been moved together with its runs."""
+    same_drive = study.drive == start.resolve().drive
+    return [str(study), os.path.relpath(study, start.resolve()) if same_drive else str(study)]
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -118,13 +123,5 @@ def read_record(path: Path) -> dict[str, Any]:
         record.get("reproducibility"), dict
     ):  # a user's own file of metrics, with the record inside
         record = record["reproducibility"]
-    missing = [
-        key
-        for key in ("format_version", "study", "study_folder", "pick", "metrics", "code", "libraries")
-        if key not in record
-    ]
-    if missing:
-        raise InputError(f"{path} is not a truetune record: it has no {missing[0]!r}")
-    if record["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer truetune; upgrade to open it")
-    return record
+    keys = ("study", "study_folder", "pick", "metrics", "code", "libraries")
+    return checked(record, path, "a truetune record", FORMAT_VERSION, keys)

@@ -17,7 +17,7 @@ from truetune.core.space import Params
 from truetune.runs.documents import plain_data
 from truetune.runs.folder import RECORD
 from truetune.runs.grading import grade, imported
-from truetune.runs.record import differences, library_versions, read_record
+from truetune.runs.record import changed_code, differences, library_versions, read_record
 from truetune.runs.setup import MarketSetup, Setup, prepare
 from truetune.runs.study import Study
 from truetune.search.loop import Search
@@ -74,8 +74,6 @@ def run_reproduce(
         parse_time(record["data"]["last"]) if "data" in record else None,
     )
     libraries = library_versions()
-    same_bytecode = record["libraries"]["python"] == libraries["python"]
-    code = differences(record["code"], setup.code) if same_bytecode else []
     pick = [imported(setup.scorer.space, params)[0][0] for params in record["pick"]]
     old = {
         f"{window}.{name}": value
@@ -90,7 +88,7 @@ def run_reproduce(
     return Reproduction(
         compared=len(old),
         data=differences(record.get("data", {}).get("fingerprint", {}), setup.data_fingerprint),
-        code=[name for name in code if name not in record.get("working_state", ())],
+        code=changed_code(record, setup.code),
         libraries=[
             f"{name} was {was}, is {libraries.get(name)}"
             for name, was in record["libraries"].items()

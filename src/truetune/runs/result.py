@@ -30,6 +30,7 @@ class Result(Contents):
 
     folder: Path | None = None
     models: Mapping[str, Any] = field(default_factory=dict)  # as in `models.json`, where a venue writes one
+    previous: Mapping[str, Any] | None = None  # with `tune --from`: the old winner's grade, and the decision
 
     @property
     def params(self) -> Params | None:
@@ -145,6 +146,8 @@ class Result(Contents):
                 "metrics": self.walk_forward.metrics,
                 "windows": self.walk_forward.stretches,
             }
+        if self.previous:
+            told["previous"] = self.previous
         if self.folder:
             told |= {"out": str(self.folder), "report": str(self.folder / names.REPORT)}
         plain: dict[str, Any] = plain_data(told | {"notes": self.notes})

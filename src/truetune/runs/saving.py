@@ -46,7 +46,7 @@ def save_rest(result: Result, record: dict[str, Any], folder: Path) -> None:
     told = result.to_dict()
     later = {
         key: told[key]
-        for key in ("verdict", "p_value", "reasons", "audit", "evidence", "walk_forward")
+        for key in ("verdict", "p_value", "reasons", "audit", "evidence", "walk_forward", "previous")
         if told.get(key)
     }
     if later:

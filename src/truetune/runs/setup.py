@@ -181,18 +181,25 @@ def _source(study: Study, files: StudyFiles) -> Any:
     return files.path(str(data)) if isinstance(data, str | Path) else data
 
 
-def prepare(study: Study, until: int | None = None) -> Setup:
-    """Load the study's code and data; with `until`, the data as it was when that was its last period."""
-    files, named, venue = StudyFiles(study.folder), study.settings.strategy, study.settings.venue
+def find_definition(study: Study, files: StudyFiles) -> tuple[Any, str]:
+    """The built-in or the user's code that the study names, and its venue."""
+    named, venue, source = study.settings.strategy, study.settings.venue, _source(study, files)
     if isinstance(named, str) and ":" not in named and not named.endswith(".py"):
-        venue, named = find_builtin(named, venue, _source(study, files))
-        if study.settings.data is None:
+        venue, named = find_builtin(named, venue, source)
+        if source is None and not study.settings.venue:
             raise InputError('the study has no data; add a line such as data = "prices.csv"')
     definition = files.code(named)
     if not (callable(definition) or hasattr(definition, "truetune_venue") or hasattr(definition, "fit")):
         raise InputError(
             f'strategy must be a built-in name, "file.py:function", a function or a model, not {type(named).__name__}'
         )
+    return definition, venue or ("" if source is None else venue_of(definition, source))
+
+
+def prepare(study: Study, until: int | None = None, files: StudyFiles | None = None) -> Setup:
+    """Load the study's code and data; with `until`, the data as it was when that was its last period."""
+    files = files or StudyFiles(study.folder)
+    definition, venue = find_definition(study, files)
     if study.settings.data is None:
         return FunctionSetup(study, files, definition)
-    return MarketSetup(study, files, definition, venue or venue_of(definition, _source(study, files)), until)
+    return MarketSetup(study, files, definition, venue, until)

@@ -23,6 +23,8 @@ from truetune.runs.comparing import comparisons
 from truetune.runs.documents import is_plain
 from truetune.runs.folder import RECORD, RESULT_FILES, STORE, continued_plan, open_run
 from truetune.runs.grading import grade, imported, look
+from truetune.runs.registry.stored import StoredRun
+from truetune.runs.registry.succession import Succession
 from truetune.runs.result import Result
 from truetune.runs.saving import save_rest, save_winner
 from truetune.runs.setup import MarketSetup, Setup, prepare
@@ -42,7 +44,13 @@ _NO_VERDICT = (
 
 
 def run_tune(
-    study: Study, out: Path | None, workers: int | None, audit: bool, progress: Progress, cluster: Any = None
+    study: Study,
+    out: Path | None,
+    workers: int | None,
+    audit: bool,
+    progress: Progress,
+    cluster: Any = None,
+    old: StoredRun | None = None,
 ) -> Result:
     """Search, grade the winner, audit it. With no `out`, nothing is kept but the count of looks."""
     setup = prepare(study)
@@ -50,6 +58,7 @@ def run_tune(
     if setup.settings.walk_forward and isinstance(setup, MarketSetup):
         setup.settings.walk_forward.split(setup.scorer.window)
     setup.plan  # noqa: B018 (a wrong sampler or budget is refused before the folder is touched)
+    succession = old and Succession(old, setup, out)
     with ExitStack() as stack:
         pool = stack.enter_context(open_workers(workers, cluster, setup.scorer, progress))
         store = stack.enter_context(open_run(out or Path(stack.enter_context(TemporaryDirectory())), setup))
@@ -68,6 +77,8 @@ def run_tune(
                 result = _audited(result, setup, searched, store, pool, progress)
             if setup.settings.walk_forward:
                 result = replace(result, walk_forward=_walk(setup, searched, store, pool, progress))
+        if succession:
+            result = succession.judged(result)
         if out:
             save_rest(result, record, out)
         return result

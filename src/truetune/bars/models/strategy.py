@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from truetune.bars import layout
-from truetune.bars.account import FIGURES, Broker, Simulated, exit_rules
+from truetune.bars.account import FIGURES, Broker, Simulated
 from truetune.bars.data import BarData
 from truetune.bars.features.catalogue import named_features
 from truetune.bars.features.feature import peeking
@@ -24,6 +25,7 @@ from truetune.bars.models.policies import POLICIES
 from truetune.bars.models.settings import LearnSettings
 from truetune.bars.models.stages import MODEL, Stages
 from truetune.bars.models.trial import Trial
+from truetune.bars.paper import Orders
 from truetune.bars.strategy import BarStrategy, fault_of
 from truetune.core.arrays import Floats
 from truetune.core.calling import explain
@@ -36,6 +38,7 @@ from truetune.core.space import Params
 from truetune.core.waist import Giveaway, Pick, Resolver
 from truetune.learn.chronos import Chronos
 from truetune.learn.forest import ForestForecaster
+from truetune.learn.samples import Split
 from truetune.learn.scorecard import SCORECARD
 from truetune.learn.stack import Stack
 
@@ -131,10 +134,13 @@ class ModelStrategy(BarStrategy):
         paths = rows.searched if self._is_searched(data, window) else [rows.past_only]
         if window.stop < len(data.times):  # an early look, to prune by: the first path starts on few splits
             paths = paths[:1]
+        return [self._deciding(trial, path, window) for path in paths]
+
+    def _deciding(self, trial: Trial, path: Path, window: Window) -> Path:
         # A user's policy may remember earlier forecasts, so it gets them all, as it would when trading.
         first = window.start - self.settings.every if trial.entrant.policy in POLICIES.values() else 0
-        start, stop = np.searchsorted(rows.sample.starts, (first, window.stop - 1))
-        return [[leg for leg in path if leg.start < stop and leg.stop > start] for path in paths]
+        start, stop = np.searchsorted(trial.rows.sample.starts, (first, window.stop - 1))
+        return [leg for leg in path if leg.start < stop and leg.stop > start]
 
     def trade(self, data: BarData, params: Params, window: Window, detail: bool = False) -> Traded:
         try:
@@ -146,7 +152,7 @@ class ModelStrategy(BarStrategy):
                 trial.write_targets(forecast, out)
         except (Exception, SystemExit) as failure:
             raise StrategyError(explain(failure)) from failure
-        exits = exit_rules([params if widths is None else {"max_bars": params["horizon"]}] * len(paths))
+        exits = trial.exits.repeat(len(paths))
         run = self.broker.run(data, window, targets, exits, widths=widths)
         ledgers = Ledgers(run.equity, {name: run.accounts[name] for name in FIGURES})
         yardstick = Yardstick.over(data.times[window.periods], data.periods_per_year)
@@ -192,6 +198,43 @@ class ModelStrategy(BarStrategy):
             notes.append(f"{blank:.0%} of the bars were not traded, since a feature had no value there.")
         return replace(
             ledger, figures={**ledger.figures, **traded.figures}, notes=(*filter(None, notes), *ledger.notes)
+        )
+
+    def orders(self, data: BarData, pick: Pick, first: int) -> Orders:
+        """Only the models that those trades need are fitted."""
+        targets = np.empty(data.offsets[-1])
+        try:
+            trial = self.trial(data, pick[0])
+            path = self._deciding(trial, trial.rows.past_only, Window(first, len(data.times) + 1))
+            trial.write_targets(trial.forecast(path), targets)
+        except (Exception, SystemExit) as failure:
+            raise StrategyError(explain(failure)) from failure
+        return Orders(targets, trial.exits, trial.rows.widths)
+
+    def feature_names(self, data: BarData, pick: Pick) -> Sequence[str]:
+        return self.trial(data, pick[0]).rows.sample.examples.names
+
+    def fitted_state(self, data: BarData, pick: Pick) -> Any:
+        trial = self.trial(data, pick[0])
+        sample, every = trial.rows.sample, np.arange(len(trial.rows.sample.starts))
+        if not trial.rows.learns:
+            return trial.entrant.forecaster.refitted(trial.model_params, Split(sample, every[:1], every[:0]))
+        labelled = np.unique(sample.starts[~np.isnan(sample.examples.target)])
+        oldest = labelled[-self.settings.train :][0] if self.settings.rolling else 0
+        split = sample.split(every[sample.starts >= oldest], every[:0])
+        return trial.entrant.forecaster.refitted(trial.model_params, split)
+
+    def forecasts(self, data: BarData, pick: Pick, state: Any) -> pd.DataFrame:
+        trial = self.trial(data, pick[0])
+        sample = trial.rows.sample
+        made = trial.entrant.forecaster.apply(state, sample)._asdict()
+        rows = np.unique(trial.rows.standing, return_index=True)[1][-len(sample.starts) :]
+        symbols = np.array(data.instruments, dtype=object)[
+            np.searchsorted(data.offsets, rows, side="right") - 1
+        ]
+        shown = {name: made[name] for name in ("score", "confidence", "predicted", "meta")}
+        return pd.DataFrame(
+            {"time": data.times[sample.starts].view("M8[ns]"), "instrument": symbols, **shown}
         )
 
     def giveaways(self, data: BarData, pick: Pick) -> list[Giveaway]:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from truetune.bars.account import exit_rules
 from truetune.bars.data import BarData
+from truetune.bars.layout import Records
 from truetune.bars.models.dataset import VOLATILITY, Path, Rows
 from truetune.bars.models.entrants import Entrant
 from truetune.bars.rules import USER_CODE, write_targets
@@ -25,6 +27,10 @@ class Trial:
     entrant: Entrant
     model_params: Params
     rows: Rows
+
+    @property
+    def exits(self) -> Records:
+        return exit_rules([self.params if self.rows.widths is None else {"max_bars": self.params["horizon"]}])
 
     def forecast(self, path: Path) -> Floats:
         """The fields of a `Forecast` for each sample row, and then a column of NaN for rows that have none."""

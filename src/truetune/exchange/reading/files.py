@@ -79,6 +79,10 @@ def _unpacked(name: str, stream: IO[bytes]) -> IO[bytes]:
     return unpack(stream) if unpack else stream
 
 
+def is_packed(path: Path) -> bool:
+    return path.suffix.lower() in (*_UNPACKERS, ".tar", ".tgz", ".zip")
+
+
 def is_stream(path: Path) -> bool:
     try:
         for member, stream in islice(_streams(path), 3):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from truetune.core.clock import spell
@@ -50,11 +51,19 @@ def some(names: Iterable[str]) -> str:
     return ", ".join(listed[:5]) + f" and {len(listed) - 5:,} more" * (len(listed) > 5)
 
 
-def read_streams(source: Any, cached: bool = True) -> Streams:
-    """A faulty file is named in the notes. Read a growing file with `cached` off: no version of it is kept."""
+def stream_files(source: Any) -> list[Path]:
     if not isinstance(source, str | os.PathLike):
         raise DataError(f"exchange data is a path to Betfair stream files, not a {type(source).__name__}")
-    paths = find_files(source, may_be_stream, "stream file")
+    return find_files(source, may_be_stream, "stream file")
+
+
+def fullest(copies: Iterable[Recording]) -> Recording:
+    return max(copies, key=lambda each: (each.listing.status == "CLOSED", each.listing.length))
+
+
+def read_streams(source: Any, cached: bool = True) -> Streams:
+    """A faulty file is named in the notes. Read a growing file with `cached` off: no version of it is kept."""
+    paths = stream_files(source)
     with ThreadPoolExecutor(THREADS) as pool:
         files = list(pool.map(partial(read_file, cached=cached), paths))
     notes = [
@@ -74,8 +83,5 @@ def read_streams(source: Any, cached: bool = True) -> Streams:
             f"Market(s) {some(differing)} stand in several files that differ, and the fullest settled one was "
             "used. If the files are parts of one recording, join them in order into one."
         )
-    markets = [
-        max(own, key=lambda each: (each.listing.status == "CLOSED", each.listing.length))
-        for own in copies.values()
-    ]
+    markets = list(map(fullest, copies.values()))
     return Streams(markets, len(paths), sum(contents.lines for contents, _ in files), notes)

@@ -1,0 +1,168 @@
+"""The commands for past runs, the registry and paper trading."""
+
+import json
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from truetune.cli.output import Answer, Json, respond
+
+if TYPE_CHECKING:
+    from truetune.runs.printed import Printed
+    from truetune.runs.registry.stored import StoredRun
+
+app = typer.Typer(rich_markup_mode=None)
+models_app = typer.Typer(help="Work with promoted strategies.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(models_app, name="models")
+
+Run = Annotated[str, typer.Argument(help="A promoted name, NAME@VERSION, or a run folder.")]
+Registry = Annotated[Path, typer.Option(help="The registry's folder.")]
+Data = Annotated[str | None, typer.Option(help="A file, a folder or a glob. By default, the study's.")]
+Journal = Annotated[Path | None, typer.Option(help="The journal. By default, one under paper/.")]
+MODELS = Path("models")
+
+
+def _shown(result: "Printed") -> Answer:
+    return Answer(result.to_dict(), result.shown())
+
+
+def _in_production(model: "StoredRun") -> Answer:
+    return Answer(
+        {"folder": str(model.folder), "card": model.card}, f"In production: {model}, in {model.folder}"
+    )
+
+
+def _api() -> Any:
+    from truetune import api
+
+    return api
+
+
+@app.command()
+def runs(
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(help="A folder of runs (runs/ by default), or several runs to compare."),
+    ] = None,
+    registry: Registry = MODELS,
+    as_json: Json = False,
+) -> None:
+    """List past runs, or compare some. Those graded on other dates are flagged."""
+    given = paths or []
+    if len(given) > 1:
+        compare(given, registry, as_json)
+    respond(as_json, lambda: _shown(_api().list_runs(*given)))
+
+
+@app.command()
+def promote(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    name: Annotated[
+        str | None, typer.Option(help="Its name in the registry. By default, the strategy's.")
+    ] = None,
+    data: Data = None,
+    registry: Registry = MODELS,
+    as_json: Json = False,
+) -> None:
+    """Put a run's winner into production, refitted on all the data. Exits with 1 if the gate refuses."""
+    respond(as_json, lambda: _in_production(_api().promote(run, name=name, data=data, registry=registry)))
+
+
+@models_app.command("list")
+def list_models(
+    name: Annotated[str | None, typer.Argument(help="Only this name's versions.")] = None,
+    registry: Registry = MODELS,
+    as_json: Json = False,
+) -> None:
+    """List the promoted versions."""
+    respond(as_json, lambda: _shown(_api().list_models(name, registry=registry)))
+
+
+@models_app.command()
+def compare(
+    versions: Annotated[list[str], typer.Argument(help="Promoted names, NAME@VERSION, or run folders.")],
+    registry: Registry = MODELS,
+    as_json: Json = False,
+) -> None:
+    """Set versions side by side, with the settings in which they differ."""
+    respond(as_json, lambda: _shown(_api().compare_runs(*versions, registry=registry)))
+
+
+@models_app.command()
+def rollback(
+    name: Annotated[str, typer.Argument(help="A promoted name.")],
+    to: Annotated[str | None, typer.Option(help="A version or a run id. By default, the one before.")] = None,
+    registry: Registry = MODELS,
+    as_json: Json = False,
+) -> None:
+    """Put an earlier version back into production."""
+    respond(as_json, lambda: _in_production(_api().rollback(name, to, registry=registry)))
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+@app.command()
+def record_trades(
+    run: Run,
+    data: Data = None,
+    journal: Journal = None,
+    since: Annotated[
+        str | None,
+        typer.Option(help="A new journal's first date. By default, the first after the tuned data."),
+    ] = None,
+    max_age: Annotated[
+        str | None,
+        typer.Option(help='Refuse older data: such as 2d, or "none". By default, from its spacing.'),
+    ] = None,
+    min_edge: Annotated[float | None, typer.Option(help="Short for --set min_edge=X.")] = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", help="NAME=VALUE in place of the tuned value. Repeatable.")
+    ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Keep reading exchange streams as they grow.")
+    ] = False,
+    idle: Annotated[
+        str | None, typer.Option(help="With --follow, stop after this long with no data.")
+    ] = None,
+    registry: Registry = MODELS,
+    as_json: Json = False,
+) -> None:
+    """Record what a strategy decides on new data. It places no order. Exits with 1 on stale data."""
+    overrides = {
+        name.strip(): _value(text) for name, _, text in (pair.partition("=") for pair in changes or ())
+    }
+    overrides |= {} if min_edge is None else {"min_edge": min_edge}
+    options = {
+        "journal": journal,
+        "since": since,
+        "max_age": max_age,
+        "overrides": overrides,
+        "registry": registry,
+    }
+
+    def following() -> Answer:
+        recorded, last, notes = 0, {}, list[str]()
+        with suppress(KeyboardInterrupt):  # the usual way to stop, and every step is stored by then
+            for step in _api().follow_trades(run, data, idle=idle, **options):
+                if step.recorded or step.notes[:1] != notes[:1]:
+                    print(step, file=sys.stderr, flush=True)
+                recorded, last, notes = recorded + step.recorded, step.to_dict(), step.notes
+        return Answer(last | {"recorded": recorded}, f"Recorded {recorded:,} new decision(s).")
+
+    respond(as_json, following if follow else lambda: _shown(_api().record_trades(run, data, **options)))
+
+
+@app.command()
+def settle(
+    run: Run, data: Data = None, journal: Journal = None, registry: Registry = MODELS, as_json: Json = False
+) -> None:
+    """Book the journal's results, and set them against the range that the backtest predicted."""
+    respond(as_json, lambda: _shown(_api().settle(run, data, journal=journal, registry=registry)))

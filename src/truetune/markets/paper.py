@@ -1,0 +1,83 @@
+"""Paper trading on markets: recorded bets stand at their stakes and prices, and only new quotes get new ones."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from truetune.core.arrays import Floats, Ints
+from truetune.core.clock import Window, spell
+from truetune.core.errors import InputError
+from truetune.core.paper import Paper, Recorded, period_returns, usual_age
+from truetune.markets.book import NO, YES, Book
+from truetune.markets.ledgers import Betting
+from truetune.markets.panel import NEVER, Panel, run_sums
+from truetune.markets.policy import Policy
+from truetune.markets.simulator import FIGURES, simulate
+
+_ORDER = ["bin", "side", "probability", "fill", "edge", "stake", "shares"]
+
+
+def paper_account(
+    panel: Panel,
+    book: Book,
+    policy: Policy,
+    forecast: Callable[[Window], Floats],
+    first: int,
+    recorded: Recorded,
+) -> Paper:
+    """`forecast` gives the chances for a window, which can start at period `first` or later."""
+    end = len(panel.times)
+    window = Window(max(int(np.searchsorted(panel.times, recorded.start)), first), end)
+    fresh = Window(max(int(np.searchsorted(panel.times, recorded.seen)), window.start), end)
+    chance = np.full(len(panel.payout), np.nan)
+    if len(fresh):  # a quote that turns up after its time has passed is never bet on
+        chance[panel.periods[fresh.start] :] = forecast(fresh)[panel.periods[fresh.start] :]
+
+    rows, old = _recorded_bets(panel, recorded)
+    sides, placed, fill = np.where(old["side"] == "yes", YES, NO), np.zeros_like(book.fill), book.fill.copy()
+    placed[rows, sides], fill[rows, sides] = old["stake"], old["fill"]
+    chance[run_sums(placed.sum(axis=1), panel.snapshots) > 0] = np.nan
+    book = book._replace(placed=placed, fill=fill, curve_fee=np.nan_to_num(book.curve_fee))
+    equity, figures = np.full(len(window) + 1, policy.bankroll), np.empty(len(FIGURES))
+    marks = panel.latest(panel.quotes.price, end)
+    bets = simulate(book, chance, marks, policy.rule(), window, equity, figures)
+
+    trades = Betting(panel, book, window, chance, bets, equity, {}).trades()
+    stated = old[["probability", "edge"]].set_axis(rows).reindex(bets.row).reset_index(drop=True)
+    trades = trades.fillna(stated.astype(float))
+    time, contract = panel.quotes.time[bets.row], panel.quotes.contract[bets.row]
+    newest = panel.latest(np.arange(len(chance), dtype=np.float64), end)[contract]
+    late = (bets.row < newest) | (panel.contracts.settled[contract] != NEVER)
+    late |= time < panel.times[-1] - (max_age := usual_age(panel.times))
+    return Paper(
+        as_of=int(panel.times[-1]),
+        max_age=max_age,
+        decisions=trades[["instrument", *_ORDER]].assign(time=time, late=late),
+        trades=trades.iloc[np.argsort(bets.row)],
+        returns=period_returns(panel.times[window.periods], np.diff(equity) / policy.bankroll),
+        capital=policy.bankroll,
+        compounding=False,
+        pinned=True,
+    )
+
+
+def _recorded_bets(panel: Panel, recorded: Recorded) -> tuple[Ints, pd.DataFrame]:
+    """The recorded bets, and the row of the quote that each one took."""
+    bets: list[Any] = [{**bet, "market": name} for name, own in recorded.decisions.items() for bet in own]
+    table = pd.DataFrame(bets, columns=["time", "market", *_ORDER])
+    since = int(np.searchsorted(panel.quotes.time, min((bet["time"] for bet in bets), default=NEVER)))
+    contracts, own = panel.contracts, panel.quotes.contract[since:]
+    quotes = zip(
+        panel.quotes.time[since:].tolist(), contracts.market_name[own], contracts.label[own], strict=True
+    )
+    row_of = {quote: row for row, quote in enumerate(quotes, start=since)}
+    try:
+        return np.array([row_of[bet["time"], bet["market"], bet["bin"]] for bet in bets], np.int64), table
+    except KeyError as missing:
+        time, market, label = missing.args[0]
+        raise InputError(
+            f"the journal bet on {market!r}, bin {label!r}, at {spell(time)}, and the data no longer has that "
+            "quote; keep old rows when adding new ones, or start another journal"
+        ) from None

@@ -1,0 +1,1 @@
+"""Past runs, and the registry of those that were promoted."""

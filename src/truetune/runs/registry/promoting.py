@@ -1,0 +1,176 @@
+"""The gate, the model card, and putting a run into the registry in one step."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from truetune.audit.auditor import HOLDOUT, SEARCH, AuditSettings
+from truetune.core.clock import spell
+from truetune.core.errors import InputError, Refused, RunError
+from truetune.core.files import claimed
+from truetune.core.waist import Data
+from truetune.learn import storing
+from truetune.runs.code import is_users_file
+from truetune.runs.documents import utc_now, write_bytes, write_json
+from truetune.runs.folder import EQUITY, PARAMS, RECORD, REPORT
+from truetune.runs.record import library_versions, study_places
+from truetune.runs.registry.index import CARD, WEIGHTS, Index, folder_name
+from truetune.runs.registry.stored import CARD_VERSION, Loaded, StoredRun
+from truetune.runs.reproducing import recorded_study
+from truetune.runs.venues import venue_class
+
+
+def deflation(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The deflated Sharpe ratio that the gate takes, how it was found, and the published form."""
+    evidence = record.get("evidence") or {}
+    by_luck = evidence.get("deflated_by_luck")
+    return {
+        "deflated_sharpe": evidence.get("deflated_by_effective_trials") if by_luck is None else by_luck,
+        "deflated_by": "effective trials" if by_luck is None else "luck test",
+        "deflated_sharpe_threshold": AuditSettings.parse(
+            record["study"].get("audit", {})
+        ).min_deflated_sharpe,
+        "published_deflated_sharpe": evidence.get("deflated_sharpe"),
+        "n_trials": record.get("tuning", {}).get("trials"),
+        "effective_trials": evidence.get("effective_trials"),
+    }
+
+
+def objections(record: Mapping[str, Any]) -> list[str]:
+    """Why the gate stays shut; nothing when it opens."""
+    if not record.get("verdict"):
+        return [
+            "It has no verdict. Run `truetune tune` on its study with the audit on; a finished search is kept."
+        ]
+    found = [] if record["verdict"] == "GO" else ["The verdict is NO_GO.", *record["reasons"]]
+    scores = deflation(record)
+    value, needed = scores["deflated_sharpe"], scores["deflated_sharpe_threshold"]
+    if value is None:
+        found += [] if found else ["It has no deflated Sharpe. Tune again with audit.evidence = true."]
+    elif not value > needed:
+        found.append(
+            f"The deflated Sharpe (by the {scores['deflated_by']}) is {value:.3f}; it must exceed {needed:g}."
+        )
+    return found
+
+
+def run_promote(run: StoredRun, name: str | None, registry: Path, data: Any) -> StoredRun:
+    """The version is built in a hidden folder and renamed. It counts once the index, replaced last, names it."""
+    if name is not None and name != folder_name(name):
+        raise InputError(f"{name!r} cannot be a folder's name everywhere; try {folder_name(name)!r}")
+    if reasons := objections(run.record):
+        raise Refused(f"{run.folder} is not promoted.", reasons)
+    home = registry / (name or run.name)
+    with claimed(home):
+        index, final, draft = Index.read(home), home / run.run_id, home / ".draft"
+        if run.run_id not in index.versions:
+            for leftover in (draft, final):  # of a promotion that was cut short
+                shutil.rmtree(leftover, ignore_errors=True)
+            draft.mkdir()
+            try:
+                _fill(draft, run, data, {"name": home.name, "version": len(index.versions) + 1})
+                draft.rename(final)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+        index.switch_to(run.run_id, "promote")
+    return StoredRun(final, run.given)
+
+
+def run_rollback(name: str, version: int | str | None, registry: Path) -> StoredRun:
+    home = Index.named(name, registry).folder
+    with claimed(home):
+        index = Index.read(home)
+        index.switch_to(index.before_current() if version is None else index.find(version), "rollback")
+    return StoredRun(home / index.current)
+
+
+def _fill(draft: Path, run: StoredRun, data: Any, heading: dict[str, Any]) -> None:
+    loaded = run.load()
+    if data is None and "copy" in run.record["data"]:
+        data = recorded_study(run.record, run.folder, run.given).settings.data
+    source = run.source(data)
+    history = loaded.venue.load(source)
+    weights = loaded.strategy.fitted_state(history, loaded.pick)
+    for file in (PARAMS, EQUITY, REPORT):
+        if (run.folder / file).exists():
+            shutil.copyfile(run.folder / file, draft / file)
+    moved = {"study_folder": study_places(loaded.files.folder.resolve(), draft)}
+    write_json(draft / RECORD, run.record | moved | {"code_copies": _copy_code(run, loaded, draft)})
+    write_json(draft / CARD, {"format_version": CARD_VERSION, **heading, **_card(run, loaded, history)})
+    # The copies must stand alone, and give what the originals gave.
+    copy = StoredRun(draft, run.given)
+    if weights is None:
+        copy.load()
+        return
+    write_bytes(draft / WEIGHTS, storing.to_bytes(weights))
+    if not loaded.strategy.forecasts(history, loaded.pick, weights).equals(copy.predict(source)):
+        raise RunError(
+            "the model predicts differently once stored and loaded; check its __getstate__ and seeds"
+        )
+
+
+def _copy_code(run: StoredRun, loaded: Loaded, draft: Path) -> dict[str, str]:
+    """Copy each file that the study names, with the user's modules beside and below it that are in use."""
+    in_use = [vars(module).get("__file__") for module in list(sys.modules.values())]
+    for label in run.record["code"]:  # modules that a function imports only when it runs
+        if label.startswith("module ") and (spec := find_spec(label.removeprefix("module "))) and spec.origin:
+            package = spec.submodule_search_locations
+            in_use += map(str, Path(spec.origin).parent.rglob("*.py")) if package else [spec.origin]
+    files = {Path(file).resolve() for file in in_use if file and is_users_file(file)} | {
+        *loaded.files.named.values()
+    }
+    homes = sorted({path.parent for path in loaded.files.named.values()})
+    kept = {home: Path("code" + f"-{number + 1}" * (number > 0)) for number, home in enumerate(homes)}
+    for home, folder in kept.items():
+        for file in (file for file in files if file.is_relative_to(home) and file.is_file()):
+            (copy := draft / folder / file.relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+    return {name: (kept[path.parent] / path.name).as_posix() for name, path in loaded.files.named.items()}
+
+
+def _card(run: StoredRun, loaded: Loaded, history: Data) -> dict[str, Any]:
+    record, study = run.record, run.record["study"]
+    searched, own = record["metrics"][SEARCH], venue_class(study["venue"]).keys
+    return {
+        "run_id": run.run_id,
+        "type": "model" if loaded.strategy.fits_models else "rule",
+        "venue": study["venue"],
+        "strategy": study["strategy"],
+        **_git(loaded.files.folder),
+        "training_date": utc_now(),
+        "data_version": f"{spell(history.times[0])}:{spell(history.times[-1])}",
+        "data_fingerprint": history.fingerprint(),
+        "windows": record["windows"],
+        "cv_scores": {
+            "objective": study["objective"],
+            "score": searched["score"],
+            "mean_sharpe": searched.get("mean_sharpe", searched["sharpe"]),
+            "std_sharpe": searched.get("sharpe_spread"),
+            "holdout_sharpe": record["metrics"].get(HOLDOUT, {}).get("sharpe"),
+            **deflation(record),
+        },
+        "hyperparameters": record["pick"][0] if len(record["pick"]) == 1 else {"blend": record["pick"]},
+        "feature_names": loaded.strategy.feature_names(history, loaded.pick),
+        "policy": {key: study[key] for key in own if key in study and key not in ("costs", "read")},
+        "costs": study["costs"],
+        "verdict": record["verdict"],
+        "p_value": record.get("p_value"),
+        "reasons": record["reasons"],
+        "libraries": library_versions(),
+    }
+
+
+def _git(folder: Path) -> dict[str, Any]:
+    """The commit that the study's folder is at, and whether tracked files differ from it. Null outside git."""
+    command = ["git", "-C", str(folder), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    told = (
+        subprocess.run(command, capture_output=True, text=True, check=False).stdout
+        if shutil.which("git")
+        else ""
+    )
+    commit, _, dirty = told.strip().partition("-")
+    return {"git_commit": commit or None, "git_dirty": bool(dirty) if commit else None}

@@ -1,0 +1,205 @@
+"""A finished run, in its own folder or in the registry, and its strategy loaded again."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pandas as pd
+
+from truetune.audit.auditor import HOLDOUT, SEARCH
+from truetune.core.arrays import Floats
+from truetune.core.digest import digest
+from truetune.core.errors import InputError, RunError, unknown
+from truetune.core.space import Params
+from truetune.core.waist import Strategy, Venue
+from truetune.learn import storing
+from truetune.runs.code import StudyFiles, is_users_file, stop_if_loading
+from truetune.runs.code_print import code_fingerprint
+from truetune.runs.documents import read_versioned
+from truetune.runs.folder import EQUITY, RECORD
+from truetune.runs.grading import imported
+from truetune.runs.record import changed_code, read_record
+from truetune.runs.registry.index import CARD, WEIGHTS, Index, folder_name, names_in
+from truetune.runs.reproducing import recorded_study
+from truetune.runs.setup import find_definition
+from truetune.runs.study import Study
+from truetune.runs.venues import venue_class
+
+CARD_VERSION = 1
+
+
+class KeptFiles(StudyFiles):
+    """Takes the code from the registry's copies, where there are some, and notes the files that it was asked for."""
+
+    def __init__(self, folder: Path, copies: Mapping[str, Path]) -> None:
+        super().__init__(folder)
+        self.copies, self.named = copies, dict[str, Path]()
+
+    def path(self, name: str) -> str:
+        path = str(self.copies.get(name) or super().path(name))
+        if name.endswith(".py"):
+            self.named[name] = Path(path).resolve()
+        return path
+
+
+@dataclass(frozen=True)
+class Loaded:
+    venue: Venue
+    strategy: Strategy[Any]
+    pick: list[Params]
+    files: KeptFiles
+    overrides: dict[str, dict[str, Any]]  # by name: the "tuned" value and the one "used"
+
+
+@dataclass(frozen=True, repr=False)
+class StoredRun:
+    folder: Path
+    given: Mapping[str, Any] = field(default_factory=dict)  # what a record cannot load: a notebook's function
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        return read_record(self.folder / RECORD)
+
+    @cached_property
+    def run_id(self) -> str:
+        """The data's last date, and a digest of what was tuned and picked. Resuming a finished run keeps it."""
+        record, data = self.record, self.record.get("data", {})
+        code = {
+            name: own for name, own in record["code"].items() if name not in record.get("working_state", ())
+        }
+        identity = digest(record["study"], record["pick"], code, data.get("fingerprint"))
+        return f"{data.get('last', '')[:10].replace('-', '')}-{identity[:8]}".lstrip("-")
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index.read(self.folder.resolve().parent)
+
+    @property
+    def promoted(self) -> bool:
+        return self.run_id in self._index.versions
+
+    @property
+    def in_production(self) -> bool:
+        return self.promoted and self._index.current == self.run_id
+
+    @cached_property
+    def card(self) -> dict[str, Any]:
+        if not (self.folder / CARD).exists():
+            raise InputError(f"{self} has no model card; promote it first")
+        return read_versioned(
+            self.folder / CARD, "a model card", CARD_VERSION, ("name", "version", "cv_scores")
+        )
+
+    @property
+    def name(self) -> str:
+        strategy = self.record["study"]["strategy"].rpartition(":")[2]
+        return self._index.folder.name if self.promoted else folder_name(strategy)
+
+    def __repr__(self) -> str:
+        if not self.promoted:
+            return f"{self.name} (unpromoted run {self.run_id})"
+        return f"{self.name} version {self.card['version']} ({self.run_id})"
+
+    def require_winner(self) -> None:
+        if "data" not in self.record or not self.record["pick"]:
+            why = "it has no winner" if "data" in self.record else "it tuned a plain function"
+            raise InputError(f"{self.folder} cannot be traded: {why}")
+
+    def study(self, **changes: Any) -> tuple[Study, KeptFiles]:
+        """The record's study, to run on later data: a last date for reading is dropped."""
+        self.require_winner()
+        keys = self.record["study"]
+        opened = {"read": keys["read"] | {"end": None}} if keys.get("read", {}).get("end") else {}
+        opened |= {"data": None} if keys["data"] == "<table>" else {}
+        for key in self.given.keys() - keys.keys():
+            raise InputError(
+                unknown("argument", key, ["journal", "overrides", "since", "max_age", "registry", *keys])
+            )
+        study = recorded_study(self.record, self.folder, {**opened, **self.given, **changes})
+        copies = {name: self.folder / copy for name, copy in self.record.get("code_copies", {}).items()}
+        return study, KeptFiles(study.folder, copies)
+
+    def load(self, overrides: Mapping[str, Any] | None = None) -> Loaded:
+        """The strategy as it was tuned, but for `overrides` of its parameters or its policy."""
+        self.require_winner()
+        members, policy = self.record["pick"], self.record["study"].get("policy")
+        policy = policy if isinstance(policy, dict) else {}
+        tuned, used = {**policy, **members[0]}, dict(overrides or {})
+        for name in used.keys() - tuned.keys():
+            raise InputError(f"override: {unknown('parameter', name, tuned)}")
+        used = {
+            name: value
+            for name, value in used.items()
+            if any(value != (tuned | own)[name] for own in members)
+        }
+        own = {name: value for name, value in used.items() if name in members[0]}
+        ruled = {name: value for name, value in used.items() if name not in own}
+        study, files = self.study(**({"policy": policy | ruled} if ruled else {}))
+        definition, venue_name = find_definition(study, files)
+        venue = venue_class(venue_name)(study.tables, files)
+        strategy = venue.strategy(definition, study.settings.space, study.settings.constraints)
+        if changed := changed_code(self.record, code_fingerprint(files.used)):
+            raise RunError(
+                f"the code has changed since {self.folder} was tuned: {', '.join(changed[:8])}. "
+                "Undo the change, or tune again"
+            )
+        pick = [imported(strategy.space, params | own)[0][0] for params in members]
+        flagged = {name: {"tuned": tuned[name], "used": value} for name, value in used.items()}
+        return Loaded(venue, strategy, pick, files, flagged)
+
+    def source(self, data: Any = None) -> Any:
+        """`data`, or else where the study's data lies."""
+        if data is not None:
+            return data
+        study, files = self.study()
+        if study.settings.data is None:
+            raise InputError(f"{self.name} was tuned on a DataFrame, so the data has to be given")
+        return (
+            files.path(study.settings.data) if isinstance(study.settings.data, str) else study.settings.data
+        )
+
+    def backtest_equity(self) -> tuple[str, Floats]:
+        """The pick's equity after each period of the hold-out, or else of the search dates, and which it is."""
+        table = pd.read_csv(self.folder / EQUITY, usecols=["window", "equity"], float_precision="round_trip")
+        window = HOLDOUT if HOLDOUT in self.record["metrics"] else SEARCH
+        return window, table["equity"][table["window"] == window].to_numpy()
+
+    def predict(self, data: Any = None) -> pd.DataFrame:
+        """The stored model's forecast for each row of `data`. Nothing is fitted."""
+        if not (self.folder / WEIGHTS).exists():
+            raise InputError(f"{self} has no stored model: only a promoted strategy that fits one does")
+        loaded = self.load()
+        weights = storing.from_bytes((self.folder / WEIGHTS).read_bytes(), is_users_module)
+        rows = loaded.venue.load(self.source(data))
+        if (features := list(loaded.strategy.feature_names(rows, loaded.pick))) != self.card["feature_names"]:
+            raise InputError(
+                f"the model takes the features {self.card['feature_names']}; the data gives {features}"
+            )
+        return loaded.strategy.forecasts(rows, loaded.pick, weights)
+
+
+def is_users_module(module: ModuleType) -> bool:
+    return module is sys.modules["__main__"] or is_users_file(vars(module).get("__file__"))
+
+
+def find_run(reference: "str | Path | StoredRun", registry: Path, given: Mapping[str, Any]) -> StoredRun:
+    """A run folder or its record, a promoted name, or NAME@VERSION."""
+    stop_if_loading()
+    if isinstance(reference, StoredRun):
+        return StoredRun(reference.folder, {**reference.given, **given})
+    path, (name, _, version) = Path(reference).expanduser(), str(reference).partition("@")
+    folder = path.parent if path.name == RECORD else path
+    if isinstance(reference, str) and name in names_in(registry):
+        return StoredRun(registry / name / Index.named(name, registry).find(version or None), given)
+    if (folder / RECORD).is_file():
+        return StoredRun(folder, given)
+    if (index := Index.read(folder)).versions:
+        return StoredRun(folder / index.current, given)
+    raise InputError(
+        f"{folder} has no {RECORD}, so it is no finished run; in {registry}: "
+        f"{unknown('promoted strategy', name, names_in(registry))}"
+    )

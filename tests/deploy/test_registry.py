@@ -1,0 +1,237 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+import truetune as tt
+from tests.deploy.histories import OLD, panel
+from tests.making import walk
+from tests.models.generated import bars
+from truetune.audit.effective import effective_count
+from truetune.learn import storing
+from truetune.runs.registry.index import Index
+from truetune.runs.registry.stored import is_users_module
+
+RULE = """
+import numpy as np
+import truetune as tt
+from helper import change
+
+@tt.strategy(span=(1, 6))
+def trend(bars, span=3):
+    return np.sign(change(bars.close, span))
+"""
+
+
+def study(memory=0.4, count=900, seed=1, prices=None):
+    Path("rule.py").write_text(RULE)
+    Path("helper.py").write_text("import truetune as tt\ndef change(x, n):\n    return x - tt.lag(x, n)\n")
+    (walk(count, seed, memory=memory) if prices is None else prices).to_csv("prices.csv")
+    Path("study.toml").write_text('strategy = "rule.py:trend"\ndata = "prices.csv"\n')
+    return "study.toml"
+
+
+def passed(folder):
+    """Make a run's record say GO, to test what follows the gate on a quick search."""
+    record = json.loads(Path(folder, "record.json").read_text())
+    record |= {"verdict": "GO", "reasons": [], "evidence": {"deflated_by_luck": 0.9}}
+    Path(folder, "record.json").write_text(json.dumps(record))
+    return folder
+
+
+@pytest.mark.parametrize(("correlation", "known"), [(0.5, 44.37), (0.9, 5.74), (0, 100), (1, 1)])
+def test_the_effective_trial_count_matches_known_values(correlation, known):
+    sources = np.linalg.svd(np.ones((1, 102)))[2][1:]  # uncorrelated, and each sums to 0
+    trials = correlation**0.5 * sources[0] + (1 - correlation) ** 0.5 * sources[1:]
+    assert effective_count(np.split(trials + 3, 4), np.ones(102), 0, 200_000) == approx(known, rel=0.04)
+
+
+def test_by_default_a_clear_edge_is_promoted_and_noise_is_not(command):
+    tt.tune(study(memory=0), out="runs/noise")
+    assert "The verdict is NO_GO." in command("promote", "runs/noise", "--json", expect=1).json["reasons"]
+    assert not Path("models").exists()
+    shutil.rmtree(".truetune")
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com"]
+    result = tt.tune(study(), out="runs/edge")
+    for step in (["init", "-q"], ["add", "rule.py"], ["commit", "-qm", "rule"]):
+        subprocess.run([*git, *step], check=True)
+    told = command("promote", "runs/edge", "--json").json
+    card, scores = told["card"], told["card"]["cv_scores"]
+    assert card == json.loads(Path("models/trend", card["run_id"], "card.json").read_text())
+    assert card["git_commit"] == subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    assert (card["name"], card["version"], card["type"], card["verdict"]) == ("trend", 1, "rule", "GO")
+    assert (card["hyperparameters"], card["data_version"]) == (result.params, "2010-01-04:2013-06-14")
+    assert (card["costs"]["fee_bps"], card["policy"]["account"]["cash"]) == (5, 100_000)
+    assert (
+        scores["deflated_sharpe"]
+        == result.evidence.deflated_by_luck
+        > scores["deflated_sharpe_threshold"]
+        == 0.75
+    )
+    assert (scores["published_deflated_sharpe"], scores["n_trials"]) == (result.evidence.deflated_sharpe, 6)
+
+
+def test_the_gate_needs_a_verdict_and_the_studys_deflated_sharpe():
+    tt.tune(study(memory=0.2), out="run", audit=False)
+    with pytest.raises(tt.Refused, match="no verdict"):
+        tt.promote("run")
+    tt.tune("study.toml", out="run", audit={"repeats": 0, "evidence": False})
+    with pytest.raises(tt.Refused, match=r"audit\.evidence"):
+        tt.promote("run")
+    tt.tune("study.toml", out="run", audit={"repeats": 0, "min_deflated_sharpe": 0.99999})
+    with pytest.raises(tt.Refused, match=r"by the effective trials.* must exceed 0\.99999"):
+        tt.promote("run")
+    tt.tune("study.toml", out="run", audit={"repeats": 0, "min_deflated_sharpe": 0.6})
+    scores = tt.promote("run").card["cv_scores"]
+    assert 1 < scores["effective_trials"] <= scores["n_trials"]
+    assert scores["deflated_sharpe_threshold"] == 0.6
+
+
+def test_a_promoted_strategy_outlives_its_run_and_later_edits():
+    tt.tune(study(), out="run", audit=False)
+    tt.promote(passed("run"))
+    shutil.rmtree("run")
+    Path("rule.py").unlink()
+    Path("helper.py").write_text("broken(")
+    walk(950, 1, memory=0.4).to_csv("prices.csv")
+    told = tt.record_trades("trend", **OLD)
+    assert (told.promoted, told.recorded, Path(told.orders)) == (True, 51, Path("paper/trend/orders.json"))
+    assert tt.settle("trend").standing == "within"
+
+
+def test_versions_are_listed_compared_and_rolled_back(command):
+    for number in (1, 2, 3):
+        tt.tune(
+            study(count=400 + 50 * (number == 1)), out=f"runs/{number}", audit=False, space={"span": number}
+        )
+        assert tt.promote(passed(f"runs/{number}")).card["version"] == number
+    assert tt.promote("runs/3").card["version"] == 3
+    assert [row["in_production"] for row in tt.list_models().runs] == [False, False, True]
+    assert [tt.rollback("trend").card["version"] for _ in range(2)] == [2, 1]
+    with pytest.raises(tt.InputError, match="no version in production before"):
+        tt.rollback("trend")
+    assert "In production: trend version 3" in command("models", "rollback", "trend", "--to", 3).stdout
+    compared = tt.compare_runs("trend@2", "trend")
+    assert compared.differences == {"params.span": [2, 3], "space.span": [2, 3]}
+    assert "trend@3 *" in str(compared)
+    Path("runs/broken").mkdir()
+    Path("runs/broken/record.json").write_text("{")
+    listed = command("runs", "--json").json
+    assert [row["different_dates"] for row in listed["runs"]] == [True, False, False]
+    assert "broken" in listed["notes"][0]
+    with pytest.raises(tt.InputError, match="did you mean 'trend'"):
+        tt.load_model("trends")
+    with pytest.raises(tt.InputError, match="cannot be a folder's name"):
+        tt.promote("runs/1", name="../up")
+
+
+@pytest.mark.parametrize("step", [(shutil, "copyfile"), (Path, "rename"), (Index, "switch_to")])
+def test_a_promotion_that_is_killed_leaves_production_as_it_was(step):
+    for number in (1, 2):
+        tt.tune(study(count=300), out=str(number), audit=False, space={"span": number})
+    tt.promote(passed("1"))
+    if not (child := os.fork()):
+        setattr(*step, lambda *_: os._exit(9))
+        try:
+            tt.promote(passed("2"))
+        finally:
+            os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9
+    assert [row["run"] for row in tt.list_models().runs] == ["trend@1"]
+    assert tt.promote("2").card["version"] == tt.load_model("trend").card["version"] == 2
+
+
+def test_promoted_models_are_fitted_on_all_the_data_and_predict_alike_in_a_new_process():
+    from truetune.runs.examples import copy_example
+
+    learn, predictions = {"features": [{"column": "hint"}, "log_return"], "train": 150, "refit": 200}, {}
+    bars(600, edge=0.6).to_csv("A.csv")
+    copy_example("markets", Path.cwd())
+    panel().to_csv("panel.csv", index=False)
+    small = {"lookback": 8, "d_model": 8, "n_layers": 1, "ffn_dim": 8, "epochs": 1}
+    studies = {
+        "forest": ("forest", "A.csv", {"learn": learn, "space": {"n_estimators": 20}}),
+        "meta": (
+            "meta",
+            "A.csv",
+            {"learn": learn | {"monotone": {"hint": 1}}, "space": {"n_estimators": 20}},
+        ),
+        "linear": ("linear", "A.csv", {"learn": learn}),
+        "patchtst": ("patchtst", "A.csv", {"learn": learn, "space": small | {"threshold": 0.0}}),
+        "own": (
+            "model.py:PriceAndSignal",
+            "panel.csv",
+            {"price_features": True, "calibration": "isotonic", "policy": {"min_edge": 0.02}},
+        ),
+    }
+    for name, (strategy, data, settings) in studies.items():
+        tt.tune(strategy, data, out=name, trials=1, audit=False, **settings)
+        predictions[name] = tt.promote(passed(name), name=name).predict()
+    program = (
+        "import truetune as tt, sys\nfor m in sys.argv[1:]: tt.load_model(m).predict().to_parquet(m + '.pq')"
+    )
+    subprocess.run([sys.executable, "-c", program, *studies], check=True)
+    for name, predicted in predictions.items():
+        pd.testing.assert_frame_equal(pd.read_parquet(f"{name}.pq"), predicted, check_exact=True)
+    hint = bars(600, edge=0.6)["hint"]
+    for name in ("forest", "meta", "linear"):
+        assert np.corrcoef(predictions[name].score, hint[predictions[name].time])[0, 1] > 0.6
+    assert tt.load_model("forest").card["feature_names"] == ["hint", "log_return"]
+
+    from sklearn.linear_model import LogisticRegression
+
+    [model, *_] = storing.from_bytes(
+        (tt.load_model("own").folder / "model.skops").read_bytes(), is_users_module
+    )
+    price = (panel().bid + panel().ask) / 2
+    fair = price / price.groupby(panel().market_id).transform("sum")
+    rows = np.column_stack([np.log(fair / (1 - fair)), panel().feature_poll])
+    literal = LogisticRegression(C=100).fit(rows, panel().outcome_label == panel().winning_label)
+    assert model.estimator.regression.coef_ == approx(literal.coef_, abs=2e-3)
+    unsettled = panel().tail(6).assign(winning_label=None, settled=None)
+    assert (
+        tt.load_model("own").predict(unsettled).probability.tolist()
+        == predictions["own"].probability[-6:].tolist()
+    )
+
+
+@pytest.mark.parametrize("held", [os.getcwd, np.load, subprocess.Popen, tt.tune])
+def test_a_stored_model_that_names_other_code_is_not_loaded(held):
+    with pytest.raises(tt.RunError, match="never loaded from a file"):
+        storing.from_bytes(storing.to_bytes([held]), lambda module: False)
+
+
+def test_tuning_from_a_run_grades_its_winner_on_the_new_dates_alone(command):
+    prices = walk(1100, 1, memory=0.4)
+    old = tt.tune(study(prices=prices[:900]), out="runs/old", audit={"repeats": 0})
+    with pytest.raises(tt.InputError, match="under 2 newer periods"):
+        tt.tune("study.toml", from_run="runs/old")
+    told = command("tune", study(prices=prices), "--from", "runs/old", "--no-audit", "--json").json
+    alone = tt.backtest("study.toml", params=old.params, holdout=prices.index[900].date())
+    assert told["previous"]["new_dates"] == [str(prices.index[at].date()) for at in (900, -1)]
+    assert told["previous"]["metrics"]["total_pnl"] == alone.holdout["total_pnl"]
+    assert (told["previous"]["decision"], told["out"]) == ("keep", "runs/study-from-old")
+    again = tt.tune("study.toml", from_run="runs/old", audit={"repeats": 0})
+    assert (again.verdict, again.previous["decision"]) == ("GO", "keep")
+
+
+@pytest.mark.parametrize(("memory", "decision"), [(-0.5, "switch"), (0, "stop")])
+def test_an_old_winner_that_stopped_working_is_replaced_only_by_a_go(memory, decision):
+    def signed(bars, sign=1):
+        return sign * np.sign(bars.close - tt.lag(bars.close, 1))
+
+    early, later = walk(500, 1, memory=0.5), walk(2000, 2, memory=memory, start="2011-12-05")
+    later[["open", "high", "low", "close"]] *= early.close.iloc[-1] / 100
+    settings = {"space": {"sign": [1, -1]}, "audit": {"repeats": 0}}
+    assert tt.tune(signed, early, out="old", **settings).verdict == "GO"
+    old = tt.load_model("old", strategy=signed)
+    result = tt.tune(signed, pd.concat([early, later]), from_run=old, **settings)
+    assert result.previous["decision"] == decision
+    assert "has stopped working" in str(result)
