@@ -37,7 +37,7 @@ class Case:
         self.write(1)
         record = tt.load_model(run).record
         after = (pd.Timestamp(record["data"]["last"]) + pd.Timedelta(1, "us")).isoformat()
-        settings = {key: value for key, value in self.settings.items() if key != "trials"}
+        settings = {key: value for key, value in self.settings.items() if key not in ("trials", "guess")}
         result = tt.backtest(self.strategy, self.data, f"{run}/params.json", holdout=after, **settings)
         return result.grades["holdout"].ledger
 
@@ -96,7 +96,9 @@ CASES = {
         "linear", "panel.csv", _markets, {"policy": _POLICY, "price_features": True, "stride": 7}
     ),
     "options": Case("straddle", "bars", _options, {"options": {"iv": "iv"}, "space": {"take_profit": 0.2}}),
-    "exchange": Case("exchange_rsi", "races.jsonl", _exchange, {"trials": 12}, 0.4),
+    "exchange": Case(
+        "exchange_rsi", "races.jsonl", _exchange, {"trials": 12, "guess": {"rsi_window": 1.0}}, 0.4
+    ),
 }
 
 

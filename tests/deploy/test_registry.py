@@ -79,7 +79,7 @@ def test_by_default_a_clear_edge_is_promoted_and_noise_is_not(command):
 
 
 def test_the_gate_needs_a_verdict_and_the_studys_deflated_sharpe():
-    tt.tune(study(memory=0.2), out="run", audit=False)
+    tt.tune(study(memory=0.3, count=2000), out="run", audit=False)
     with pytest.raises(tt.Refused, match="no verdict"):
         tt.promote("run")
     tt.tune("study.toml", out="run", audit={"repeats": 0, "evidence": False})
@@ -109,7 +109,11 @@ def test_a_promoted_strategy_outlives_its_run_and_later_edits():
 def test_versions_are_listed_compared_and_rolled_back(command):
     for number in (1, 2, 3):
         tt.tune(
-            study(count=400 + 50 * (number == 1)), out=f"runs/{number}", audit=False, space={"span": number}
+            study(count=400 + 50 * (number == 1)),
+            out=f"runs/{number}",
+            audit=False,
+            space={"span": number},
+            warmup=5,
         )
         assert tt.promote(passed(f"runs/{number}")).card["version"] == number
     assert tt.promote("runs/3").card["version"] == 3
@@ -161,7 +165,10 @@ def test_promoted_models_are_fitted_on_all_the_data_and_predict_alike_in_a_new_p
         "meta": (
             "meta",
             "A.csv",
-            {"learn": learn | {"monotone": {"hint": 1}}, "space": {"n_estimators": 20}},
+            {
+                "learn": learn | {"monotone": {"hint": 1}, "meta_features": ["volatility"]},
+                "space": {"n_estimators": 20},
+            },
         ),
         "linear": ("linear", "A.csv", {"learn": learn}),
         "patchtst": ("patchtst", "A.csv", {"learn": learn, "space": small | {"threshold": 0.0}}),

@@ -40,7 +40,7 @@ def rich():
 
 def test_every_built_in_passes_the_leak_check_and_has_values(rich):
     data = rich[0]
-    features = named("intraday", "technical", {"use": "rsi", "bars": "4h"}, {"use": "ta", "function": "CCI"})
+    features = named(*SETS, {"use": "rsi", "bars": "4h"}, {"use": "ta", "function": "CCI"})
     assert {each.name for each in usable(features, data)} >= FEATURES.keys() - {"ta", "column"}
     assert not list(peeking(data, features))
     late = feature_table(data, features)[data.offsets[1] - 200 : data.offsets[1]]

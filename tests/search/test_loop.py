@@ -226,6 +226,7 @@ def fitness(x, y):
     with open("calls.txt", "a") as calls:
         calls.write(".")
     if os.environ.get("STOP_WITH") and os.path.getsize("calls.txt") == 11:
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
         os.kill(os.getpid(), int(os.environ["STOP_WITH"]))
     time.sleep(0.03)
     return (x - 7) ** 2 + y

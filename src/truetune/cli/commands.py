@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import truetune
 from truetune.cli import deploying
 from truetune.cli.output import Answer, Json, respond
 
@@ -61,9 +62,7 @@ def _told(result: "Result") -> Answer:
 
 
 def _tuned(study: Path, out: Path, **how: Any) -> Answer:
-    from truetune import api
-
-    return _told(api.tune(study, out=out, progress=True, **how))
+    return _told(truetune.tune(study, out=out, progress=True, **how))
 
 
 @app.command()
@@ -139,10 +138,9 @@ def backtest(
     """Backtest one set of parameters, with its trades."""
 
     def work() -> Answer:
-        from truetune import api
         from truetune.runs.documents import plain_rows
 
-        result = api.backtest(study, params=params, out=out, search_only=search_only)
+        result = truetune.backtest(study, params=params, out=out, search_only=search_only)
         answer = _told(result)
         return Answer(answer.data | {"trades": plain_rows(result.trades) if as_json else None}, answer.shown)
 
@@ -159,9 +157,7 @@ def reproduce(
     """Run a record again and compare. Exits with 1 if it differs."""
 
     def work() -> Answer:
-        from truetune import api
-
-        outcome = api.reproduce(record, search=search, workers=workers, progress=True)
+        outcome = truetune.reproduce(record, search=search, workers=workers, progress=True)
         return Answer({"reproduced": outcome.reproduced, **asdict(outcome)}, str(outcome), outcome.reproduced)
 
     respond(as_json, work)
@@ -180,7 +176,6 @@ def check(
     """Say what was read from a data file, and what looks wrong."""
 
     def work() -> Answer:
-        from truetune import api
         from truetune.report.terminal import data_summary
 
         options = {
@@ -188,7 +183,7 @@ def check(
             "date_format": date_format,
         }
         read = {key: value for key, value in options.items() if value}
-        found = api.check_data(path, venue=venue, **({"read": read} if read else {}))
+        found = truetune.check_data(path, venue=venue, **({"read": read} if read else {}))
         return Answer(found, data_summary(found))
 
     respond(as_json, work)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import truetune
 from truetune.cli.output import Answer, Json, respond
 
 if TYPE_CHECKING:
@@ -35,12 +36,6 @@ def _in_production(model: "StoredRun") -> Answer:
     )
 
 
-def _api() -> Any:
-    from truetune import api
-
-    return api
-
-
 @app.command()
 def runs(
     paths: Annotated[
@@ -54,7 +49,7 @@ def runs(
     given = paths or []
     if len(given) > 1:
         compare(given, registry, as_json)
-    respond(as_json, lambda: _shown(_api().list_runs(*given)))
+    respond(as_json, lambda: _shown(truetune.list_runs(*given)))
 
 
 @app.command()
@@ -68,7 +63,7 @@ def promote(
     as_json: Json = False,
 ) -> None:
     """Put a run's winner into production, refitted on all the data. Exits with 1 if the gate refuses."""
-    respond(as_json, lambda: _in_production(_api().promote(run, name=name, data=data, registry=registry)))
+    respond(as_json, lambda: _in_production(truetune.promote(run, name=name, data=data, registry=registry)))
 
 
 @models_app.command("list")
@@ -78,7 +73,7 @@ def list_models(
     as_json: Json = False,
 ) -> None:
     """List the promoted versions."""
-    respond(as_json, lambda: _shown(_api().list_models(name, registry=registry)))
+    respond(as_json, lambda: _shown(truetune.list_models(name, registry=registry)))
 
 
 @models_app.command()
@@ -88,7 +83,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Set versions side by side, with the settings in which they differ."""
-    respond(as_json, lambda: _shown(_api().compare_runs(*versions, registry=registry)))
+    respond(as_json, lambda: _shown(truetune.compare_runs(*versions, registry=registry)))
 
 
 @models_app.command()
@@ -99,7 +94,7 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Put an earlier version back into production."""
-    respond(as_json, lambda: _in_production(_api().rollback(name, to, registry=registry)))
+    respond(as_json, lambda: _in_production(truetune.rollback(name, to, registry=registry)))
 
 
 def _value(text: str) -> Any:
@@ -140,7 +135,7 @@ def record_trades(
         name.strip(): _value(text) for name, _, text in (pair.partition("=") for pair in changes or ())
     }
     overrides |= {} if min_edge is None else {"min_edge": min_edge}
-    options = {
+    options: dict[str, Any] = {
         "journal": journal,
         "since": since,
         "max_age": max_age,
@@ -151,13 +146,13 @@ def record_trades(
     def following() -> Answer:
         recorded, last, notes = 0, {}, list[str]()
         with suppress(KeyboardInterrupt):  # the usual way to stop, and every step is stored by then
-            for step in _api().follow_trades(run, data, idle=idle, **options):
+            for step in truetune.follow_trades(run, data, idle=idle, **options):
                 if step.recorded or step.notes[:1] != notes[:1]:
                     print(step, file=sys.stderr, flush=True)
                 recorded, last, notes = recorded + step.recorded, step.to_dict(), step.notes
         return Answer(last | {"recorded": recorded}, f"Recorded {recorded:,} new decision(s).")
 
-    respond(as_json, following if follow else lambda: _shown(_api().record_trades(run, data, **options)))
+    respond(as_json, following if follow else lambda: _shown(truetune.record_trades(run, data, **options)))
 
 
 @app.command()
@@ -165,4 +160,4 @@ def settle(
     run: Run, data: Data = None, journal: Journal = None, registry: Registry = MODELS, as_json: Json = False
 ) -> None:
     """Book the journal's results, and set them against the range that the backtest predicted."""
-    respond(as_json, lambda: _shown(_api().settle(run, data, journal=journal, registry=registry)))
+    respond(as_json, lambda: _shown(truetune.settle(run, data, journal=journal, registry=registry)))

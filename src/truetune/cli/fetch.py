@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import truetune
 from truetune.cli.output import Answer, Json, respond
 
 
@@ -22,9 +23,7 @@ def fetch(
     """Download bars or prediction markets. The same command fetches what is new."""
 
     def work() -> Answer:
-        from truetune import api
-
-        done = api.fetch_data(
+        done = truetune.fetch_data(
             source, names, out=out, start=start, end=end, interval=interval, address=address, progress=True
         )
         return Answer(asdict(done), str(done))

@@ -28,6 +28,8 @@ def plain_data(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if value is None or isinstance(value, str | int):
         return value
+    if isinstance(value, datetime.date):
+        return None if pd.isna(value) else value.isoformat()
     if is_dataclass(value) and not isinstance(value, type):
         return {each.name: plain_data(getattr(value, each.name)) for each in fields(value)}
     if isinstance(value, Mapping):
@@ -47,16 +49,7 @@ def is_plain(value: Any) -> bool:
 
 
 def plain_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
-    times = {
-        name: np.where(
-            column.isna(), None, column.map(pd.Timestamp.isoformat, na_action="ignore").to_numpy(object)
-        )  # type: ignore[call-overload]
-        for name, column in table.items()
-        if column.dtype.kind == "M"
-    }
-    rows: list[dict[str, Any]] = plain_data(
-        table.assign(**{str(name): each for name, each in times.items()}).to_dict("records")
-    )
+    rows: list[dict[str, Any]] = plain_data(table.to_dict("records"))
     return rows
 
 

@@ -28,7 +28,8 @@ class Service:
 
     def pages(self, path: str, query: Query, rows: str, cursor: str, sent_as: str) -> Iterator[Any]:
         """The `rows` of every page. `cursor` is the next page's place in an answer, such as "paging.next"."""
-        seen, position = set(), None
+        seen: set[str | None] = set()
+        position: Any = None
         while position not in seen:
             seen.add(position)
             position = self.get(path, {**query, sent_as: position}, rows)

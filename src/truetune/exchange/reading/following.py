@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from truetune.core.arrays import Ints
+from truetune.core.arrays import Floats
 from truetune.core.errors import DataError
 from truetune.exchange.reading.files import is_packed, read_file
 from truetune.exchange.reading.flatten import flatten
@@ -26,7 +26,7 @@ class _File:
     inode: int
     offset: int = 0
     notes: list[str] = field(default_factory=list)
-    unclosed: dict[str, list[tuple[Ints, Any]]] = field(default_factory=dict)
+    unclosed: dict[str, list[tuple[Floats, Any]]] = field(default_factory=dict)
 
     def grown(self, size: int) -> Iterator[Recording]:
         """The markets that have changed, each from its start."""
@@ -49,7 +49,7 @@ class _File:
                     return
                 self.offset += len(lines)
 
-    def _extended(self, market_id: str, parts: list[tuple[Ints, Any]]) -> Recording | None:
+    def _extended(self, market_id: str, parts: list[tuple[Floats, Any]]) -> Recording | None:
         times, changes = zip(*self.unclosed.pop(market_id, []), *parts, strict=True)
         whole = [(np.concatenate(times), pa.concat_arrays(changes))]
         market = flatten(market_id, whole)

@@ -121,7 +121,7 @@ def _terms(event: Event, contract: Contract) -> tuple[object, ...]:
 
 
 def _joined(
-    archive: Archive, quotes: list[tuple[object, ...]], terms: list[tuple[object, ...]]
+    archive: Archive, quotes: Sequence[tuple[object, ...]], terms: Sequence[tuple[object, ...]]
 ) -> pd.DataFrame:
     """A stored quote never changes, but its contract's result and dates are the latest known."""
     prices, contracts = pd.DataFrame(quotes, columns=_QUOTE), pd.DataFrame(terms, columns=_CONTRACT)

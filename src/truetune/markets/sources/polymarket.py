@@ -60,7 +60,7 @@ class Polymarket(EventSource):
 
     def events(self, name: str, start: int) -> Iterator[Event]:
         series = self._gamma.get("/series", {"slug": name, "exclude_events": "true"})
-        query = {"series_id": series[0]["id"]} if series else {"tag_slug": name}
+        query: dict[str, str | int] = {"series_id": series[0]["id"]} if series else {"tag_slug": name}
         query |= {"end_date_min": f"{datetime.fromtimestamp(start, UTC):%Y-%m-%dT%H:%M:%SZ}", "limit": 100}
         for closed in ("true", "false"):  # the open ones last, so that their books are fresh
             pages = self._gamma.pages(

@@ -121,15 +121,17 @@ def _copy_code(run: StoredRun, loaded: Loaded, draft: Path) -> dict[str, str]:
             package = spec.submodule_search_locations
             in_use += map(str, Path(spec.origin).parent.rglob("*.py")) if package else [spec.origin]
     files = {Path(file).resolve() for file in in_use if file and is_users_file(file)} | {
-        *loaded.files.named.values()
+        *loaded.files.code_files.values()
     }
-    homes = sorted({path.parent for path in loaded.files.named.values()})
+    homes = sorted({path.parent for path in loaded.files.code_files.values()})
     kept = {home: Path("code" + f"-{number + 1}" * (number > 0)) for number, home in enumerate(homes)}
     for home, folder in kept.items():
         for file in (file for file in files if file.is_relative_to(home) and file.is_file()):
             (copy := draft / folder / file.relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
-    return {name: (kept[path.parent] / path.name).as_posix() for name, path in loaded.files.named.items()}
+    return {
+        name: (kept[path.parent] / path.name).as_posix() for name, path in loaded.files.code_files.items()
+    }
 
 
 def _card(run: StoredRun, loaded: Loaded, history: Data) -> dict[str, Any]:

@@ -37,12 +37,12 @@ class KeptFiles(StudyFiles):
 
     def __init__(self, folder: Path, copies: Mapping[str, Path]) -> None:
         super().__init__(folder)
-        self.copies, self.named = copies, dict[str, Path]()
+        self.copies, self.code_files = copies, dict[str, Path]()
 
     def path(self, name: str) -> str:
         path = str(self.copies.get(name) or super().path(name))
         if name.endswith(".py"):
-            self.named[name] = Path(path).resolve()
+            self.code_files[name] = Path(path).resolve()
         return path
 
 
@@ -164,7 +164,7 @@ class StoredRun:
 
     def backtest_equity(self) -> tuple[str, Floats]:
         """The pick's equity after each period of the hold-out, or else of the search dates, and which it is."""
-        table = pd.read_csv(self.folder / EQUITY, usecols=["window", "equity"], float_precision="round_trip")
+        table = pd.read_csv(self.folder / EQUITY, usecols=["window", "equity"], engine="pyarrow")
         window = HOLDOUT if HOLDOUT in self.record["metrics"] else SEARCH
         return window, table["equity"][table["window"] == window].to_numpy()
 
