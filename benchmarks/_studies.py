@@ -1,11 +1,9 @@
 """Timing one study file, by the API and by the command."""
 
-import subprocess
-import sys
 import time
 
 import truetune
-from benchmarks._tools import in_own_process
+from benchmarks._tools import command, in_own_process
 
 
 def _tuned(study, audit):
@@ -18,10 +16,8 @@ def timed(study, audit=True, **small):
     """The summary, the exhibits, and a table row. The API's time and memory are those of a new process."""
     truetune.backtest(study, search_only=True, **small)  # compiles
     (api, search, summary, exhibits), megabytes = in_own_process(_tuned, study, audit)
-    line = [sys.executable, "-m", "truetune", "tune", study, "--out", study.with_name("command")]
-    began = time.perf_counter()
-    subprocess.run(line + ["--no-audit"] * (not audit), check=True, capture_output=True)
-    seconds = (f"{each:.1f} s" for each in (search, api, time.perf_counter() - began))
+    whole = command("tune", study, "--audit" if audit else "--no-audit", cwd=study.parent)[0]
+    seconds = (f"{each:.1f} s" for each in (search, api, whole))
     return summary, exhibits, [*seconds, f"{megabytes:,.0f} MB"]
 
 

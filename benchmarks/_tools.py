@@ -1,8 +1,11 @@
 """What the benchmarks share."""
 
 import multiprocessing
+import os
 import re
+import subprocess
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -19,7 +22,11 @@ def real_data(name):
 
 def peak_megabytes():
     """Of this process alone: `getrusage` would carry over the peak of the process that started it."""
-    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+    return _peak(Path("/proc/self/status").read_text())
+
+
+def _peak(status):
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
 
 def _measured(function, arguments):
@@ -30,6 +37,21 @@ def in_own_process(function, *arguments):
     """The function's result, and the peak memory of a new process that ran only it."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_measured, function, arguments).result()
+
+
+def command(*arguments, cwd=None, **environment):
+    """The seconds, peak megabytes and output of `truetune` in a new process. Streams are cached in `cwd`."""
+    # The command reports its own peak, for the same reason.
+    program = (
+        "import atexit, sys, truetune.cli\n"
+        "atexit.register(lambda: print(open('/proc/self/status').read(), file=sys.stderr))\n"
+        "truetune.cli.main()"
+    )
+    line, began = [sys.executable, "-c", program, *map(str, arguments)], time.perf_counter()
+    own = os.environ | {"TRUETUNE_CACHE": ".cache"} | environment
+    done = subprocess.run(line, cwd=cwd, env=own, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return time.perf_counter() - began, _peak(done.stderr), done.stdout
 
 
 def show(header, rows):

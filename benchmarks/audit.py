@@ -3,8 +3,6 @@
 A clear edge is the slow case, since its luck test cannot stop early.
 """
 
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import truetune
-from benchmarks._tools import show
+from benchmarks._tools import command, show
 from benchmarks.calibration import bars, trending
 from benchmarks.sweep import prices
 
@@ -29,10 +27,6 @@ def main():
             truetune.tune(study, trials=50, folder=folder, data=table.head(900))  # compiles and imports
             began = time.perf_counter()
             result = truetune.tune(study, out=Path(folder, "api"))
-            api, began = time.perf_counter() - began, time.perf_counter()
-            command = [sys.executable, "-m", "truetune", "tune", study, "--out", Path(folder, "command")]
-            subprocess.run(command, check=True, capture_output=True)
-            rows.append(
-                [name, len(result.audit.luck.copies), f"{api:.1f} s", f"{time.perf_counter() - began:.1f} s"]
-            )
+            api, whole = time.perf_counter() - began, command("tune", study, cwd=folder)[0]
+            rows.append([name, len(result.audit.luck.copies), f"{api:.1f} s", f"{whole:.1f} s"])
     show(["Market", "Repeats of the search", "API", "Command"], rows)

@@ -1,8 +1,6 @@
 """Large searches and large data, each in a process of its own, and how fast the command starts."""
 
 import sqlite3
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import closing
@@ -11,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import truetune
-from benchmarks._tools import in_own_process, real_data, show
+from benchmarks._tools import command, in_own_process, real_data, show
 from benchmarks.sweep import prices
 
 
@@ -50,12 +48,6 @@ def real(name, trials):
         return trials, result.searched.seconds, time.perf_counter() - began, ""
 
 
-def seconds_for_help():
-    began = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "truetune", "--help"], check=True, capture_output=True)
-    return time.perf_counter() - began
-
-
 def main():
     jobs = {
         "5,000 bars, with stops": (million,),
@@ -67,4 +59,4 @@ def main():
         (trials, search, whole, remark), megabytes = in_own_process(*job)
         rows.append([name, f"{trials:,}", f"{search:.1f} s", f"{whole:.1f} s", f"{megabytes:,.0f}", remark])
     show(["Data", "Trials", "Search", "Whole call", "Peak MB", ""], rows)
-    print(f"truetune --help: {np.median([seconds_for_help() for _ in range(7)]):.2f} s")
+    print(f"truetune --help: {np.median([command('--help')[0] for _ in range(7)]):.2f} s")

@@ -49,8 +49,9 @@ def respond(as_json: bool, work: Callable[[], Answer]) -> None:
         if as_json:
             print(json.dumps({"error": str(error)}))
         raise typer.Exit(BAD_INPUT) from None
-    except KeyboardInterrupt:
-        print("Stopped. Finished trials are stored; the same command resumes.", file=sys.stderr, flush=True)
+    except KeyboardInterrupt as stop:
+        told = "Stopped. Finished work is stored; the same command resumes."
+        print(told, *getattr(stop, "__notes__", ()), sep="\n", file=sys.stderr, flush=True)
         os._exit(INTERRUPTED)  # a thread stuck in a user's function would hold up a normal exit
     if as_json:
         print(json.dumps(answer.data, allow_nan=False))

@@ -1,15 +1,24 @@
 """How a user's function takes its parameters, and how its failures are told."""
 
 import inspect
+import sys
+import threading
 import traceback
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from truetune.core.errors import InputError, TruetuneError, unknown
 
-_OWN_SOURCE = str(Path(__file__).parents[1])
+_NOT_USERS = (
+    str(Path(__file__).parents[1]),
+    str(Path(inspect.__file__).parent),
+    "<frozen",
+    "pandas/",
+    "numpy/",
+)
 
 
 @dataclass(frozen=True)
@@ -78,10 +87,23 @@ def name_of(function: Any) -> str:
 def explain(error: BaseException) -> str:
     """An exception in one line, with the last place in the user's own code that it passed through."""
     text = str(error) if isinstance(error, TruetuneError) else f"{type(error).__name__}: {error}"
-    frames = [
-        (frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_code.co_filename.startswith((_OWN_SOURCE, "<frozen", "pandas/", "numpy/"))
-        and "site-packages" not in frame.f_code.co_filename
+    places = _users_places(traceback.walk_tb(error.__traceback__))
+    return f"{text} ({places[-1]})" if places else text
+
+
+def running_at(stop: KeyboardInterrupt) -> str:
+    """Where the user's own code was when Ctrl-C came, on this thread or another; empty if nowhere."""
+    stacks = [reversed([*traceback.walk_tb(stop.__traceback__)])]
+    others = (frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident())
+    places = {
+        place for stack in (*stacks, *map(traceback.walk_stack, others)) for place in _users_places(stack)[:1]
+    }
+    return f"; your code is at {' and '.join(sorted(places))}" if places else ""
+
+
+def _users_places(stack: Iterable[tuple[FrameType, int]]) -> list[str]:
+    return [
+        f"{Path(file).name}, line {line}"
+        for frame, line in stack
+        if not (file := frame.f_code.co_filename).startswith(_NOT_USERS) and "site-packages" not in file
     ]
-    return f"{text} ({Path(frames[-1][0]).name}, line {frames[-1][1]})" if frames else text

@@ -35,4 +35,6 @@ def claimed(folder: Path) -> Iterator[None]:
             ) from None
         except OSError as error:
             raise RunError(f"cannot use {folder} as a folder: {error.strerror}") from None
+        for draft in folder.glob(".*.[0-9]*.part"):  # of a command that was killed
+            draft.unlink()
         yield

@@ -39,6 +39,12 @@ class Space:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     cheap: tuple[str, ...] = ()  # in a search that fits models, the dimensions whose change costs no fit
 
+    def fit_of(self, point: Point) -> Point:
+        """The codes that are not `cheap`: points that agree in them share their fits."""
+        return tuple(
+            code for name, code in zip(self.dimensions, point, strict=True) if name not in self.cheap
+        )
+
     @classmethod
     def parse(
         cls,
@@ -133,7 +139,7 @@ class Space:
     def allowed(self, points: Floats) -> list[Point]:
         """The rows that keep the constraints, each settled."""
         if self._conditional:
-            points = np.array([self.settled(point) for point in points.tolist()])
+            points = np.array([self.settled(point) for point in points.tolist()]).reshape(points.shape)
         keep: Bools = np.ones(len(points), dtype=bool)
         columns = {**self.fixed, **self.columns(points)}
         with np.errstate(all="ignore"):

@@ -88,6 +88,10 @@ class Strategy(ABC, Generic[D]):
         """How many trials `run` takes at once."""
         return 1
 
+    def preview(self, window: Window, share: float) -> "tuple[Strategy[D], Window]":
+        """What to backtest for a hint of a trial's score, to prune by, at about this share of the work."""
+        return self, Window(window.start, window.start + max(round(len(window) * share), 1))
+
     @abstractmethod
     def run(self, data: D, batch: Sequence[Params], window: Window) -> Ledgers:
         """Backtest each parameter set over `window`, starting flat. A failure goes in `errors`.

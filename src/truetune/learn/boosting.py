@@ -119,7 +119,8 @@ class LightGBM(Model):
                 if done - int(np.argmin(losses)) >= patience:
                     break
         # The fit is kept, so it must let go of its gradients and histograms; only a reload does.
-        booster = lightgbm.Booster(model_str=booster.model_to_string())
+        useful = int(np.argmin(losses)) + 1 if losses else None
+        booster = lightgbm.Booster(model_str=booster.model_to_string(useful))
         nbytes = booster.num_trees() * settings.get("num_leaves", 31) * _LEAF_BYTES
         return Boosted(booster, training.classes, tuple(losses), nbytes)
 

@@ -1,7 +1,8 @@
 """Out-of-sample predictions, fold by fold, with no fit made twice."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from truetune.core.arrays import Floats
 from truetune.core.cache import DEFAULT_BYTES, StageCache
 from truetune.core.errors import InputError, StrategyError
 from truetune.core.space import Params, Space
+from truetune.core.spare import side_by_side
 from truetune.learn.examples import Fold
 from truetune.learn.model import Fitted, Model, Training
 
@@ -39,11 +41,10 @@ class Fitter:
         key = (_key(params), fold.train_key, fold.test_key)
         return self._predictions.get(key, self._predict, params, fold)
 
-    def out_of_sample(self, params: Params, folds: Iterable[Fold], rows: int) -> Floats:
+    def out_of_sample(self, params: Params, folds: Sequence[Fold], rows: int) -> Floats:
         """The predictions of folds whose test rows do not overlap, in one array. Untested rows are NaN."""
         joined = np.full(rows, np.nan)
-        for fold in folds:
-            predictions = self.predict(params, fold)
+        for fold, predictions in zip(folds, side_by_side(partial(self.predict, params), folds), strict=True):
             if joined.ndim < predictions.ndim:
                 joined = np.full((rows, predictions.shape[1]), np.nan)
             joined[fold.test] = predictions

@@ -1,6 +1,7 @@
 """From a model's predictions to a forecast that a policy can trade."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from truetune.core.arrays import Floats
 from truetune.core.cache import StageCache
 from truetune.core.space import Params, Space
+from truetune.core.spare import side_by_side
 from truetune.learn.examples import Fold
 from truetune.learn.fitting import Fitter
 from truetune.learn.model import Fitted, Model
@@ -58,6 +60,11 @@ class Forecaster:
 
     def forecast(self, params: Params, split: Split) -> Forecast:
         return self._cache.get((repr(params), split.token), self._forecast, params, split)
+
+    def prefetch(self, params: Params, splits: Sequence[Split]) -> None:
+        """Make the forecasts that are not cached, on any cores that are idle."""
+        new = [each for each in dict.fromkeys(splits) if self._cache.peek((repr(params), each.token)) is None]
+        side_by_side(partial(self.forecast, params), new)
 
     def figures(self, params: Params, split: Split) -> dict[str, float]:
         """What the fit itself tells of its error."""

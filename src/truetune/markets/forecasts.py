@@ -1,6 +1,6 @@
 """A model's walk-forward probabilities, calibrated and scored, and cached apart from any policy."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -58,11 +58,9 @@ def forecast(
     return Forecast(chance, tuple(score(each, payout) for score in (brier, log_loss) for each in forecasts))
 
 
-def raw_chances(panel: Panel, fitter: Fitter, params: Params, folds: Iterable[Fold]) -> Floats:
-    raw = np.full(len(panel.payout), np.nan)
-    for fold in folds:
-        raw[fold.test] = fitter.predict(params, fold)[:, 1]
-    return raw
+def raw_chances(panel: Panel, fitter: Fitter, params: Params, folds: Sequence[Fold]) -> Floats:
+    chances = fitter.out_of_sample(params, folds, len(panel.payout))
+    return chances[:, 1] if folds else chances
 
 
 def calibrated(calibration: Calibration, past: Floats, won: Floats, current: Floats) -> Floats:

@@ -64,10 +64,9 @@ class BacktestScorer(Scorer):
 
     def __call__(self, task: Task) -> Trials:
         batch = self.space.batch(task.points)
-        if not task.hurdles:
+        if task.hurdles is None:
             return self.trials(task.points, batch)
-        pairs = zip(task.points, batch, strict=True)
-        parts = [self._climb(point[np.newaxis], params, task.hurdles) for point, params in pairs]
+        parts = list(map(self._climb, task.points[:, np.newaxis], batch, task.hurdles))
         blocks = np.full(
             (len(parts), 2, len(self._yardstick(self.window).edges) - 1), np.nan, dtype=np.float32
         )
@@ -88,16 +87,15 @@ class BacktestScorer(Scorer):
         columns = {"score": self.objective.scores(scored.values, states), "state": states, **scored.metrics}
         return Trials(points, columns, scored.errors, scored.blocks)
 
-    def _climb(self, point: Floats, params: Params, hurdles: tuple[float, ...]) -> Trials:
-        """Score one trial on ever more of the window. Fits are cached, so a survivor pays for each once."""
+    def _climb(self, point: Floats, params: Params, hurdles: Floats) -> Trials:
+        """Score one trial on ever more of its work. Fits are cached, so a survivor pays for each once."""
         reached: dict[str, Floats] = {}
-        for rung, (share, hurdle) in enumerate(zip(RUNGS, hurdles, strict=True)):
-            early = Window(self.window.start, self.window.start + max(round(len(self.window) * share), 1))
-            scored = self._score([params], early)
+        for rung in np.flatnonzero(~np.isnan(hurdles)).tolist():
+            scored = self._run([params], *self.strategy.preview(self.window, RUNGS[rung]))
             if scored.errors:
                 return Trials.failed(point, scored.errors[0], -self.objective.sign * np.inf)
             reached[rung_column(rung)] = merit = scored.values * self.objective.sign
-            if merit[0] < hurdle:
+            if merit[0] < hurdles[rung]:
                 states = np.array([float(State.PRUNED)])
                 return Trials(
                     point, {"score": self.objective.scores(merit, states), "state": states, **reached}
@@ -116,7 +114,8 @@ class BacktestScorer(Scorer):
     def _score(self, batch: Sequence[Params], window: Window) -> Scored:
         size = self.strategy.batch_size(self.data)
         parts = {
-            start: self._run(batch[start : start + size], window) for start in range(0, len(batch), size)
+            start: self._run(batch[start : start + size], self.strategy, window)
+            for start in range(0, len(batch), size)
         }
         if len(parts) == 1:
             return parts[0]
@@ -130,8 +129,8 @@ class BacktestScorer(Scorer):
             {start + row: error for start, part in parts.items() for row, error in part.errors.items()},
         )
 
-    def _run(self, batch: Sequence[Params], window: Window) -> Scored:
-        ledgers = self.strategy.run(self.data, batch, window)
+    def _run(self, batch: Sequence[Params], strategy: Strategy[Any], window: Window) -> Scored:
+        ledgers = strategy.run(self.data, batch, window)
         (metrics, blocks), errors = self._yardstick(window).measure(ledgers), dict(ledgers.errors)
         if not callable(self.objective.goal):
             return Scored(self.objective.pick_metric(metrics), metrics, blocks, errors)
@@ -139,7 +138,7 @@ class BacktestScorer(Scorer):
         for row, params in enumerate(batch):
             try:
                 if row not in errors:
-                    full = partial(self.strategy.backtest, self.data, [params], window)
+                    full = partial(strategy.backtest, self.data, [params], window)
                     values[row] = self._ask(ledgers, metrics, row, full)
             except Exception as error:
                 errors[row] = f"the objective failed: {explain(error)}"

@@ -104,6 +104,7 @@ class Cluster(Workers):
             self._close = stack.pop_all().close
 
     def __exit__(self, *error: object) -> None:
+        super().__exit__(*error)
         self._close()
 
     def map(

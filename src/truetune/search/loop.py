@@ -10,6 +10,7 @@ from itertools import count
 import numpy as np
 
 from truetune.core.arrays import Floats
+from truetune.core.calling import running_at
 from truetune.core.errors import InputError, RunError, StrategyError
 from truetune.core.metrics import Blocks
 from truetune.core.progress import Progress
@@ -26,6 +27,7 @@ from truetune.search.trials import Task, TrialLog, Trials
 from truetune.search.workers import Workers
 
 _WORTH_SHARING = 0.002  # seconds in a round, below which one thread is quicker than several
+_STALLED = 10.0  # seconds with no result
 _HOPELESS = 10_000  # trials that all failed
 
 
@@ -62,7 +64,7 @@ class Search:
         self._stored = store.trials() if store else Trials.join([], self._dimensions)
         self._history = History(stored=self._stored.points)
         self._sampler = sampler_class(plan.sampler)(scorer.space, plan, self._history)
-        self._pruner = Pruner()
+        self._pruner = Pruner(scorer.space)
         self._log = TrialLog(plan.trials, self._dimensions)
         self._fresh = 0
         self._best = -math.inf
@@ -72,12 +74,20 @@ class Search:
         self._began = self._last_result = 0.0
 
     def run(self) -> Searched:
-        self._began = time.perf_counter()
+        self._began = self._last_result = time.perf_counter()
         for number in count():
             points = self._propose(number)
             if not len(points):
                 break
-            self._finish_round(points)
+            try:
+                self._finish_round(points)
+            except KeyboardInterrupt as stop:
+                if (silence := time.perf_counter() - self._last_result) > _STALLED:
+                    stop.add_note(
+                        f"No trial has ended for {silence:,.0f} s{running_at(stop)}. "
+                        "If one hangs, search.timeout marks it as failed and goes on."
+                    )
+                raise
         trials = self._log.trials()
         if not len(trials):
             rules = " and ".join(self.scorer.space.constraints)
@@ -115,7 +125,7 @@ class Search:
         return np.array(new, dtype=np.float64).reshape(len(new), self._dimensions)
 
     def _finish_round(self, points: Floats) -> None:
-        hurdles = self._pruner.hurdles() if self.plan.prune else ()
+        whole = Task(points, self._pruner.hurdles(points) if self.plan.prune else None)
         known = min(max(len(self._stored) - self._log.count, 0), len(points))
         if known:
             replayed = self._stored.part(self._log.count, self._log.count + known)
@@ -128,7 +138,7 @@ class Search:
         if known == len(points) or self._over():
             return
         self._last_result = time.perf_counter()
-        for trials in self._score(points[known:], hurdles):
+        for trials in self._score(whole.part(known, len(points))):
             if self.store:
                 self.store.append(self._log.count, trials, self._earlier + time.perf_counter() - self._began)
             if self.on_blocks and trials.blocks is not None:
@@ -138,7 +148,8 @@ class Search:
             if self._over():
                 return
 
-    def _score(self, points: Floats, hurdles: tuple[float, ...]) -> Iterator[Trials]:
+    def _score(self, whole: Task) -> Iterator[Trials]:
+        points = whole.points
         alone = self.timeout is None and (
             self.workers.count == 1 or len(points) * self._trial_seconds < _WORTH_SHARING
         )
@@ -151,7 +162,7 @@ class Search:
                 left, least = len(points) - start, max(self._task_size // 8, 1)
                 share = left if alone else max(left // (self.workers.count + 1), least)
                 size = 1 if self.timeout else min(self._task_size, share)
-                sent.append(Task(points[start : start + size], hurdles))
+                sent.append(whole.part(start, start + size))
                 yield sent[-1]
                 start += size
 
@@ -166,7 +177,7 @@ class Search:
         elif len(task.points) == 1:
             yield Trials.failed(task.points, result.reason, -self.scorer.objective.sign * math.inf)
         else:
-            singles = [Task(point[np.newaxis], task.hurdles) for point in task.points]
+            singles = [task.part(row, row + 1) for row in range(len(task.points))]
             for single, again in zip(
                 singles, self.workers.map(self.scorer, singles, self.timeout), strict=True
             ):

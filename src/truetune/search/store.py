@@ -21,7 +21,7 @@ PRAGMA synchronous = OFF;  -- there is nothing to lose yet
 PRAGMA page_size = 16384;
 PRAGMA journal_mode = WAL;
 BEGIN;
-CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL, crc INTEGER NOT NULL);
 CREATE TABLE batches (
     first INTEGER PRIMARY KEY, count INTEGER NOT NULL, seconds REAL NOT NULL,
     layout TEXT NOT NULL,   -- JSON: the column names, and the errors by row
@@ -32,6 +32,9 @@ CREATE TABLE batches (
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_OUTSIDE_FAULTS = tuple(
+    f"SQLITE_{name}" for name in ("FULL", "IOERR", "CANTOPEN", "READONLY", "BUSY", "PERM")
+)
 
 
 class Store:
@@ -73,24 +76,29 @@ class Store:
     def _guard(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.OperationalError as error:
-            raise RunError(
-                f"cannot use {self.path}: {error}; mend that and run the same command again"
-            ) from None
-        except sqlite3.DatabaseError as error:
-            raise self._damaged(str(error)) from None
+        except (sqlite3.DatabaseError, ValueError, TypeError, AttributeError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith(_OUTSIDE_FAULTS):
+                raise RunError(
+                    f"cannot use {self.path}: {error}; mend that and run the same command again"
+                ) from None
+            raise self._damaged(str(error)[:80]) from None
 
     def _damaged(self, how: str) -> RunError:
         return RunError(f"{self.path} is damaged ({how}); restore it, or tune into a new folder")
 
     def fact(self, name: str, default: Any = None) -> Any:
         with self._guard():
-            row = self._db.execute("SELECT json FROM facts WHERE name = ?", (name,)).fetchone()
-        return default if row is None else json.loads(row[0])
+            rows = self._db.execute("SELECT name, json, crc FROM facts").fetchall()
+            if any(_crc(own, text.encode()) != crc for own, text, crc in rows):
+                raise self._damaged("a stored fact does not match its checksum")
+        return next((json.loads(text) for own, text, _ in rows if own == name), default)
 
     def remember(self, name: str, value: Any) -> None:
+        text = json.dumps(value)
         with self._guard():
-            self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+            self._db.execute(
+                "INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", (name, text, _crc(name, text.encode()))
+            )
 
     def clear(self) -> None:
         with self._guard():
@@ -157,5 +165,5 @@ class Store:
                     yield first, np.frombuffer(blocks, dtype="<f4").reshape(count, 2, -1)
 
 
-def _crc(layout: str, numbers: bytes) -> int:
-    return zlib.crc32(numbers, zlib.crc32(layout.encode()))
+def _crc(label: str, content: bytes) -> int:
+    return zlib.crc32(content, zlib.crc32(label.encode()))

@@ -88,4 +88,7 @@ class Task:
     """Points to score, with the merit that each must reach at each rung to escape pruning."""
 
     points: Floats
-    hurdles: tuple[float, ...] = ()
+    hurdles: Floats | None = None
+
+    def part(self, start: int, stop: int) -> "Task":
+        return Task(self.points[start:stop], None if self.hurdles is None else self.hurdles[start:stop])

@@ -4,14 +4,16 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing, suppress
+from contextvars import Token
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 from truetune.core.errors import InputError
 from truetune.core.extras import needs_extra
 from truetune.core.progress import Progress
+from truetune.core.spare import SPARE_THREADS
 from truetune.search.processes import Lost, WorkerProcess, pack
 
 T = TypeVar("T")
@@ -58,7 +60,7 @@ class Workers:
         if count is not None and count < 1:
             raise InputError(f"workers must be at least 1, not {count}")
         self.count = count or all_cores()
-        self._threads = ThreadPoolExecutor(self.count, thread_name_prefix="truetune")
+        self._threads = ThreadPoolExecutor(self.count, "truetune", self._offer_threads)
         self._processes = [WorkerProcess() for _ in range(self.count)]
         self._idle: SimpleQueue[WorkerProcess] = SimpleQueue()
         for process in self._processes:
@@ -68,10 +70,15 @@ class Workers:
         self._may_move = self._one_thread = False
         self._wall = self._cpu = self._tasks = 0.0
 
+    def _offer_threads(self) -> Token[Executor | None]:
+        return SPARE_THREADS.set(self._threads if self.count > 1 else None)
+
     def __enter__(self) -> Self:
+        self._offer = self._offer_threads()
         return self
 
     def __exit__(self, *error: object) -> None:
+        SPARE_THREADS.reset(self._offer)
         self._threads.shutdown(wait=False, cancel_futures=True)
         for process in self._processes:
             process.close()

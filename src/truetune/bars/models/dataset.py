@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -43,6 +44,24 @@ class Leg:
 
 
 Path = Sequence[Leg]
+
+
+def thrifty_paths(paths: Sequence[Path], count: int) -> list[Path]:
+    """`count` other paths through the same blocks, each laid with as few splits as will do, unused ones first."""
+    legs: dict[Split, list[Leg]] = {}
+    for leg in chain.from_iterable(paths):
+        legs.setdefault(leg.split, []).append(leg)
+    laid: list[Path] = []
+    for _ in range(count):
+        used, path = {leg.split for each in laid for leg in each}, dict[int, Leg]()
+        while len(path) < len(paths[0]):
+            worth = {
+                split: (sum(leg.start not in path for leg in own), split not in used)
+                for split, own in legs.items()
+            }
+            path = {leg.start: leg for leg in legs[max(worth, key=worth.__getitem__)]} | path
+        laid.append([path[start] for start in sorted(path)])
+    return laid
 
 
 @dataclass(frozen=True, eq=False)

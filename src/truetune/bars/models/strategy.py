@@ -6,6 +6,7 @@ Any window that starts later, and every decision, comes from models fitted on ea
 
 import math
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +20,7 @@ from truetune.bars.features.catalogue import named_features
 from truetune.bars.features.feature import peeking
 from truetune.bars.ledgers import full_ledger
 from truetune.bars.models import exhibits
-from truetune.bars.models.dataset import Dataset, Path
+from truetune.bars.models.dataset import Dataset, Path, thrifty_paths
 from truetune.bars.models.entrants import entrants_of
 from truetune.bars.models.policies import POLICIES
 from truetune.bars.models.settings import LearnSettings
@@ -35,7 +36,7 @@ from truetune.core.exhibits import Exhibit
 from truetune.core.ledger import Ledger, Ledgers
 from truetune.core.metrics import Yardstick
 from truetune.core.space import Params
-from truetune.core.waist import Giveaway, Pick, Resolver
+from truetune.core.waist import Giveaway, Pick, Resolver, Strategy
 from truetune.learn.chronos import Chronos
 from truetune.learn.forest import ForestForecaster
 from truetune.learn.samples import Split
@@ -60,6 +61,7 @@ class ModelStrategy(BarStrategy):
     fits_models = True
     can_blend = False
     lower_is_better = frozenset({"cv_error", "oob_error", "sharpe_spread"})
+    _previewed = 0.0  # in a preview, the share of the paths that it lays
 
     def __init__(
         self,
@@ -116,6 +118,14 @@ class ModelStrategy(BarStrategy):
         natural = (math.ceil(warm / settings.every) + settings.train * learns) * settings.every + 1
         return natural if self.warmup is None else self.warmup
 
+    def preview(self, window: Window, share: float) -> tuple[Strategy[BarData], Window]:
+        """Of many paths, fewer: the early dates of one say next to nothing of the median of all."""
+        if self.settings.splits != "combinatorial" or self.settings.test_folds == 1:
+            return super().preview(window, share)
+        thrifty = copy(self)
+        thrifty._previewed = share
+        return thrifty, window
+
     def trial(self, data: BarData, params: Params) -> Trial:
         entrant = self.entrants[params[MODEL]] if self.rivals else next(iter(self.entrants.values()))
         rows = self.dataset.rows(data, self.stages.of_rows(params), entrant.inputs)
@@ -132,8 +142,8 @@ class ModelStrategy(BarStrategy):
         """The legs that decide inside `window`."""
         rows, data = trial.rows, trial.data
         paths = rows.searched if self._is_searched(data, window) else [rows.past_only]
-        if window.stop < len(data.times):  # an early look, to prune by: the first path starts on few splits
-            paths = paths[:1]
+        if self._previewed:
+            paths = thrifty_paths(paths, max(round(len(paths) * self._previewed), 1))
         return [self._deciding(trial, path, window) for path in paths]
 
     def _deciding(self, trial: Trial, path: Path, window: Window) -> Path:

@@ -35,6 +35,7 @@ class Trial:
     def forecast(self, path: Path) -> Floats:
         """The fields of a `Forecast` for each sample row, and then a column of NaN for rows that have none."""
         table = np.full((len(Forecast._fields), len(self.rows.sample.starts) + 1), np.nan)
+        self.entrant.forecaster.prefetch(self.model_params, [leg.split for leg in path])
         for leg in path:
             first = int(np.searchsorted(leg.split.test, leg.start))
             forecast = self.entrant.forecaster.forecast(self.model_params, leg.split)

@@ -14,7 +14,8 @@ from truetune.search.samplers.base import History, Sampler
 
 _ROUND = 4
 _ATTEMPTS = 2 * _ROUND
-_REVISITED, _VARIANTS = 3, 2  # each round, this many of the best fits are tried under this many more policies
+_HOPE = 2.0  # standard deviations of the fits' scores that more policies may add to a fit with one
+_REVISITED, _VARIANTS = 3, 3  # each round, this many of the best fits are tried under this many more policies
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:
@@ -69,21 +70,22 @@ class TPE(Sampler):
         stored = self.history.stored[len(merits) : len(merits) + _ROUND]
         if len(stored) == _ROUND and not self._cheap:
             return as_points(stored)
-        by_fit: dict[Point, Point] = {}
-        for point, merit in merits.items():
-            fit = tuple(code for at, code in enumerate(point) if at not in self._cheap)
-            if fit not in by_fit or merit > merits[by_fit[fit]]:
-                by_fit[fit] = point
-        leaders = list(by_fit.values())
-        return self._suggested(leaders, seed) + self._variants(leaders, np.random.default_rng(seed))
+        by_fit: dict[Point, list[Point]] = {}
+        for point in merits:
+            by_fit.setdefault(self.space.fit_of(point), []).append(point)
+        tries = {max(points, key=merits.__getitem__): len(points) for points in by_fit.values()}
+        return self._suggested(list(tries), seed) + self._variants(tries, np.random.default_rng(seed))
 
-    def _variants(self, leaders: list[Point], random: np.random.Generator) -> list[Point]:
+    def _variants(self, tries: dict[Point, int], random: np.random.Generator) -> list[Point]:
+        """`tries` has each fit's best point, with how many policies it has had. The fewer, the more may be gained."""
         merits, dimensions = self.history.merits, list(self.space.dimensions.values())
-        finished = sorted(
-            (each for each in leaders if merits[each] > -math.inf), key=lambda each: -merits[each]
-        )
+        finished = [each for each in tries if merits[each] > -math.inf]
+        if not (self._cheap and finished):
+            return []
+        spread = np.std([merits[each] for each in finished])
+        finished.sort(key=lambda each: -merits[each] - _HOPE * spread / tries[each] ** 0.5)
         variants: list[Point] = []
-        for leader in finished[:_REVISITED] if self._cheap else ():
+        for leader in finished[:_REVISITED]:
             moved = np.tile(leader, (8 * _VARIANTS, 1))
             for codes, at in zip(moved, random.choice(self._cheap, len(moved)), strict=True):
                 codes[at] = dimensions[at].shift(codes[at], random.normal(0, 0.25))

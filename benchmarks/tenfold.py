@@ -1,0 +1,99 @@
+"""Each venue at its usual size and at ten times that, on generated files, through the command.
+
+The search is the same at both sizes, and the audit and report are included but for the luck test, which only
+multiplies the search. `ONLY=markets` runs the rows whose names hold that word.
+"""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks._panels import even, fair_panel
+from benchmarks._tools import command, show
+from benchmarks.calibration import bars
+from truetune.examples.exchange.generate import streams
+
+
+def symbols(folder, count):
+    random = np.random.default_rng(0)
+    (folder / "data").mkdir()
+    for number in range(count):
+        table = bars(random.normal(0.0003, 0.015, 5000), random).assign(
+            volume=random.integers(1e5, 1e6, 5000)
+        )
+        table.round(4).to_csv(folder / "data" / f"S{number}.csv", index_label="date")
+    return "data"
+
+
+def minutes(folder, count):
+    random = np.random.default_rng(0)
+    close = 100 * np.exp(np.cumsum(random.normal(0, 0.0005, count)))
+    table = pd.DataFrame({"open": np.append(100, close[:-1]), "close": close})
+    table = table.assign(high=table.max(axis=1) * 1.0002, low=table.min(axis=1) / 1.0002)
+    table = table.assign(
+        volume=random.integers(1, 999, count), time=pd.date_range("2020", periods=count, freq="min")
+    )
+    table.round({"open": 4, "high": 4, "low": 4, "close": 4}).to_csv(folder / "data.csv", index=False)
+    return "data.csv"
+
+
+def panel(folder, rows):
+    random = np.random.default_rng(0)
+    fair_panel(random, even(random, rows // 4, 4), per_day=50, planted=0.3).round(3).to_csv(
+        folder / "data.csv", index=False
+    )
+    return "data.csv"
+
+
+def races(folder, count):
+    (folder / "data.jsonl").write_bytes(streams(count, seed=0, overshoot=0.07, runners=6, updates=600))
+    return "data.jsonl"
+
+
+TREES = """strategy = "lightgbm"
+search.trials = 8
+learn = { features = ["technical"], refit = 0.99 }
+[space]
+n_estimators = 40
+learning_rate = 0.1
+num_leaves = 8
+min_child_samples = 100
+subsample = 1.0
+colsample_bytree = 1.0
+reg_lambda = 1.0"""
+ERAS = 'strategy = "eras"\neras = { valid = 2009-01-01, test = 2014-01-01, ablation = false }'
+RSI = 'strategy = "exchange_rsi"\nsearch = { trials = 200, guess = { rsi_window = 1.0 } }'
+JOBS = {
+    "Rule, 200 trials: daily symbols": (symbols, 90, 'strategy = "sma_cross"\nsearch.trials = 200'),
+    "Rule, 500 trials: minute bars": (minutes, 100_000, 'strategy = "sma_cross"\nsearch.trials = 500'),
+    "LightGBM, 8 policies: minute bars": (minutes, 100_000, TREES),
+    "Era study: daily symbols": (symbols, 90, ERAS),
+    "Options, 50 trials: daily symbols": (symbols, 9, 'strategy = "straddle"\nsearch.trials = 50'),
+    "Prediction markets, 84 trials: rows": (panel, 100_000, 'strategy = "price_bias"'),
+    "Exchange, 200 trials: markets": (races, 100, RSI),
+}
+
+
+def measured(name, size):
+    write, _, study = JOBS[name]
+    with tempfile.TemporaryDirectory() as folder:
+        data = write(Path(folder), size)
+        Path(folder, "study.toml").write_text(f'data = "{data}"\naudit.repeats = 0\n{study}\n')
+        seconds, megabytes, printed = command("tune", "study.toml", "--json", cwd=folder)
+    return (
+        name,
+        f"{size:,}",
+        f"{json.loads(printed)['search_seconds']:.1f} s",
+        f"{seconds:.1f} s",
+        f"{megabytes:,.0f}",
+    )
+
+
+def main():
+    wanted = [name for name in JOBS if os.environ.get("ONLY", "").lower() in name.lower()]
+    rows = (measured(name, JOBS[name][1] * times) for name in wanted for times in (1, 10))
+    show(("Study", "Size", "Search", "Command", "Peak MB"), rows)
