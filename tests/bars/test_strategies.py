@@ -158,6 +158,7 @@ def test_extra_columns_reach_the_strategy():
         (lambda bars: bars.close / 0, "infinite target for series-.* at 2010-01-04"),
         (lambda bars: np.full(len(bars), "buy"), "numbers or booleans"),
         (lambda bars: bars.clsoe, "did you mean 'close'"),
+        (lambda bars: bars.df["Close"] > 1, "unknown column 'Close'; did you mean 'close'"),
         (lambda bars: bars.sma(2.5), "whole number of bars"),
         (lambda bars: tt.lag(bars.close, -1), "into the future"),
         (lambda bars: 1 // 0, r"ZeroDivisionError.*test_strategies\.py, line \d+"),

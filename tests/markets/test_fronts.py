@@ -149,6 +149,13 @@ def test_the_public_names_load_no_learning_library():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 
+def test_a_model_that_fails_is_chosen_by_no_rule():
+    space, costs = {"penalty": [-1.0, 10.0], "min_edge": 0.0}, {"fee_bps": 500}
+    result = tt.tune("price_bias", make_panel(), space=space, costs=costs, compare_rules=True, audit=False)
+    top_bin = result.exhibits[0].rows[0]
+    assert top_bin[1] == "penalty = 10.0" and top_bin[2].startswith("-")
+
+
 def test_the_demo_shows_the_two_rules_choosing_different_models(command, open_page):
     told = command("demo", "markets", "--out", "run", "--json").json
     _, top_bin, live = told["tables"]["The model that each rule chooses"]

@@ -104,6 +104,13 @@ def test_markets_of_one_event_are_grouped():
     assert panel.contracts.group.tolist() == [0, 0, 1] and "same event_id count as one" in panel.notes[-1]
 
 
+@pytest.mark.parametrize("settled", ["2026-01-07", "46029", "20260107", "2026-01-07 00:00:00", "1767744000"])
+def test_a_settlement_date_means_the_end_of_that_day_in_any_spelling(settled):
+    panel = read(f"market,date,price,won,settled\na,2026-01-05,0.5,1,{settled}\n")
+    assert panel.contracts.settled.tolist() == [pd.Timestamp("2026-01-07 23:59:59").value]
+    assert "no settlement time" in read("market,date,price,won,settled\na,2026-01-05,0.5,1,True\n").notes[-1]
+
+
 def test_labels_match_by_identity():
     frame = pd.DataFrame({"market": "m", "date": "2026-01-05", "bin": [1, 2], "winner": 2.0, "price": 0.5})
     assert read_panel(frame, ReadSettings()).payout.tolist() == [0, 1]
@@ -118,6 +125,8 @@ def test_labels_match_by_identity():
             CLEAN.replace(",No,0.", ",Nope,0."),
             "line 3, column 'winning_label': 'Nope' is not a bin of any market",
         ),
+        ("market,date,price,winner\na,2026-01-05,0.5,high\n", "no column names the bins"),
+        (FOOTBALL.replace("HomeTeam", "HomeTem"), "did you mean 'HomeTem'"),
         (CLEAN.replace("No,No", "No,Yes"), "contradicts this market's winner"),
         (CLEAN.replace("0.75", "7.5"), "line 5, column 'market_price': 7.5 is not a price from 0 to 1"),
         (CLEAN.replace("0.75", "abc"), "line 5, column 'market_price': 'abc' is not a number"),

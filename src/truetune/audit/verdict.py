@@ -164,7 +164,9 @@ def _profit(ledger: Ledger, where: str) -> Check:
 def _losses(losses: int, bets: int, where: str, years: float) -> Check:
     if 4 * losses >= bets:
         return Check(
-            "enough losses", True, f"The payoff is not lopsided: {losses:,} of {bets:,} trades lost."
+            "enough losses",
+            True,
+            f"{losses:,} of {bets:,} trades lost, so its losses are not too rare to judge.",
         )
     return _enough(
         "enough losses", losses, FEWEST_LOSSES, f"losses {where} to judge its lopsided payoff by", years

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import textwrap
 import threading
 import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -87,8 +88,20 @@ def name_of(function: Any) -> str:
 def explain(error: BaseException) -> str:
     """An exception in one line, with the last place in the user's own code that it passed through."""
     text = str(error) if isinstance(error, TruetuneError) else f"{type(error).__name__}: {error}"
-    places = _users_places(traceback.walk_tb(error.__traceback__))
+    stack = [*traceback.walk_tb(error.__traceback__)]
+    if not isinstance(error, TruetuneError):
+        text = _misspelt_column(error, stack) or textwrap.shorten(text, 300, placeholder=" ...")
+    places = _users_places(stack)
     return f"{text} ({places[-1]})" if places else text
+
+
+def _misspelt_column(error: BaseException, stack: Iterable[tuple[FrameType, int]]) -> str | None:
+    """pandas names only the key that a table lacks."""
+    for frame, _ in stack if isinstance(error, KeyError) else ():
+        table, key = frame.f_locals.get("self"), frame.f_locals.get("key")
+        if frame.f_code.co_name == "__getitem__" and isinstance(key, str) and hasattr(table, "columns"):
+            return f"KeyError: {unknown('column', key, map(str, getattr(table, 'columns', ())))}"
+    return None
 
 
 def running_at(stop: KeyboardInterrupt) -> str:

@@ -69,7 +69,7 @@ def rules_compared(models: Sequence[str], profits: Mapping[str, Sequence[float]]
         "The model that each rule chooses",
         ("Rule", "Chooses", *(f"Its profit, {rule}" for rule in profits)),
         [
-            (rule, models[at], *(f"{each[at]:,.2f}" for each in profits.values()))
+            (rule, models[at], *(f"{each[at]:,.2f}".replace("-inf", "no trade") for each in profits.values()))
             for rule, at in winners.items()
         ],
         "On the search dates. A model tuned under one rule can be the wrong one to trade under the other.",

@@ -211,6 +211,8 @@ class MarketStrategy(Strategy[Panel]):
         profits = {}
         for rule, selection in (("top bin", "top_prob"), ("live", "best_edge")):
             run = self.run(data, [{**params, **model, "selection": selection} for model in models], window)
-            profits[rule] = (run.equity[:, -1] - run.equity[:, 0]).tolist()
+            made = run.equity[:, -1] - run.equity[:, 0]
+            made[run.figures["trades"] == 0] = -np.inf  # as in a search, where failed trials are among these
+            profits[rule] = made.tolist()
         names = [", ".join(f"{name} = {value}" for name, value in model.items()) for model in models]
         return exhibits.rules_compared(names, profits)

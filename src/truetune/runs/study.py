@@ -1,6 +1,7 @@
 """A study: what to tune, on what, and how. It comes from a TOML file or from Python."""
 
 import datetime
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -54,6 +55,8 @@ class StudySettings(Settings):
     @field_validator("holdout")
     @classmethod
     def _share_or_date(cls, holdout: Any) -> float | str:
+        if isinstance(holdout, str) and (share := re.fullmatch(r"(0?\.\d+|0)|(\d\d?) ?%", holdout)):
+            return float(share[1] or int(share[2]) / 100)
         if isinstance(holdout, int | float) and 0 <= holdout < 1:
             return float(holdout)
         if isinstance(holdout, datetime.date):

@@ -54,7 +54,7 @@ def find_roles(table: Table, mapping: Mapping[str, str]) -> dict[str, Column]:
         if role == "time" and role not in roles and len(found) > 1 and _is_clock(found[0], found[1]):
             roles["clock"] = found.pop(0)
         if role == "settled":
-            found = [column for column in found if holds_dates(column) or column.key != "settled"]
+            found = [column for column in found if column.key != "settled" or not _is_flag(column)]
         if role in roles or role in closed or not found or (role == "won" and "winner" in roles):
             continue
         if len(found) > 1 and found[0].key == found[1].key and not found[0].cells.equals(found[1].cells):
@@ -70,6 +70,11 @@ def find_roles(table: Table, mapping: Mapping[str, str]) -> dict[str, Column]:
                 f"The columns are: {names}"
             )
     return roles
+
+
+def _is_flag(column: Column) -> bool:
+    """Whether it says "yes" or 1, say, where a time in any spelling has several digits."""
+    return sum(map(str.isdigit, str(column.first()))) < 4
 
 
 def _is_clock(first: Column, second: Column) -> bool:

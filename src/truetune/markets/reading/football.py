@@ -13,6 +13,7 @@ from truetune.markets.reading.rows import FEATURE, Rows, end_of_day
 
 _LAYOUTS = (("hometeam", "awayteam", "ftr"), ("home", "away", "res"))
 KNOWN = frozenset(key for layout in _LAYOUTS for key in layout)
+_ODDS = ("b365h", "b365d", "b365a")  # by these a file is known even when it has lost another column
 _BINS = ("H", "D", "A")
 # Days from the taking of early odds to the match, for Thursday (1 January 1970) onwards: they are taken on
 # Friday for matches up to Monday, and on Tuesday for the rest.
@@ -25,7 +26,7 @@ class FootballSpelling(ReadOptions):
 
 
 def is_football(keys: set[str]) -> bool:
-    return any(keys.issuperset(layout) for layout in _LAYOUTS)
+    return any(keys.issuperset(layout) for layout in _LAYOUTS) or keys.issuperset(_ODDS)
 
 
 def _books(table: Table) -> dict[str, list[Column]]:
@@ -47,7 +48,7 @@ def _odds(table: Table, columns: list[Column]) -> Floats:
 def football_rows(table: Table, settings: ReadSettings) -> Rows:
     """Only odds known when the traded ones were taken become features."""
     books, traded = _books(table), settings.read.book.upper()
-    home, away, result = next(found for layout in _LAYOUTS if len(found := table.find(layout)) == len(layout))
+    home, away, result = map(table.column, max(_LAYOUTS, key=lambda layout: len(table.find(layout))))
     dates = read_times(table, table.column("Date")).local
     if (blank := dates == NO_TIME).any():
         raise table.fault(

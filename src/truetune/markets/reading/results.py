@@ -131,6 +131,8 @@ def _by_name(rows: Rows, role: str, said: NDArray[Any], market: Ints, labels: ND
             payout[mine] = _payout(name)
         else:
             mend = "write a bin's label, A|B for a dead heat, void, 50-50, or nothing while unresolved"
+            if "bin" not in rows:
+                mend = 'no column names the bins. Name it under [read.columns], as bin = "its name"'
             raise rows.fault(codes == code, role, f"is not a bin of any market; {mend}")
     # Where a market has no bin named yes or no, those words cannot say which of its bins won.
     stray = np.isin(winner, list({"yes", "no"} - set(labels.tolist())))

@@ -101,8 +101,10 @@ def panel_rows(table: Table, settings: ReadSettings) -> Rows:
     columns["time"] = read_times(table, roles["time"], roles.get("clock")).utc
     for role in roles.keys() & {"close", "settled"}:
         stamps = read_times(table, roles[role])
-        # A date alone says only that it happened by the end of that day.
-        columns[role] = stamps.utc if stamps.has_clock else end_of_day(stamps.utc)
+        # A date alone says only that it happened by the end of that day. Results that all come at midnight
+        # are dates too, as a spreadsheet or an epoch spells them.
+        timed = stamps.has_clock and (role == "close" or (stamps.local[stamps.local != NO_TIME] % DAY).any())
+        columns[role] = stamps.utc if timed else end_of_day(stamps.utc)
     for name, column in _feature_columns(table, settings).items():
         columns[FEATURE + name] = read_numbers(table, column)
     return Rows.of(table, columns, {role: column.name for role, column in roles.items()})

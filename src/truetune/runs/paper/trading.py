@@ -148,6 +148,8 @@ def run_settle(run: StoredRun, data: Any, path: Path | None) -> Settlement:
         expected_range(promised, len(returns), paper.compounding),
         total_of(returns, paper.compounding),
     )
+    if expected is None and len(returns):
+        notes.append(f"The backtest's {len(promised):,} period(s) are too few to predict a range from.")
     trades = pd.DataFrame(booked, columns=paper.trades.columns)
     times = {
         name: pd.to_datetime(trades[name], format="ISO8601").dt.as_unit("ns")
