@@ -3,12 +3,16 @@
 import multiprocessing
 import os
 import re
+import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
+
+import numpy as np
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
@@ -52,6 +56,14 @@ def command(*arguments, cwd=None, **environment):
     done = subprocess.run(line, cwd=cwd, env=own, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return time.perf_counter() - began, _peak(done.stderr), done.stdout
+
+
+def stored_by(run):
+    """The count of trials, and the search's clock, as each batch of a run was stored."""
+    with closing(sqlite3.connect(Path(run, "trials.sqlite"))) as store:
+        return np.array(
+            store.execute("SELECT first + count, seconds FROM batches ORDER BY first").fetchall()
+        ).T
 
 
 def show(header, rows):

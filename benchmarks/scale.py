@@ -1,15 +1,13 @@
 """Large searches and large data, each in a process of its own, and how fast the command starts."""
 
-import sqlite3
 import tempfile
 import time
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 import truetune
-from benchmarks._tools import command, in_own_process, real_data, show
+from benchmarks._tools import command, in_own_process, real_data, show, stored_by
 from benchmarks.sweep import prices
 
 
@@ -29,10 +27,7 @@ def million():
             out=f"{folder}/run",
         )
         whole = time.perf_counter() - began
-        with closing(sqlite3.connect(f"{folder}/run/trials.sqlite")) as store:
-            done, seconds = np.array(
-                store.execute("SELECT first + count, seconds FROM batches ORDER BY first").fetchall()
-            ).T
+        done, seconds = stored_by(f"{folder}/run")
         rates = 250_000 / np.diff(np.interp(np.arange(5) * 250_000, done, seconds))
         report = Path(folder, "run/report.html").stat().st_size / 1e6
     remark = f"by quarter {', '.join(f'{rate:,.0f}' for rate in rates)} a second; report {report:.1f} MB"
