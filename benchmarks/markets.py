@@ -29,7 +29,7 @@ TREES = {
 }
 EDGES = {"low": 0.02, "high": 0.3, "step": 0.01}
 SEARCHES = {"model and policy": {**TREES, "min_edge": EDGES}, "model only": {**TREES, "min_edge": 0.05}}
-TRIALS, SEED = 100, 0
+TRIALS, SEED, OUR_SEEDS = 100, 0, (0, 1, 2)
 
 
 def make_panel() -> pd.DataFrame:
@@ -62,7 +62,7 @@ def ask_peer(panel: Path, **job: object) -> list[dict]:
     )
 
 
-def tune(strategy, panel, space, folder, trials):
+def tune(strategy, panel, space, folder, trials, seed=SEED):
     """A search on the peer's terms, with its wall time from the DataFrame to the result."""
     terms = {"stride": 1, "min_train_rows": 20, "holdout": 0, "policy": {"bankroll": 1e6}}
     costs = {"fee_bps": 30, "half_spread": 0, "price_floor": 0}
@@ -72,7 +72,7 @@ def tune(strategy, panel, space, folder, trials):
         panel,
         space=space,
         trials=trials,
-        seed=SEED,
+        seed=seed,
         audit=False,
         costs=costs,
         folder=folder,
@@ -106,8 +106,10 @@ def search(name, panel, file):
         kept.write_text(json.dumps(ask_peer(file, space=SEARCHES[name], trials=TRIALS, seed=SEED, threads=1)))
     trials = json.loads(kept.read_text())
     best = max(trials, key=lambda each: each["score"])["params"]
-    result, ours = tune(truetune.LGBMForecaster, panel, SEARCHES[name], file.parent, TRIALS)
-    print(f"{name}: {result.params} scores {result.score:.3f}, in {ours:.0f} s", flush=True)
+    runs = [
+        tune(truetune.LGBMForecaster, panel, SEARCHES[name], file.parent, TRIALS, seed) for seed in OUR_SEEDS
+    ]
+    ours = np.mean([seconds for _, seconds in runs])
     by_cost = sorted(
         (each["params"] for each in trials), key=lambda each: each["n_estimators"] * each["num_leaves"]
     )
@@ -117,7 +119,9 @@ def search(name, panel, file):
         seconds.append([each["seconds"] for each in ask_peer(file, params=sample, threads=threads)])
         print(f"pmlab on {threads} thread(s): {np.round(seconds[-1], 1)} s a trial", flush=True)
     theirs = TRIALS * np.min(seconds, axis=0).mean()
-    scores = [f"{each['score']:,.1f}" for each in ask_peer(file, params=[best, result.params], threads=1)]
+    graded = ask_peer(file, params=[best, *(result.params for result, _ in runs)], threads=1)
+    first, *others = (f"{each['score']:,.0f}" for each in graded)
+    scores = first, "; ".join(others)
     return [f"{TRIALS} trials, {name}", f"{theirs:.0f} s", f"{ours:.0f} s", f"{theirs / ours:.1f}x", *scores]
 
 

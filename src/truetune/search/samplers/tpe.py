@@ -15,7 +15,11 @@ from truetune.search.samplers.base import History, Sampler
 _ROUND = 4
 _ATTEMPTS = 2 * _ROUND
 _HOPE = 2.0  # standard deviations of the fits' scores that more policies may add to a fit with one
-_REVISITED, _VARIANTS = 3, 3  # each round, this many of the best fits are tried under this many more policies
+_REVISITED = 3  # fits that are tried under more policies each round
+_MOST_VARIANTS, _PER_VARIANT = (
+    4,
+    60,
+)  # of each; one more every so many trials, since early fits are soon beaten
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:
@@ -85,12 +89,13 @@ class TPE(Sampler):
         spread = np.std([merits[each] for each in finished])
         finished.sort(key=lambda each: -merits[each] - _HOPE * spread / tries[each] ** 0.5)
         variants: list[Point] = []
+        count = min(1 + len(merits) // _PER_VARIANT, _MOST_VARIANTS)
         for leader in finished[:_REVISITED]:
-            moved = np.tile(leader, (8 * _VARIANTS, 1))
+            moved = np.tile(leader, (8 * count, 1))
             for codes, at in zip(moved, random.choice(self._cheap, len(moved)), strict=True):
                 codes[at] = dimensions[at].shift(codes[at], random.normal(0, 0.25))
             variants += [each for each in dict.fromkeys(self.space.allowed(moved)) if each not in merits][
-                :_VARIANTS
+                :count
             ]
         return variants
 
