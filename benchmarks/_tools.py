@@ -48,7 +48,7 @@ def command(*arguments, cwd=None, **environment):
     # The command reports its own peak, for the same reason.
     program = (
         "import atexit, sys, truetune.cli\n"
-        "atexit.register(lambda: print(open('/proc/self/status').read(), file=sys.stderr))\n"
+        "atexit.register(lambda: print(*(x for x in open('/proc/self/status') if 'HWM' in x), file=sys.stderr))\n"
         "truetune.cli.main()"
     )
     line, began = [sys.executable, "-c", program, *map(str, arguments)], time.perf_counter()

@@ -95,3 +95,11 @@ def test_the_cache_stays_within_its_bound_and_computes_once():
     for key in range(100):
         cache.get(key, np.zeros, 1000)
     assert 50_000 < sum(value.nbytes for value in cache.values()) <= 100_000
+
+
+def test_the_cache_keeps_what_is_in_use():
+    cache = StageCache(max_bytes=100_000)
+    hot = cache.get("hot", np.zeros, 1000)
+    for key in range(100):
+        cache.get(key, np.zeros, 1000)
+        assert cache.get("hot", np.zeros, 1000) is hot

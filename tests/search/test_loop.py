@@ -169,6 +169,16 @@ def test_a_function_that_holds_the_gil_moves_to_processes_with_the_same_trials(m
     assert len(list(tmp_path.glob("pid-*"))) == 3
 
 
+def test_a_worker_whose_memory_grows_keeps_its_job():
+    def hoarding(x, hoard=[]):  # noqa: B006
+        hoard.append(np.ones(50_000_000 * (x == 1)))
+        time.sleep(0.5)
+        return len(hoard)
+
+    tried = tt.tune(hoarding, space={"x": (1, 4)}, workers=1, timeout=60).trials
+    assert tried.score.tolist() == [1, 2, 3, 4]
+
+
 def test_a_dead_worker_loses_no_trial_and_only_the_culprit_fails(tmp_path):
     def fragile(x):
         if x == 30 or (x == 20 and not (tmp_path / "died").exists()):

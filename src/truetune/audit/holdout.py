@@ -1,5 +1,6 @@
 """The hold-out test: did the pick beat a twin with its average exposure by more than chance would?"""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count, islice
@@ -13,10 +14,15 @@ from truetune.core.ledger import Ledger
 from truetune.core.metrics import Yardstick, block_edges, measure
 from truetune.core.progress import Progress
 from truetune.core.seeds import derive, stream
+from truetune.core.spare import side_by_side
 from truetune.core.waist import Data, Pick, Strategy
 
 _MOST_DRAWS = 999
 _ENOUGH_MATCHES = 20
+_WORTH_SHARING, _AT_ONCE = (
+    0.02,
+    8,
+)  # seconds a copy, above which threads gain more than they fight for the GIL
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,8 @@ def holdout_test(
 def _on_copies(strategy: Strategy[Any], data: Data, pick: Pick, window: Window, seed: int) -> Iterator[float]:
     """The pick decides afresh on each copy, so its stops, costs and lopsided payoffs are in the null too."""
     yardstick = Yardstick.over(data.times[window.periods], data.periods_per_year)
-    for number in count():
+
+    def timing(number: int) -> float:
         copy = data.edge_free(derive(seed, "hold-out", number), window.start)
         try:
             # `run` builds no trade list, but takes only single parameter sets.
@@ -64,9 +71,16 @@ def _on_copies(strategy: Strategy[Any], data: Data, pick: Pick, window: Window, 
                 if single
                 else strategy.backtest(copy, pick, window).as_batch()
             )
-            yield np.inf if batch.errors else yardstick.first(batch)["timing"]
         except StrategyError:
-            yield np.inf
+            return np.inf
+        return np.inf if batch.errors else yardstick.first(batch)["timing"]
+
+    began = time.perf_counter()
+    yield timing(0)
+    if time.perf_counter() - began < _WORTH_SHARING:
+        yield from map(timing, count(1))
+    for first in count(1, _AT_ONCE):
+        yield from side_by_side(timing, range(first, first + _AT_ONCE))
 
 
 def _with_signs_flipped(ledger: Ledger, seed: int) -> Iterator[float]:

@@ -12,7 +12,7 @@ from truetune.bars.data import BarData
 from truetune.bars.history import History
 from truetune.bars.layout import Log, Records, Tape
 from truetune.bars.simulator import simulate
-from truetune.core.arrays import Floats
+from truetune.core.arrays import Floats, Ints
 from truetune.core.clock import YEAR, Window
 from truetune.core.costs import CostModel
 from truetune.core.errors import StrategyError
@@ -71,7 +71,7 @@ class Broker:
         tape = data.cache.get((self._key, window), self._tape, data, window)
         if widths is not None:
             tape = tape._replace(widths=widths)
-        rows, log = len(tape.bars), _NO_LOG
+        rows, log = int(data.offsets[-1]), _NO_LOG
         if detail:
             log = Log(
                 np.empty(rows + 1, layout.TRADE),
@@ -88,7 +88,9 @@ class Broker:
     def _tape(self, data: BarData, window: Window) -> Tape:
         account, count = self.account, len(data.histories)
         slots = min(account.max_positions or count, count)
-        bars = data.cache.get(("bars", self.costs), self._bars, data)
+        # One symbol's bars are found by their rows, so it needs them all.
+        span = window if count > 1 else Window(0, len(data.times))
+        bars, first_bars = data.cache.get(("bars", self.costs, span), self._bars, data, span)
         symbols = np.zeros(count, layout.SYMBOL)
         symbols["first_row"], symbols["end_row"] = data.offsets[:-1], data.offsets[1:]
         listed = np.zeros(len(data.times))
@@ -103,9 +105,7 @@ class Broker:
                 listed[own[0] : own[-1] + 1] += np.repeat(history.member, np.diff(own, append=own[-1] + 1))
         periods = np.empty(len(data.times), layout.PERIOD)
         periods["share"] = 1 / np.clip(listed, 1, slots) if self.equal_slots else 1.0
-        periods["first_bar"] = (
-            np.searchsorted(bars["period"], np.arange(len(periods))) if count > 1 else np.arange(len(periods))
-        )
+        periods["first_bar"] = first_bars
         periods["interest"] = self._interest(data.times, data.bar_length)
         terms = (account.cash, self.costs.fee, self.costs.slippage, account.max_leverage, slots)
         closes = np.array(data.histories[0].close if count == 1 else ())
@@ -126,20 +126,28 @@ class Broker:
         interest: Floats = np.diff(times, prepend=times[:1] - bar_length) * (self.costs.borrow_rate / YEAR)
         return interest
 
-    def _bars(self, data: BarData) -> Records:
-        bars = np.empty(data.offsets[-1], layout.BAR)
-        for symbol, (history, own) in enumerate(zip(data.histories, data.periods, strict=True)):
-            rows = bars[data.offsets[symbol] : data.offsets[symbol + 1]]
+    def _bars(self, data: BarData, span: Window) -> tuple[Records, Ints]:
+        """The span's bars by period and then symbol, and where each period's begin."""
+        parts = [slice(*np.searchsorted(own, (span.start, span.stop))) for own in data.periods]
+        counts = np.zeros(len(data.times), np.int64)
+        for own, part in zip(data.periods, parts, strict=True):
+            counts[own[part]] += 1
+        bars, first_bars = np.empty(counts.sum(), layout.BAR), np.cumsum(counts) - counts
+        free, whole = first_bars.copy(), f"V{layout.BAR.itemsize}"  # as plain bytes, records move far faster
+        for symbol, (history, own, part) in enumerate(zip(data.histories, data.periods, parts, strict=True)):
+            rows = np.empty(len(own[part]), layout.BAR)
             for name in ("open", "high", "low", "close", "traded", "suspect", "member"):
-                rows[name] = getattr(history, name)
-            funding = history.extras[FUNDING_COLUMN] if self.costs.funding else 0.0
+                rows[name] = getattr(history, name)[part]
+            funding = history.extras[FUNDING_COLUMN][part] if self.costs.funding else 0.0
             rows["long_carry"] = funding
-            rows["short_carry"] = self._interest(history.time, data.bar_length) - funding
-            rows["period"], rows["symbol"] = own, symbol
-            at = np.arange(len(own))
-            rough = np.where(history.traded & history.member & ~history.suspect, len(own), at)
+            rows["short_carry"] = self._interest(history.time, data.bar_length)[part] - funding
+            rows["period"], rows["symbol"] = own[part], symbol
+            at = np.arange(len(rows))
+            rough = np.where(rows["traded"] & rows["member"] & ~rows["suspect"], len(rows), at)
             rows["calm"] = np.minimum.accumulate(rough[::-1])[::-1] - at
-        return bars if len(data.histories) == 1 else bars.take(np.argsort(bars["period"], kind="stable"))
+            bars.view(whole)[free[own[part]]] = rows.view(whole)
+            free[own[part]] += 1
+        return bars, first_bars
 
 
 def bar_returns(history: History) -> Floats:

@@ -1,7 +1,7 @@
 """Price bars for one or many symbols on one time axis."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -11,9 +11,11 @@ from truetune.bars.copies import mirrored, shaken
 from truetune.bars.history import History
 from truetune.bars.views import Bars, Universe
 from truetune.core.arrays import Ints, Times
-from truetune.core.cache import StageCache
+from truetune.core.cache import DEFAULT_BYTES, StageCache
 from truetune.core.digest import digest
 from truetune.core.waist import Data
+
+_CACHED_PER_ROW = 500  # bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,17 +30,24 @@ class BarData(Data):
     periods_per_year: float
     notes: tuple[str, ...] = ()
     noisy: tuple[History, ...] | None = None
-    cache: StageCache = field(default_factory=StageCache, init=False, repr=False)
     has_edge_free_copy: ClassVar[bool] = True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, each.name) for each in fields(self) if each.init)
+        return type(self), tuple(getattr(self, each.name) for each in fields(self))
+
+    @cached_property
+    def cache(self) -> StageCache:
+        """It grows with the data, or one trial on a large universe would push out its own indicators."""
+        return StageCache(int(np.clip(_CACHED_PER_ROW * self.offsets[-1], DEFAULT_BYTES, 8 * DEFAULT_BYTES)))
 
     @cached_property
     def times(self) -> Times:  # type: ignore[override]
         if len(self.histories) == 1:
             return self.histories[0].time
-        return np.unique(np.concatenate([history.time for history in self.histories]))
+        # Most symbols have every bar of the longest, and add no time of their own.
+        longest = max((history.time for history in self.histories), key=len)
+        others = (each.time for each in self.histories if _run_within(longest, each.time) is None)
+        return np.unique(np.concatenate([longest, *others]))
 
     @cached_property
     def instruments(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -52,9 +61,13 @@ class BarData(Data):
     @cached_property
     def periods(self) -> tuple[Ints, ...]:
         """For each symbol, where its bars stand on the shared axis."""
-        if len(self.histories) == 1:
-            return (np.arange(len(self.times)),)
-        return tuple(np.searchsorted(self.times, history.time) for history in self.histories)
+        every = np.arange(len(self.times))
+        return tuple(
+            every[run]
+            if (run := _run_within(self.times, each.time))
+            else np.searchsorted(self.times, each.time)
+            for each in self.histories
+        )
 
     @cached_property
     def views(self) -> tuple[Bars, ...]:
@@ -95,3 +108,10 @@ class BarData(Data):
 
     def edge_free(self, seed: int, start: int = 0) -> Self:
         return replace(self, histories=mirrored(self.histories, self.periods, len(self.times), start, seed))
+
+
+def _run_within(axis: Times, times: Times) -> slice | None:
+    """Where `times` lie on the axis, if they are one unbroken run of it."""
+    first = int(np.searchsorted(axis, times[0])) if len(times) else 0
+    run = slice(first, first + len(times))
+    return run if np.array_equal(axis[run], times) else None

@@ -19,7 +19,7 @@ def size_of(value: Any) -> int:
 
 
 class StageCache:
-    """Computes each key once, even when threads ask together, and drops the oldest entries when full.
+    """Computes each key once, even when threads ask together, and drops old entries that are not in use when full.
 
     Key an entry by its stage's parameters and those of the stages before it. A copy sent to another
     process starts empty.
@@ -31,6 +31,7 @@ class StageCache:
         self._values: dict[Hashable, Any] = {}
         self.peek: Callable[[Hashable], Any] = self._values.get  # None when absent; for the hottest paths
         self._sizes: dict[Hashable, int] = {}
+        self._reused: set[Hashable] = set()
         self._computing: dict[Hashable, threading.Lock] = {}
         self._lock = threading.Lock()
 
@@ -40,7 +41,9 @@ class StageCache:
     def get(self, key: Hashable, compute: Callable[..., T], *arguments: Any) -> T:
         """The value under `key`, from `compute(*arguments)` the first time."""
         value = self._values.get(key)
-        if value is None:
+        if value is not None:
+            self._reused.add(key)
+        else:
             with self._computing.setdefault(key, threading.Lock()):
                 try:
                     value = self._values.get(key)
@@ -60,6 +63,11 @@ class StageCache:
             self.used_bytes += size - self._sizes.get(key, 0)
             self._values[key], self._sizes[key] = value, size
             while self.used_bytes > self.max_bytes and len(self._sizes) > 1:
-                oldest = next(iter(self._sizes))
-                self.used_bytes -= self._sizes.pop(oldest)
-                del self._values[oldest]
+                oldest = next(each for each in self._sizes if each != key)
+                size = self._sizes.pop(oldest)
+                if oldest in self._reused:  # it goes round once more
+                    self._reused.discard(oldest)
+                    self._sizes[oldest] = size
+                else:
+                    self.used_bytes -= size
+                    del self._values[oldest]

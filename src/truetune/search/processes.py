@@ -17,6 +17,8 @@ import loky
 from truetune.core.errors import InputError
 
 _COMPILING_SECONDS = 60
+# loky takes a worker whose caches have grown for a leaking one, and would swap in one that has no job.
+_NEVER_RECYCLE = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 _shared: Any  # set in the worker, once for all jobs
 _job: Callable[[Any], Any]  # set in the worker, once for all of a job's tasks
 
@@ -94,7 +96,9 @@ class WorkerProcess:
                 break
             try:
                 if self._pool is None:
-                    self._pool = loky.ProcessPoolExecutor(1, initializer=_start, initargs=(os.getpid(),))
+                    self._pool = loky.ProcessPoolExecutor(
+                        1, initializer=_start, initargs=(os.getpid(),), env=_NEVER_RECYCLE
+                    )
                 pool = self._pool
                 if self._holds is None and self._shared is not None:
                     pool.submit(_share, self._shared).result()
