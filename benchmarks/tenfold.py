@@ -43,8 +43,8 @@ def minutes(folder, count):
 
 def panel(folder, rows):
     random = np.random.default_rng(0)
-    fair_panel(random, even(random, rows // 4, 4), per_day=50, planted=0.3).round(3).to_csv(
-        folder / "data.csv", index=False
+    fair_panel(random, even(random, rows // 4, 4), per_day=50, planted=0.3).to_csv(
+        folder / "data.csv", index=False, float_format="%.3f"
     )
     return "data.csv"
 

@@ -160,7 +160,7 @@ def test_following_a_growing_stream_resumes_after_a_crash_with_the_same_bets():
 def test_after_a_gap_nothing_is_opened_until_the_indicators_are_warm():
     space = {"rsi_window": 2.0, "rsi_num_windows": 15.0, "rsi_overbought": 55.0, "rsi_oversold": 45.0}
     case = CASES["exchange"]
-    case.tune(space=space, account={"max_gap": 30}, trials=30)
+    case.tune(space=space, account={"max_gap": 30}, trials=30, guess=None)
     messages = [json.loads(line) for line in races().splitlines()]
     since_start = lambda time: (time - messages[0]["pt"]) % (4 * 3_600_000) / 1000  # noqa: E731
     Path("gaps.jsonl").write_text(

@@ -98,7 +98,14 @@ class Auditor:
         share = 0.0
         if self.holdout:
             holdout = holdout_test(
-                strategy, self.data, self.pick, self.holdout, self.ledgers[HOLDOUT], plan.seed, self.progress
+                strategy,
+                self.data,
+                self.pick,
+                self.holdout,
+                self.ledgers[HOLDOUT],
+                plan.seed,
+                looks,
+                self.progress,
             )
             share = len(self.holdout) / (len(self.holdout) + len(window))
         if repeats:

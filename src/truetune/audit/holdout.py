@@ -18,6 +18,10 @@ from truetune.core.spare import side_by_side
 from truetune.core.waist import Data, Pick, Strategy
 
 _MOST_DRAWS = 999
+_LARGE, _DRAWS_A_LOOK = (
+    100_000,
+    200,
+)  # bars, past which copies are slow; p can still reach a tenth of GO's limit
 _ENOUGH_MATCHES = 20
 _WORTH_SHARING, _AT_ONCE = (
     0.02,
@@ -40,21 +44,25 @@ def holdout_test(
     window: Window,
     ledger: Ledger,
     seed: int,
+    looks: int,
     progress: Progress,
 ) -> HoldoutTest:
     """Sequential Monte Carlo (Besag and Clifford, 1991): it stops early only where p is plainly large."""
     draws, method = strategy.chance_timing(data, pick, window, derive(seed, "hold-out")), "redrawn outcomes"
+    most = _MOST_DRAWS
     if draws is None and data.has_edge_free_copy and not strategy.fits_models:
         draws, method = _on_copies(strategy, data, pick, window, seed), "edge-free copies of the hold-out"
+        if len(data.times) * len(data.instruments) > _LARGE:
+            most = min(_DRAWS_A_LOOK * looks - 1, most)
     elif draws is None:
         draws, method = _with_signs_flipped(ledger, seed), "random sign flips of its lead over the twin"
     timing, matches = measure(ledger)["timing"], 0
-    for done, draw in enumerate(islice(draws, _MOST_DRAWS), start=1):
+    for done, draw in enumerate(islice(draws, most), start=1):
         matches += draw >= timing - 1e-12
         if matches == _ENOUGH_MATCHES:
             return HoldoutTest(timing, matches / done, done, method)
-        progress.update("Hold-out test", done, _MOST_DRAWS)
-    return HoldoutTest(timing, (matches + 1) / (_MOST_DRAWS + 1), _MOST_DRAWS, method)
+        progress.update("Hold-out test", done, most)
+    return HoldoutTest(timing, (matches + 1) / (most + 1), most, method)
 
 
 def _on_copies(strategy: Strategy[Any], data: Data, pick: Pick, window: Window, seed: int) -> Iterator[float]:
