@@ -96,7 +96,7 @@ def test_sign_flips_stand_in_for_copies_where_trials_are_costly():
         setup = ready(momentum, data, holdout=0.5)
         setup.strategy.fits_models, window = True, setup.windows["holdout"]
         ledger = setup.strategy.backtest(setup.data, [{"period": 1}], window)
-        found = holdout_test(setup.strategy, setup.data, [{"period": 1}], window, ledger, 0, Progress())
+        found = holdout_test(setup.strategy, setup.data, [{"period": 1}], window, ledger, 0, 1, Progress())
         assert "sign flips" in found.method
         return found.p_value
 

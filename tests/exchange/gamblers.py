@@ -61,6 +61,6 @@ def passes(worlds, gamblers, races, source=None):
             for style, name in enumerate(STYLES):
                 pick = [{"luck": luck, "style": style}]
                 ledger = strategy.backtest(data, pick, window)
-                test = holdout_test(strategy, data, pick, window, ledger, luck, Progress())
+                test = holdout_test(strategy, data, pick, window, ledger, luck, 1, Progress())
                 verdicts[name].append(decide(ledger, ledger, None, test, LeakCheck(0, (), None, ()), 1).go)
     return {style: np.mean(go) for style, go in verdicts.items()}
