@@ -23,7 +23,8 @@ from truetune.search.loop import Search
 from truetune.search.plan import Plan
 from truetune.search.trials import Task
 
-BUDGETS, SEEDS = (100, 400), range(10)
+BUDGETS, SEEDS = (100, 400, 1600, 3200), range(10)
+MOST_FOR_TPE = 400  # beyond that it takes far longer to propose a trial than to run it
 NO_SCORE = 1e4  # the energy of a point that does not count
 
 
@@ -72,8 +73,8 @@ def best_scores(job):
         return [-Peer(scorer(), budget).anneal()[1] for budget in BUDGETS]
     if sampler == "anneal":
         return [scores(budget).max() for budget in BUDGETS]
-    found = scores(BUDGETS[-1])
-    return [found[:budget].max() for budget in BUDGETS]
+    found = scores(MOST_FOR_TPE if sampler == "tpe" else BUDGETS[-1])
+    return [found[:budget].max() for budget in BUDGETS if budget <= len(found)]
 
 
 def main(samplers=("anneal", "simanneal", "random", "tpe")):
