@@ -144,6 +144,6 @@ def main():
     PlainFits.threads = min(pace, key=pace.get)
     print(
         "Seconds for 8 trials of the loop, by its threads:",
-        {key: round(each, 1) for key, each in pace.items()},
+        {key: f"{each:.1f}" for key, each in pace.items()},
     )
     show(("Seed", "Optuna's best", "Ours in a fifth of that", "In half", "We match it sooner by"), rows())

@@ -2,7 +2,7 @@
 
 Each market is tuned as a user would tune it: `sma_cross` by Sharpe ratio, the last quarter held out, the
 default audit. Costs are 1 bp, low enough that the profit check stops few false GOs. `MARKETS=40` in the
-environment makes a quick run, and `WORKERS` sets the processes.
+environment makes a quick run, `ONLY=trends` runs those kinds, and `WORKERS` sets the processes.
 """
 
 import os
@@ -15,6 +15,7 @@ import pandas as pd
 
 import truetune
 from benchmarks._tools import show
+from truetune.audit.verdict import decide
 
 DAILY = 0.01  # volatility
 SEARCHES = {
@@ -83,13 +84,16 @@ KINDS = NO_EDGE | {
 
 
 def judge(search, kind, seed):
-    """Whether it says GO, whether p alone would, and whether the hold-out's p alone would."""
+    """Whether it says GO and whether p alone would; then the same where the hold-out decides alone."""
     random = np.random.default_rng([seed, [*KINDS].index(kind), [*SEARCHES].index(search)])
     data = KINDS[kind](random, 1260 if search == "tpe" else 2520)
     with tempfile.TemporaryDirectory() as folder:
         settings = SEARCHES[search] | {"costs": {"fee_bps": 1}, "audit": {"evidence": False}, "seed": seed}
-        audit = truetune.tune("sma_cross", data, workers=1, folder=folder, **settings).audit
-    return audit.go, (audit.p_value or 1) <= 0.05, bool(audit.holdout and audit.holdout.p_value <= 0.05)
+        result = truetune.tune("sma_cross", data, workers=1, folder=folder, **settings)
+    audit = alone = result.audit
+    if result.pick:
+        alone = decide(*(each.ledger for each in result.grades.values()), None, audit.holdout, audit.leaks, 1)
+    return audit.go, (audit.p_value or 1) <= 0.05, alone.go, (alone.p_value or 1) <= 0.05
 
 
 def main():
@@ -107,9 +111,11 @@ def main():
     ]
     with ProcessPoolExecutor(int(os.environ.get("WORKERS", os.cpu_count()))) as pool:
         for (search, kind), cases in jobs.items():
+            if os.environ.get("ONLY", "") not in kind:
+                continue
             shares = np.mean(list(pool.map(judge, *zip(*cases, strict=True), chunksize=5)), axis=0)
             rows.append([search, kind, len(cases), *(f"{share:.1%}" for share in shares)])
             print(*rows[-1], flush=True)
-    show(["Sampler", "Market", "Markets", "GO", "p <= 0.05", "Hold-out alone"], rows)
+    show(["Sampler", "Market", "Markets", "GO", "p <= 0.05", "Hold-out alone: GO", "p <= 0.05"], rows)
     processor = sum(os.times()[2:4])
     print(f"{(time.perf_counter() - began) / 60:.0f} minutes; {processor / 60:.0f} of processor time")

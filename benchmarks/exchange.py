@@ -8,8 +8,6 @@ import bz2
 import math
 import os
 import statistics
-import subprocess
-import sys
 import tarfile
 import tempfile
 import time
@@ -21,7 +19,7 @@ import betfairlightweight
 
 import truetune
 from benchmarks._streams import ten_races
-from benchmarks._tools import in_own_process, real_data, show
+from benchmarks._tools import command, in_own_process, real_data, show
 from tests.exchange.peer import Unlimited, simulate
 from truetune.core.clock import Window
 from truetune.exchange.builtins import CLOSE_OUT, MAX_SPREAD, exchange_rsi
@@ -219,10 +217,7 @@ def searching(packed):
         print(
             f"3,200 annealing trials: search {result.searched.seconds:.1f} s, tune() with its audit {seconds:.1f} s"
         )
-        for arguments in (["tune", study], ["demo", "exchange"]):
-            line = [sys.executable, "-m", "truetune", *arguments, "--out", Path(folder, arguments[0])]
-            seconds = timed(lambda: subprocess.run(line, check=True, capture_output=True))[0]  # noqa: B023
-            print(f"truetune {arguments[0]}: {seconds:.1f} s")
+        print(f"truetune tune: {command('tune', study, cwd=folder)[0]:.1f} s")
         with tarfile.open(Path(folder, "all.tar"), "w") as tar:
             for copy in range(4):
                 tar.add(real_data("exchange/PRO"), f"copy {copy}")

@@ -6,6 +6,7 @@ with a filter on the index's premium, free of costs. `MARKETS=20` in the environ
 
 import os
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -77,17 +78,15 @@ def judge(kind, seed, days=2610):
         )
 
 
+def outcome(kind, seed):
+    result = judge(kind, seed)
+    return result.verdict == "GO", result.audit.p_value <= 0.05, result.holdout["total_pnl"] > 0
+
+
 def main():
-    markets, counts = int(os.environ.get("MARKETS", 100)), {kind: [] for kind in KINDS}
-    for seed in range(markets):
-        for kind, own in counts.items():
-            if "dear" not in kind or seed < markets / 4:
-                result = judge(kind, seed)
-                own.append(
-                    (result.verdict == "GO", result.audit.p_value <= 0.05, result.holdout["total_pnl"] > 0)
-                )
-        print(seed + 1, *(np.sum(own, axis=0) for own in counts.values() if own), flush=True)
-    rows = [
-        [kind, len(own), *(f"{share:.0%}" for share in np.mean(own, axis=0))] for kind, own in counts.items()
-    ]
-    show(["Market", "Markets", "GO", "p <= 0.05", "Hold-out profit"], rows)
+    def row(kind):
+        count = int(os.environ.get("MARKETS", 100)) // (4 if "dear" in kind else 1)
+        return kind, count, *np.sum(list(pool.map(outcome, [kind] * count, range(count))), axis=0)
+
+    with ProcessPoolExecutor() as pool:
+        show(["Market", "Markets", "GO", "p <= 0.05", "Hold-out profit"], map(row, KINDS))

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -83,3 +84,8 @@ def test_an_undefined_score_never_wins():
     result = tt.tune(lambda bars, size: size, rising, space={"size": [0.5, 1]}, objective="sortino", costs={})
     assert result.params is None
     assert "undefined" in result.notes[0]
+
+
+def test_growth_is_not_compounded_where_stakes_are_not():
+    ledger = trade(table([100, 100, 105, 105, 105, 105, 105], freq="D"), [1] * 7)
+    assert measure(replace(ledger, compounding=False))["annual_growth"] == approx(0.05 * 365.25 / 7, rel=0.01)

@@ -162,15 +162,13 @@ def _profit(ledger: Ledger, where: str) -> Check:
 
 
 def _losses(losses: int, bets: int, where: str, years: float) -> Check:
-    if 4 * losses >= bets:
+    if 4 * losses >= bets > 0:
         return Check(
             "enough losses",
             True,
             f"{losses:,} of {bets:,} trades lost, so its losses are not too rare to judge.",
         )
-    return _enough(
-        "enough losses", losses, FEWEST_LOSSES, f"losses {where} to judge its lopsided payoff by", years
-    )
+    return _enough("enough losses", losses, FEWEST_LOSSES, f"losses {where} to judge its payoff by", years)
 
 
 def _enough(name: str, count: int, fewest: int, what: str, years: float) -> Check:

@@ -1,13 +1,17 @@
 """Times as nanoseconds, and the windows of periods that get scored."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from truetune.core.arrays import Times
 
-DAY = 86_400 * 10**9
+SECOND = 10**9
+MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 YEAR = int(365.25 * DAY)
+_UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?")
 
 
 def spell(time: int) -> str:
@@ -15,12 +19,25 @@ def spell(time: int) -> str:
     moment = np.datetime64(int(time), "ns")
     if time % DAY == 0:
         return str(np.datetime_as_string(moment, unit="D"))
-    return str(np.datetime_as_string(moment, unit="s" if time % 10**9 == 0 else "auto"))
+    return str(np.datetime_as_string(moment, unit="s" if time % SECOND == 0 else "auto"))
 
 
 def parse_time(text: str) -> int:
     """The inverse of `spell`."""
     return int(np.datetime64(text, "ns").astype(np.int64))
+
+
+def spell_duration(length: int) -> str:
+    units = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (SECOND, "second"))
+    size, unit = next((each for each in units if length >= each[0]), units[-1])
+    return f"{length / size:.4g} {unit}" + ("" if length == size else "s")
+
+
+def parse_duration(text: str) -> int:
+    found = _DURATION.fullmatch(text.strip().lower())
+    if not found or float(found[1]) * _UNITS[found[2][0]] > 20_000 * DAY:
+        raise ValueError(f'{text!r} is not a length of time like "30min", "6h" or "2d"')
+    return round(float(found[1]) * _UNITS[found[2][0]])
 
 
 @dataclass(frozen=True)

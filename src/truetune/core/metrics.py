@@ -111,7 +111,7 @@ def _measure(
         )
         spread = _spread(total, squares, periods)
         pnl, multiple = curve[-1] - curve[0], curve[-1] / curve[0]
-        growth = max(multiple, 0.0) ** (1 / years) - 1
+        growth = max(multiple, 0.0) ** (1 / years) - 1 if compounding else (multiple - 1) / years
         values = (
             _over(total / periods, spread) * root_year,
             _over(total / periods, (downside / periods) ** 0.5) * root_year,

@@ -18,7 +18,7 @@ _TRADES_SHOWN = 10
 def _grid(table: Table) -> list[RenderableType]:
     grid = Grid(box=None, header_style="dim", pad_edge=False)
     for at, label in enumerate(table.header):
-        grid.add_column(Text(label), justify="right" if at else "left")
+        grid.add_column(Text(label), justify="right" if at else "left", overflow="fold")
     for row in table.rows:
         grid.add_row(*map(Text, row))
     return [Text(), Text(table.title, "bold"), grid]

@@ -7,10 +7,9 @@ import numpy as np
 
 from truetune.bars.reading.sources import Piece
 from truetune.core.arrays import Bools, Times
+from truetune.core.clock import DAY, HOUR, spell_duration
 from truetune.core.errors import DataError
-from truetune.core.tables import DAY, SECOND
 
-HOUR = 3600 * SECOND
 _YEAR = 365.25 * DAY
 _LONG_WEEKEND = 5 * DAY
 
@@ -47,7 +46,7 @@ def _refuse_mixed_lengths(pieces: Sequence[Piece], steps: Sequence[Times]) -> No
         lengths = {int(np.partition(own, len(own) // 50)[len(own) // 50]): piece for piece, own in sized}
         if max(lengths) > 3.5 * min(lengths):
             short, long = (
-                f"{lengths[n].layout.table.source} has bars of {duration(n)}"
+                f"{lengths[n].layout.table.source} has bars of {spell_duration(n)}"
                 for n in (min(lengths), max(lengths))
             )
             raise DataError(f"{short}, but {long}; give files of one bar length")
@@ -64,15 +63,6 @@ def _opens_the_evening_before(piece: Piece, days: Times, last: int) -> bool:
 
 def _weekday(time: Times) -> Times:
     return (time // DAY + 3) % 7  # Monday is 0
-
-
-def duration(nanoseconds: int) -> str:
-    size, unit = next(
-        (size, unit)
-        for size, unit in ((DAY, "day"), (HOUR, "hour"), (60 * SECOND, "minute"), (SECOND, "second"))
-        if nanoseconds >= size or size == SECOND
-    )
-    return f"{nanoseconds / size:.4g} {unit}" + ("" if nanoseconds == size else "s")
 
 
 def typical_step(times: Sequence[Times]) -> int:

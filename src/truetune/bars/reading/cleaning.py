@@ -5,8 +5,8 @@ import numpy as np
 from truetune.bars.reading.calendar import HOUR
 from truetune.bars.reading.rows import PRICES, Rows
 from truetune.core.arrays import Bools
+from truetune.core.clock import DAY
 from truetune.core.errors import DataError
-from truetune.core.tables import DAY
 
 _GROSS = 1.4  # a close this many times outside its bar's range is no rounding or late print
 STRAY = 8.0  # a high or low this many times from its close is more likely a slip of the decimal mark

@@ -13,11 +13,10 @@ from truetune.bars.reading.options import ReadOptions
 from truetune.bars.reading.reader import Reading
 from truetune.bars.reading.sources import rows_by_symbol, symbols_of
 from truetune.core.arrays import Floats, Times
+from truetune.core.clock import DAY, SECOND
 from truetune.core.errors import DataError
 from truetune.core.tables import (
-    DAY,
     NO_TIME,
-    SECOND,
     Column,
     Spelling,
     Table,

@@ -7,8 +7,9 @@ import pandas as pd
 from pydantic import Field, field_validator
 
 from truetune.bars.reading.columns import ROLES
+from truetune.core.clock import DAY
 from truetune.core.errors import unknown
-from truetune.core.tables import DAY, Spelling
+from truetune.core.tables import Spelling
 from truetune.core.tables.table import known_zone
 
 ENDLESS = 2**63 - 1

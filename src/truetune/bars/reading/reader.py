@@ -8,7 +8,7 @@ import numpy as np
 
 from truetune.bars.history import History
 from truetune.bars.reading.adjusting import adjust
-from truetune.bars.reading.calendar import Calendar, bar_times, duration, typical_step
+from truetune.bars.reading.calendar import Calendar, bar_times, typical_step
 from truetune.bars.reading.cleaning import (
     drop_duplicates,
     drop_forming,
@@ -22,6 +22,7 @@ from truetune.bars.reading.options import ReadOptions
 from truetune.bars.reading.rows import PRICES, Rows
 from truetune.bars.reading.sources import Piece, Source, load_pieces
 from truetune.core.arrays import Times
+from truetune.core.clock import spell_duration
 from truetune.core.errors import DataError
 
 _DEFAULTS = ReadOptions.model_construct()
@@ -70,7 +71,7 @@ def check_bars(source: Source, options: ReadOptions = _DEFAULTS) -> dict[str, An
         "last_close": last[2],
         "bars": sum(len(history.time) for history in reading.histories),
         "symbols": [history.symbol for history in reading.histories],
-        "bar_length": duration(reading.bar_length),
+        "bar_length": spell_duration(reading.bar_length),
         "periods_per_year": reading.periods_per_year,
         "basis": reading.basis,
         "columns": {role: column.name for role, column in layouts[0].roles.items()},
@@ -127,7 +128,9 @@ def _clean(symbols: list[Rows], options: ReadOptions) -> Reading:
 
 def _history(rows: Rows, calendar: Calendar, options: ReadOptions) -> tuple[History, str]:
     gaps, time = calendar.gaps(rows.time), rows.time
-    rows.report("gap", gaps, lambda row: f"{duration(int(time[row] - time[row - 1]))} after the bar before")
+    rows.report(
+        "gap", gaps, lambda row: f"{spell_duration(int(time[row] - time[row - 1]))} after the bar before"
+    )
     basis = adjust(rows, options)
     drop_spikes(rows)
     padded = find_padding(rows)

@@ -5,13 +5,11 @@ from truetune.core.tables.frames import from_frame
 from truetune.core.tables.names import name_key, snake_case
 from truetune.core.tables.numbers import read_flags, read_numbers, read_values
 from truetune.core.tables.table import Column, Spelling, Table
-from truetune.core.tables.times import DAY, NO_TIME, SECOND, Stamps, holds_clocks, holds_dates, read_times
+from truetune.core.tables.times import NO_TIME, Stamps, holds_clocks, holds_dates, read_times
 
 __all__ = [
-    "DAY",
     "MAX_ROWS",
     "NO_TIME",
-    "SECOND",
     "Column",
     "Spelling",
     "Stamps",

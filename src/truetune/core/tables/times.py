@@ -12,16 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from truetune.core.arrays import Ints, Times
+from truetune.core.clock import DAY, MINUTE, SECOND
 from truetune.core.errors import DataError
 from truetune.core.tables.dates import NO_TIME, read_dates
 from truetune.core.tables.numbers import BLANKS, read_numbers
 from truetune.core.tables.table import Column, Table
 
-__all__ = ["DAY", "NO_TIME", "SECOND", "Stamps", "holds_clocks", "holds_dates", "read_times"]
+__all__ = ["NO_TIME", "Stamps", "holds_clocks", "holds_dates", "read_times"]
 
-SECOND = 1_000_000_000
-DAY = 86_400 * SECOND
-_MINUTE = 60 * SECOND
 _PARTS = (
     r"(?i)^(?P<date>.*?)(?:[T\s,]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r"[\s\p{Zs}]*(?P<half>[ap]m)?\s*(?P<zone>.*))?$"
@@ -211,10 +209,10 @@ def _from_text(table: Table, column: Column) -> Stamps:
 
 def _offset(zone: str) -> int | None:
     if zone.upper() in _ZONE_HOURS:
-        return _ZONE_HOURS[zone.upper()] * 60 * _MINUTE
+        return _ZONE_HOURS[zone.upper()] * 60 * MINUTE
     if not (match := _OFFSET.fullmatch(zone.upper())) or int(match[2] or 0) > 14:
         return None
-    return (-1 if match[1] == "-" else 1) * (60 * int(match[2] or 0) + int(match[3] or 0)) * _MINUTE
+    return (-1 if match[1] == "-" else 1) * (60 * int(match[2] or 0) + int(match[3] or 0)) * MINUTE
 
 
 def _in_zone(table: Table, column: Column, stamps: Stamps, zone: str) -> Stamps:

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truetune.core.arrays import Floats
+from truetune.core.clock import DAY
 from truetune.core.errors import DataError, unknown
-from truetune.core.tables import DAY, NO_TIME, Column, Table, name_key, read_numbers, read_times
+from truetune.core.tables import NO_TIME, Column, Table, name_key, read_numbers, read_times
 from truetune.markets.reading.options import ReadOptions, ReadSettings
 from truetune.markets.reading.rows import FEATURE, Rows, end_of_day
 

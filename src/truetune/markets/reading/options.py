@@ -1,26 +1,19 @@
 """How a study says what its data cannot say for itself."""
 
 import re
+from contextlib import suppress
 from datetime import time
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
+from truetune.core.clock import DAY, MINUTE, parse_duration
 from truetune.core.errors import unknown
 from truetune.core.settings import Settings
-from truetune.core.tables import DAY, SECOND, Spelling
+from truetune.core.tables import Spelling
 from truetune.markets.reading.columns import ROLES, SYNONYMS
 
 Unit = Literal["probability", "cents", "odds"]
-_UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
-_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?")
-
-
-def duration(text: str) -> int:
-    found = _DURATION.fullmatch(text.strip().lower())
-    if not found or float(found[1]) * _UNITS[found[2][0]] > 20_000 * DAY:
-        raise ValueError(f'{text!r} is not a length of time like "30min", "6h" or "2d"')
-    return round(float(found[1]) * _UNITS[found[2][0]])
 
 
 class Moment(NamedTuple):
@@ -33,11 +26,12 @@ class Moment(NamedTuple):
     def parse(cls, text: str) -> "Moment":
         words = text.strip().lower()
         if before := re.fullmatch(r"(.+) before (the )?close", words):
-            return cls(duration(before[1]), None)
+            return cls(parse_duration(before[1]), None)
         if clock := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(:00)?", words):
-            return cls((int(clock[1]) * 60 + int(clock[2])) * _UNITS["m"], DAY)
-        if _DURATION.fullmatch(step := words.removeprefix("every ")) and duration(step):
-            return cls(0, duration(step))
+            return cls((int(clock[1]) * 60 + int(clock[2])) * MINUTE, DAY)
+        with suppress(ValueError):
+            if step := parse_duration(words.removeprefix("every ")):
+                return cls(0, step)
         raise ValueError(f'{text!r} is not like "every 6h", "12:00" or "2h before close"')
 
 
@@ -85,5 +79,5 @@ class ReadSettings(Settings):
     @field_validator("max_age", "settle_after")
     @classmethod
     def _duration(cls, text: str) -> str:
-        duration(text)
+        parse_duration(text)
         return text

@@ -8,8 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Ints, Times
+from truetune.core.clock import DAY, SECOND
 from truetune.core.errors import DataError
-from truetune.core.tables import DAY, NO_TIME, SECOND, Column, Table, read_numbers, read_times
+from truetune.core.tables import NO_TIME, Column, Table, read_numbers, read_times
 from truetune.markets.reading.columns import PRICES, find_roles
 from truetune.markets.reading.options import ReadSettings
 

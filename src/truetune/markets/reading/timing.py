@@ -3,10 +3,11 @@
 import numpy as np
 
 from truetune.core.arrays import Times
+from truetune.core.clock import parse_duration
 from truetune.core.errors import DataError
 from truetune.core.tables import MAX_ROWS, NO_TIME
 from truetune.markets.panel import NEVER
-from truetune.markets.reading.options import Moment, ReadSettings, duration
+from truetune.markets.reading.options import Moment, ReadSettings
 from truetune.markets.reading.rows import Rows
 
 
@@ -26,11 +27,11 @@ def with_settlement(rows: Rows, settings: ReadSettings) -> tuple[Rows, list[str]
         latest_by_market(rows, "settled"),
         ~np.isnan(rows["payout"]),
     )
-    inferred = np.maximum(close, latest_by_market(rows, "time")) + duration(settings.settle_after)
+    inferred = np.maximum(close, latest_by_market(rows, "time")) + parse_duration(settings.settle_after)
     settled = np.where(resolved, np.where(given == NO_TIME, inferred, given), NEVER)
     notes = []
     if guessed := len(np.unique(rows["market_code"][resolved & (given == NO_TIME)])):
-        wait = f"{settings.settle_after} " if duration(settings.settle_after) else ""
+        wait = f"{settings.settle_after} " if parse_duration(settings.settle_after) else ""
         notes.append(
             f"With no settlement time, {guessed:,} markets count as settled {wait}after their last quote"
             f"{' or their close, whichever is later' if 'close' in rows else ''}. If results came later, the model "
@@ -44,7 +45,7 @@ def at_decisions(rows: Rows, settings: ReadSettings) -> Rows:
     rows = rows.take(np.lexsort((rows["time"], rows["contract"])))
     time, close = rows["time"], rows["close"]
     replaced = np.where(np.diff(rows["contract"], append=-1) == 0, np.roll(time, -1) - 1, time.max())
-    last = np.minimum.reduce([replaced, time + duration(settings.max_age), close, rows["settled"]])
+    last = np.minimum.reduce([replaced, time + parse_duration(settings.max_age), close, rows["settled"]])
     picks, times = [], []
     for offset, step in map(Moment.parse, settings.decide_at):
         if step is None and (close == NEVER).all():

@@ -8,10 +8,10 @@ from time import time
 
 import pandas as pd
 
+from truetune.core.clock import parse_duration
 from truetune.core.downloads.archive import Archive
 from truetune.core.downloads.source import Report, Source
 from truetune.core.errors import DownloadError
-from truetune.markets.reading.options import duration
 
 Quote = tuple[int, float, float, float]  # the time by which it was known; price, bid, ask
 _QUOTE = ["contract_id", "time", "price", "bid", "ask"]
@@ -57,7 +57,7 @@ class EventSource(Source):
 
     @property
     def step(self) -> int:
-        return duration(self.interval) // 10**9
+        return parse_duration(self.interval) // 10**9
 
     def study_lines(self) -> str:
         return f'{super().study_lines()}\n\n[costs]\nfee_curve = "{self.name}"'

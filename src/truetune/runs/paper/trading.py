@@ -12,11 +12,11 @@ import pandas as pd
 
 from truetune.audit.auditor import HOLDOUT
 from truetune.audit.expected import Expected, drawdown_of, expected_range, total_of
+from truetune.core.clock import parse_duration
 from truetune.core.errors import InputError
 from truetune.core.exhibits import Table
 from truetune.core.ledger import returns_of
 from truetune.core.waist import Data, Venue
-from truetune.markets.reading.options import duration
 from truetune.runs.paper.desk import Recording, default_journal, open_desk
 from truetune.runs.printed import Printed
 from truetune.runs.registry.stored import StoredRun
@@ -37,7 +37,9 @@ class Request:
 def _length(text: str | None, place: str) -> float | None:
     """In nanoseconds; "none" is no limit."""
     try:
-        return None if text is None else math.inf if str(text).lower() == "none" else duration(str(text))
+        return (
+            None if text is None else math.inf if str(text).lower() == "none" else parse_duration(str(text))
+        )
     except ValueError as error:
         raise InputError(f'{place}: {error}, or "none"') from None
 
