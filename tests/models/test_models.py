@@ -331,3 +331,25 @@ def test_barrier_labels_are_weighted_by_uniqueness():
 def test_wrong_settings_are_refused_with_the_mend(model, settings, told):
     with pytest.raises(tt.InputError, match=told):
         tt.tune(model, generated.bars(900), **settings)
+
+
+def test_a_preview_covers_every_date_with_three_of_fifteen_fits():
+    learn = {"features": [{"column": "hint"}], "splits": "combinatorial"}
+    setup = ready("linear", generated.bars(900, edge=0.5), learn=learn, warmup=None)
+    window, params = setup.scorer.window, setup.scorer.space.untuned
+    for share, fits in ((0.25, 3), (0.5, 5)):
+        preview, dates = setup.strategy.preview(window, share)
+        paths = preview.paths(preview.trial(setup.data, params), dates)
+        assert len({leg.split for path in paths for leg in path}) == fits
+        whole = setup.strategy.paths(setup.strategy.trial(setup.data, params), window)[0]
+        assert all([leg.start for leg in path] == [leg.start for leg in whole] for path in paths)
+
+
+def test_a_time_budget_buys_many_policies_for_each_fit_and_replays():
+    settings = {"learn": {"features": [{"column": "hint"}]}, "sampler": "tpe", "audit": False, "out": "run"}
+    settings["space"] = {"penalty": tt.Range(0.1, 1e4, log=True), "threshold": (0, 0.3, 0.005)}
+    data = generated.bars(900, edge=0.5)
+    first = tt.tune("linear", data, seconds=0.01, **settings).trials
+    later = tt.tune("linear", data, trials=len(first) + 150, **settings).trials
+    assert later.penalty.nunique() < len(later) / 8
+    assert tt.reproduce("run", search=True).reproduced

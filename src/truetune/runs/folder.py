@@ -109,6 +109,10 @@ def continued_plan(store: Store, setup: Setup) -> Plan:
         sampler = (
             earlier["sampler"] if isinstance(plan.sampler, str) else plan.sampler
         )  # "auto" does not choose again
-        plan = replace(plan, sampler=sampler, prune=earlier["prune"]).after(tuple(earlier["legs"]), done)
-    store.remember("plan", {"sampler": plain_data(plan.sampler), "prune": plan.prune, "legs": plan.legs})
+        plan = replace(plan, sampler=sampler, prune=earlier["prune"], timed=earlier["timed"])
+        plan = plan.after(tuple(earlier["legs"]), done)
+    store.remember(
+        "plan",
+        {"sampler": plain_data(plan.sampler), "prune": plan.prune, "timed": plan.timed, "legs": plan.legs},
+    )
     return plan

@@ -104,6 +104,7 @@ def add_tuning(record: dict[str, Any], searched: Searched, best: Mapping[str, An
             "trials": plan.trials,
             "legs": plan.legs,
             "prune": plan.prune,
+            "timed": plan.timed,
             "seconds": searched.seconds,
             "fates": {state.name.lower(): count for state, count in searched.trials.fates().items()},
             "best": best,

@@ -158,7 +158,12 @@ def _search_again(
     tuning, plan = record["tuning"], setup.plan
     sampler = tuning["sampler"] if isinstance(plan.sampler, str) else plan.sampler
     plan = replace(
-        plan, sampler=sampler, trials=tuning["trials"], legs=tuple(tuning["legs"]), prune=tuning["prune"]
+        plan,
+        sampler=sampler,
+        trials=tuning["trials"],
+        legs=tuple(tuning["legs"]),
+        prune=tuning["prune"],
+        timed=tuning["timed"],
     )
     batches: list[tuple[int, Blocks]] = []
     keep = batches.append if setup.settings.pick == "blend" else None

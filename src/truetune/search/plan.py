@@ -32,6 +32,7 @@ class Plan:
     costly: bool = False
     prune: bool = False
     guess: Params | None = None
+    timed: bool = False  # the budget began as time alone, so a trial that costs no fit is all but free
 
     def progress(self, done: int) -> float:
         """How far `done` trials are through their leg, from 0 to 1."""

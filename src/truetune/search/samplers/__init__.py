@@ -43,7 +43,7 @@ def make_plan(space: Space, settings: SearchSettings, seed: int, costly: bool, c
         sampler = "grid" if _fits(space, trials) else adaptive
     sampler_class(sampler)
     legs: tuple[int, ...] = (trials,)
-    if settings.trials is None and settings.seconds is not None:
+    if timed := settings.trials is None and settings.seconds is not None:
         # No count to cool towards: anneal over legs that each grow fourfold.
         first = 32 if costly else 512
         trials, legs = MAX_TRIALS, tuple(first * 4**leg for leg in range(10))
@@ -59,7 +59,7 @@ def make_plan(space: Space, settings: SearchSettings, seed: int, costly: bool, c
     prune = can_prune and costly and sampler != "grid" if settings.prune is None else settings.prune
     if settings.guess is not None:
         _check_guess(space, settings.guess)
-    return Plan(sampler, seed, trials, legs, costly, prune, settings.guess)
+    return Plan(sampler, seed, trials, legs, costly, prune, settings.guess, timed)
 
 
 def _check_guess(space: Space, guess: dict[str, Any]) -> None:

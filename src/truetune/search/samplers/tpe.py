@@ -1,7 +1,7 @@
 """Optuna's tree-structured Parzen estimator, for trials that cost more than it does."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
@@ -14,12 +14,17 @@ from truetune.search.samplers.base import History, Sampler
 
 _ROUND = 4
 _ATTEMPTS = 2 * _ROUND
-_HOPE = 2.0  # standard deviations of the fits' scores that more policies may add to a fit with one
-_REVISITED = 3  # fits that are tried under more policies each round
-_MOST_VARIANTS, _PER_VARIANT = (
-    4,
-    60,
-)  # of each; one more every so many trials, since early fits are soon beaten
+
+
+class _Revisits(NamedTuple):
+    """How a round goes back to earlier fits."""
+
+    fits: int
+    policies: int  # more for each
+    hope: float  # standard deviations of the fits' scores that more policies may add to a fit with one
+
+
+_FREELY = _Revisits(7, 12, 6.0)
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:
@@ -87,10 +92,11 @@ class TPE(Sampler):
         if not (self._cheap and finished):
             return []
         spread = np.std([merits[each] for each in finished])
-        finished.sort(key=lambda each: -merits[each] - _HOPE * spread / tries[each] ** 0.5)
+        # Where trials are counted, each policy costs a new fit its place, and early fits are soon beaten.
+        fits, count, hope = _FREELY if self.plan.timed else _Revisits(3, min(1 + len(merits) // 60, 4), 2.0)
+        finished.sort(key=lambda each: -merits[each] - hope * spread / tries[each] ** 0.5)
         variants: list[Point] = []
-        count = min(1 + len(merits) // _PER_VARIANT, _MOST_VARIANTS)
-        for leader in finished[:_REVISITED]:
+        for leader in finished[:fits]:
             moved = np.tile(leader, (8 * count, 1))
             for codes, at in zip(moved, random.choice(self._cheap, len(moved)), strict=True):
                 codes[at] = dimensions[at].shift(codes[at], random.normal(0, 0.25))
