@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from truetune.bars.reading.calendar import HOUR
 from truetune.bars.reading.rows import PRICES, Rows
 from truetune.core.arrays import Bools
-from truetune.core.clock import DAY
+from truetune.core.clock import DAY, HOUR
 from truetune.core.errors import DataError
 
 _GROSS = 1.4  # a close this many times outside its bar's range is no rounding or late print
