@@ -79,7 +79,7 @@ def test_by_default_a_clear_edge_is_promoted_and_noise_is_not(command):
 
 
 def test_the_gate_needs_a_verdict_and_the_studys_deflated_sharpe():
-    tt.tune(study(memory=0.3, count=2000), out="run", audit=False)
+    tt.tune(study(memory=0.2, seed=2), out="run", audit=False)
     with pytest.raises(tt.Refused, match="no verdict"):
         tt.promote("run")
     tt.tune("study.toml", out="run", audit={"repeats": 0, "evidence": False})

@@ -283,7 +283,7 @@ def test_a_search_tries_more_policies_on_its_best_fits_whatever_the_workers_and_
     whole = tt.tune("linear", trials=34, workers=2, **settings).trials
     tt.tune("linear", trials=17, workers=1, out="run", **settings)
     resumed = tt.tune("linear", trials=34, workers=1, out="run", **settings).trials
-    assert whole["penalty"].nunique() == 16
+    assert whole["penalty"].nunique() == 22  # four new fits a round, and three old ones after the first
     assert whole[["penalty", "threshold", "score"]].equals(resumed[["penalty", "threshold", "score"]])
 
 

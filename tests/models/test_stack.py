@@ -65,7 +65,8 @@ def test_early_stopping_and_inner_splits_use_purged_training_rows():
     assert all(np.abs(part.train[:, np.newaxis] - part.test).min() == 6 for part in split.inner)
     primary = Primary()
     fitted = primary.fitter.fitted({**primary.defaults, "learning_rate": 0.2}, fold)
-    assert fitted.booster.current_iteration() == fitted.rounds() + 30 < 100
+    assert len(fitted.losses) == fitted.rounds() + 30 < 100
+    assert fitted.booster.current_iteration() == fitted.rounds()
 
 
 def test_the_meta_model_learns_when_the_primary_is_right():

@@ -1,6 +1,5 @@
 """Writing a result into its run folder."""
 
-import operator
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from truetune.core.files import replace_file
-from truetune.core.spare import side_by_side
 from truetune.report.page import page
 from truetune.runs import folder as names
 from truetune.runs.documents import write_bytes, write_csv, write_json, write_parquet
@@ -36,13 +34,11 @@ def save_winner(result: Result, setup: Setup, folder: Path) -> dict[str, Any]:
     if result.models:
         write_json(folder / names.MODELS, result.models)
     write_json(folder / names.RECORD, record)
-    tables = (
-        [partial(write_parquet, folder / names.TRIALS, result.trial_columns())] if result.searched else []
-    )
+    if result.searched:
+        write_parquet(folder / names.TRIALS, result.trial_columns())
     if result.grades:
-        tables.append(partial(write_csv, folder / names.TRADES, result.trades))
-        tables.append(partial(write_csv, folder / names.EQUITY, result.equity))
-    side_by_side(operator.call, tables)
+        write_csv(folder / names.TRADES, result.trades)
+        write_csv(folder / names.EQUITY, result.equity)
     return record
 
 
