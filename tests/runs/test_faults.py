@@ -1,11 +1,13 @@
 """A full disk, damage, a hang and garbled studies: nothing stored is lost, and the message names the cause."""
 
 import random
+import re
 import resource
 import signal
 import subprocess
 import sys
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,8 @@ from pandas.testing import assert_frame_equal
 
 import truetune as tt
 from tests.making import walk
+from truetune.examples.exchange.generate import streams
+from truetune.examples.markets.make_panel import make_panel
 from truetune.runs.examples import copy_example
 from truetune.runs.setup import prepare
 from truetune.runs.study import gather_study
@@ -140,3 +144,19 @@ def test_a_study_with_any_odd_value_is_accepted_or_refused_in_words(example):
         except tt.InputError:
             refused += 1
     assert refused > 25
+
+
+@pytest.mark.parametrize("kind", ["panel.csv", "races.jsonl"])
+def test_a_garbled_panel_or_stream_is_read_or_refused_in_words(kind):
+    whole = (
+        make_panel()[:36].to_csv(index=False).encode() if "csv" in kind else streams(2, 0, 0.05, updates=6)
+    )
+    words = [b"", b"null", b"-1", b"1e999", b"0", b'"', b"\n", b",", b"[]", b"{}", b'"x"', b"\xff", b"9" * 30]
+    tokens, chance, read = list(re.finditer(rb"[\w.-]+|\W", whole)), random.Random(0), 0
+    for token in chance.sample(tokens, 300):
+        Path(kind).write_bytes(whole[: token.start()] + chance.choice(words) + whole[token.end() :])
+        with suppress(tt.InputError):
+            found = tt.check_data(kind, venue="markets" if "csv" in kind else "exchange")
+            assert found["first_timestamp"] <= found["last_timestamp"]
+            read += 1
+    assert 10 < read < 290
