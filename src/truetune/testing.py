@@ -5,13 +5,11 @@ Each raises AssertionError with the rule that was broken. None shows the hold-ou
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from truetune.audit.leaks import leak_check
-from truetune.core.objective import Objective
 from truetune.core.space import Point, Space
 from truetune.learn.catalogue import as_model
 from truetune.learn.examples import Examples, Fold
@@ -85,9 +83,7 @@ def check_strategy(strategy: Any, data: Any = None, **settings: Any) -> None:
 
 def check_objective(objective: Any, strategy: Any, data: Any = None, **settings: Any) -> None:
     """On a study's trials, it gives one number each, and the same one again."""
-    scorer = _market(strategy, data, settings).scorer
-    goal: Objective = replace(scorer.objective, goal=objective)
-    _repeatable_scores(BacktestScorer(scorer.strategy, scorer.data, scorer.window, goal), "the objective")
+    _repeatable_scores(_market(strategy, data, settings | {"objective": objective}).scorer, "the objective")
 
 
 def check_model(model: Any, params: Mapping[str, Any] | None = None, *, regressor: bool = False) -> None:

@@ -18,15 +18,11 @@ from truetune.core.spare import side_by_side
 from truetune.core.waist import Data, Pick, Strategy
 
 _MOST_DRAWS = 999
-_LARGE, _DRAWS_A_LOOK = (
-    100_000,
-    200,
-)  # bars, past which copies are slow; p can still reach a tenth of GO's limit
+_LARGE = 100_000  # bars, past which copies are slow
+_DRAWS_A_LOOK = 200  # on large data; p can still reach a tenth of GO's limit
 _ENOUGH_MATCHES = 20
-_WORTH_SHARING, _AT_ONCE = (
-    0.02,
-    8,
-)  # seconds a copy, above which threads gain more than they fight for the GIL
+_WORTH_SHARING = 0.02  # seconds a copy, above which threads gain more than they fight for the GIL
+_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -87,8 +83,9 @@ def _on_copies(strategy: Strategy[Any], data: Data, pick: Pick, window: Window, 
     yield timing(0)
     if time.perf_counter() - began < _WORTH_SHARING:
         yield from map(timing, count(1))
-    for first in count(1, _AT_ONCE):
-        yield from side_by_side(timing, range(first, first + _AT_ONCE))
+    else:
+        for first in count(1, _AT_ONCE):
+            yield from side_by_side(timing, range(first, first + _AT_ONCE))
 
 
 def _with_signs_flipped(ledger: Ledger, seed: int) -> Iterator[float]:

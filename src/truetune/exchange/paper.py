@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
+from truetune.core.clock import SECOND
 from truetune.core.paper import Paper, period_returns
 from truetune.exchange import betting, ledgers
 from truetune.exchange.data import StreamData
@@ -13,8 +14,7 @@ from truetune.exchange.settings import Account
 from truetune.exchange.simulator import PNL
 from truetune.exchange.tape import MILLISECOND, Recording
 
-_SECOND = 1000 * MILLISECOND
-_IN_TIME = 5 * _SECOND  # an older bet was meant for prices that are gone
+_IN_TIME = 5 * SECOND  # an older bet was meant for prices that are gone
 _TERMS = {"keep": betting.KEEP, "immediate": betting.IMMEDIATE, "all_or_none": betting.ALL_OR_NONE}
 
 
@@ -45,7 +45,7 @@ def paper_account(
     returns = [sum(market.totals[PNL] for market in event) / account.bank for event in events]
     return Paper(
         as_of=as_of,
-        max_age=round(account.max_gap * _SECOND),
+        max_age=round(account.max_gap * SECOND),
         decisions=decisions.assign(late=late),
         trades=bets[bets["matched"] > 0],
         returns=period_returns(
