@@ -52,6 +52,18 @@ def stormy(random, days, markup=1.0):
     return bars(shocks, np.sqrt(expected * YEAR) * markup)
 
 
+def wandering(random, days):
+    """Heston's model, in which volatility has shocks of its own that lean against the price's."""
+    shocks, own = random.standard_normal((2, days))
+    expected, variance, lasting = np.empty(days), VOLATILITY**2, np.mean((1 - 4 / YEAR) ** np.arange(MONTH))
+    for day in range(days):
+        size = (variance / YEAR) ** 0.5
+        variance += 4 / YEAR * (VOLATILITY**2 - variance) + 0.5 * size * (0.71 * own[day] - 0.7 * shocks[day])
+        shocks[day], variance = shocks[day] * size, abs(variance)
+        expected[day] = VOLATILITY**2 + (variance - VOLATILITY**2) * lasting
+    return bars(shocks, np.sqrt(expected))
+
+
 def crashing(random, days):
     """A quarter of the variance lies in falls of 25%, one in six years. A fifth of the samples see none."""
     chance = 0.25 * DAILY**2 / 0.25**2
@@ -64,13 +76,17 @@ KINDS = {
     "lognormal, default smile": (steady, {}),
     "fat tails and clusters": (stormy, {}),
     "rare crashes": (crashing, {}),
+    "stochastic volatility": (wandering, {}),
     "index 40% too dear": (lambda random, days: stormy(random, days, 1.4), {}),
 }
 
 
 def judge(kind, seed, days=2610):
     make, smile = KINDS[kind]
-    name, data = [*SOLD][seed % len(SOLD)], make(np.random.default_rng([seed, [*KINDS].index(kind)]), days)
+    name, data = (
+        [*SOLD][seed % len(SOLD)],
+        make(np.random.default_rng([seed, days, [*KINDS].index(kind)]), days),
+    )
     settings = {"space": SPACE | SOLD[name], "options": smile | {"signal": "iv_premium"}, "costs": {}}
     with tempfile.TemporaryDirectory() as folder:
         return truetune.tune(
@@ -85,7 +101,7 @@ def outcome(kind, seed):
 
 def main():
     def row(kind):
-        count = int(os.environ.get("MARKETS", 100)) // (4 if "dear" in kind else 1)
+        count = int(os.environ.get("MARKETS", 200)) // (4 if "dear" in kind else 1)
         return kind, count, *np.sum(list(pool.map(outcome, [kind] * count, range(count))), axis=0)
 
     with ProcessPoolExecutor() as pool:

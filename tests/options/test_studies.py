@@ -38,7 +38,41 @@ def test_copies_keep_the_past_and_bring_unseen_crashes():
         assert (copy.low <= copy.close).all()
         moves.append((copy.close[1001:] / copy.close[1000:-1] - 1) / copy.extras["iv"][1000:-1] * 261**0.5)
     assert np.std(moves) == pytest.approx(1, abs=0.06)
-    assert 20 < np.count_nonzero(np.array(moves) < -11) < 80
+    assert 12 < np.count_nonzero(np.array(moves) < -14) < 45
+
+
+@pytest.mark.parametrize("holidays", [0, 9])
+def test_a_year_of_a_copy_has_the_variance_of_its_index_on_any_calendar(holidays):
+    frame = fair_options.steady(np.random.default_rng(2), 2610, markup=1.3)
+    frame = frame[np.arange(len(frame)) % 261 % 29 < 29 - bool(holidays)]
+    data = ready("put", frame, options={"skew": 0}).data
+    closes = np.array([data.edge_free(seed, 10).histories[0].close for seed in range(100)])
+    yearly = np.diff(np.log(closes)).var() * len(frame) / 10
+    assert yearly == pytest.approx(0.26**2, rel=0.012)
+
+
+def test_a_copy_has_the_mean_return_of_the_data():
+    data = ready("put", fair_options.stormy(np.random.default_rng(3), 1500)).data
+    true, copy = (each.histories[0].close for each in (data, data.edge_free(0, 1000)))
+    assert np.mean(copy[1000:] / copy[999:-1]) == pytest.approx(
+        np.mean(true[1000:] / true[999:-1]), rel=1e-12
+    )
+
+
+def test_a_copys_index_foretells_the_variance_of_its_next_month():
+    """Were each day's variance the index's own, a high index would overstate the month and a low one understate it."""
+    data = ready("put", fair_options.wandering(np.random.default_rng(4), 5000), options={"skew": 0}).data
+    promised, seen = [], []
+    for seed in range(30):
+        copy = data.edge_free(seed, 10).histories[0]
+        promised.append(copy.extras["iv"][:4998:21] ** 2)
+        seen.append(
+            (np.diff(np.log(copy.close))[:4998] ** 2).reshape(-1, 21).mean(axis=1) * fair_options.YEAR
+        )
+    promised, seen = np.ravel(promised), np.ravel(seen)
+    low, high = promised < np.quantile(promised, 0.25), promised > np.quantile(promised, 0.75)
+    for days in (low, high):
+        assert seen[days].sum() / promised[days].sum() == pytest.approx(1, abs=0.07)
 
 
 def test_selling_fairly_priced_options_seldom_gets_go():

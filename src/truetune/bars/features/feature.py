@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -39,7 +40,7 @@ class Feature:
     slower: str | None = None  # the length of the longer bars that it is computed on
     optional: bool = False  # it came with a set, and is left out where the data lacks what it needs
 
-    @property
+    @cached_property
     def defaults(self) -> Params:
         """Its settings as a study's parameters: the `period` of `rsi` is `rsi_period`."""
         own = {**Signature.of(self.function, 1, ()).defaults, **dict(self.settings)}
