@@ -1,7 +1,6 @@
 import math
 
 import numpy as np
-import pytest
 from pytest import approx
 from scipy import stats
 
@@ -19,15 +18,6 @@ def test_probabilistic_sharpe_matches_published_values():
     assert TrackRecord(1.585 / 12**0.5, 24, -2.448, 10.164).probabilistic() == approx(0.913234, abs=1e-6)
     assert TrackRecord(1.585 / 12**0.5, 24).probabilistic() == approx(0.981591, abs=1e-6)
     assert TrackRecord(0.1, 101).probabilistic() == approx(0.841, abs=5e-4)
-
-
-@pytest.mark.parametrize(
-    ("sharpe", "against", "year", "moments", "years"),
-    [(2, 1, 250, (), 2.731188), (2, 1, 52, (), 2.828834), (3, 2.5, 12, (-0.72, 5.78), 27.352920)],
-)
-def test_minimum_track_record_matches_published_values(sharpe, against, year, moments, years):
-    record = TrackRecord(sharpe / year**0.5, 0, *moments)
-    assert record.periods_needed(against / year**0.5) / year == approx(years, abs=1e-6)
 
 
 def test_expected_maximum_and_deflated_sharpe_match_published_values():

@@ -42,12 +42,6 @@ class TrackRecord:
         """`probabilistic` against the best of `trials` skill-free ratios with this standard deviation."""
         return self.probabilistic(spread * expected_maximum(trials))
 
-    def periods_needed(self, benchmark: float = 0.0, confidence: float = 0.95) -> float:
-        """The shortest record like this one that shows a ratio above `benchmark`."""
-        if not self.sharpe > benchmark:
-            return math.inf
-        return 1 + self._variance * (NORMAL.inv_cdf(confidence) / (self.sharpe - benchmark)) ** 2
-
 
 def expected_maximum(count: float) -> float:
     """Of `count` independent standard normal draws."""

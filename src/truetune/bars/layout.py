@@ -18,9 +18,8 @@ def _record(floats: str, ints: str = "") -> np.dtype[np.void]:
 BAR = np.dtype(
     [
         *((name, "f8") for name in ("open", "high", "low", "close")),
-        *(
-            (name, "f8") for name in ("long_carry", "short_carry")
-        ),  # share of a holding's value paid at the close
+        # The share of a holding's value that is paid at the close.
+        *((name, "f8") for name in ("long_carry", "short_carry")),
         ("period", "i4"),
         ("symbol", "i4"),
         ("calm", "i4"),  # how many bars in a row from this one are traded, members and not suspect

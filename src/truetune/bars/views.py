@@ -80,9 +80,8 @@ class View(ABC):
         except TypeError:
             return self._compute(function, arguments)
         value = self._get(key, function, *arguments)
-        return (
-            value.copy(deep=False) if isinstance(value, pd.Series | pd.DataFrame) else value
-        )  # copied on write
+        # A shallow copy will do, as pandas copies on write.
+        return value.copy(deep=False) if isinstance(value, pd.Series | pd.DataFrame) else value
 
     def _trailing(self, name: str, period: float, of: Source) -> Floats:
         result: Floats

@@ -34,9 +34,8 @@ def _pipeline(checkpoint: str, contents: str, device: str) -> Any:
 
 @dataclass(frozen=True)
 class _Pretrained(Fitted):
-    source: tuple[
-        str, str, str
-    ]  # the checkpoint, its contents and the device: its weights stay where they are
+    # The checkpoint, its contents and the device: its weights stay where they are.
+    source: tuple[str, str, str]
     context: int
     horizon: int
 

@@ -12,9 +12,8 @@ from functools import lru_cache
 from typing import Any
 
 _lock = threading.Lock()
-_holders: list[
-    Any
-] = []  # BLAS has one setting a process: the first fit in lowers it, the last out restores it
+# BLAS has one setting a process: the first fit in lowers it, the last out restores it.
+_holders: list[Any] = []
 
 
 @lru_cache(maxsize=1)

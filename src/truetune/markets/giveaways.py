@@ -40,9 +40,8 @@ def telling_features(panel: Panel, names: tuple[str, ...]) -> dict[str, float]:
     for name in names:
         values = panel.quotes.features[rows, panel.feature_names.index(name)]
         edges = np.unique(np.quantile(np.nan_to_num(values), np.linspace(0, 1, _BUCKETS + 1)))
-        bucket = np.searchsorted(edges, values) + np.searchsorted(
-            edges, values, side="right"
-        )  # NaN sorts last
+        # NaN sorts last.
+        bucket = np.searchsorted(edges, values) + np.searchsorted(edges, values, side="right")
         tables = [bucket] if labels.max() >= _MOST_LABELS else [bucket, bucket * _MOST_LABELS + labels]
         removed = max(error_removed(panel, _looked_up(panel, rows, cell), rows) for cell in tables)
         if removed >= TOO_GOOD:

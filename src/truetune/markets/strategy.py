@@ -39,10 +39,8 @@ _FEW_MODELS = 32  # up to here a search fits them all, and may as well try polic
 class MarketStrategy(Strategy[Panel]):
     fits_models = True
     lower_is_better: ClassVar = frozenset(SCORES)
-    reserved: ClassVar[tuple[str, ...]] = (
-        *POLICY_NAMES,
-        "calibration",
-    )  # the other parameters are the model's
+    # The other parameters are the model's.
+    reserved: ClassVar[tuple[str, ...]] = (*POLICY_NAMES, "calibration")
 
     def __init__(self, model: Model, space: Space, settings: MarketSettings) -> None:
         cheap = tuple(name for name in space.dimensions if name in self.reserved)

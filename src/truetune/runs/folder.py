@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -106,13 +105,6 @@ def continued_plan(store: Store, setup: Setup) -> Plan:
             raise InputError(
                 f"this run already has {done:,} trials, and all must be counted; ask for at least as many"
             )
-        sampler = (
-            earlier["sampler"] if isinstance(plan.sampler, str) else plan.sampler
-        )  # "auto" does not choose again
-        plan = replace(plan, sampler=sampler, prune=earlier["prune"], timed=earlier["timed"])
-        plan = plan.after(tuple(earlier["legs"]), done)
-    store.remember(
-        "plan",
-        {"sampler": plain_data(plan.sampler), "prune": plan.prune, "timed": plan.timed, "legs": plan.legs},
-    )
+        plan = plan.after(earlier, done)
+    store.remember("plan", plain_data(plan.choices()))
     return plan

@@ -100,11 +100,8 @@ def add_tuning(record: dict[str, Any], searched: Searched, best: Mapping[str, An
         {
             "objective": study.get("objective", study["strategy"]),
             "direction": study["direction"],
-            "sampler": plan.sampler,
+            **plan.choices(),
             "trials": plan.trials,
-            "legs": plan.legs,
-            "prune": plan.prune,
-            "timed": plan.timed,
             "seconds": searched.seconds,
             "fates": {state.name.lower(): count for state, count in searched.trials.fates().items()},
             "best": best,

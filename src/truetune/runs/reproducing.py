@@ -155,16 +155,7 @@ def _same(was: float | None, now: float | None) -> bool:
 def _search_again(
     setup: Setup, record: Mapping[str, Any], workers: int | None, progress: Progress
 ) -> list[str]:
-    tuning, plan = record["tuning"], setup.plan
-    sampler = tuning["sampler"] if isinstance(plan.sampler, str) else plan.sampler
-    plan = replace(
-        plan,
-        sampler=sampler,
-        trials=tuning["trials"],
-        legs=tuple(tuning["legs"]),
-        prune=tuning["prune"],
-        timed=tuning["timed"],
-    )
+    plan = replace(setup.plan.bound_by(record["tuning"]), trials=record["tuning"]["trials"])
     batches: list[tuple[int, Blocks]] = []
     keep = batches.append if setup.settings.pick == "blend" else None
     with Workers(workers) as pool:

@@ -1,5 +1,6 @@
 """The `[search]` table, and the plan that fixes every trial of a search."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -43,9 +44,18 @@ class Plan:
             start = stop
         return 1.0
 
-    def after(self, earlier_legs: tuple[int, ...], done: int) -> Self:
-        """This plan as the continuation of one that ran `done` trials under `earlier_legs`."""
-        begun = tuple(
-            stop for start, stop in zip((0, *earlier_legs), earlier_legs, strict=False) if start < done
-        )
-        return replace(self, legs=begun + tuple(stop for stop in self.legs if stop > max(begun, default=0)))
+    def choices(self) -> dict[str, Any]:
+        """What a run stores, since its study alone would not give it again."""
+        return {"sampler": self.sampler, "legs": self.legs, "prune": self.prune, "timed": self.timed}
+
+    def bound_by(self, stored: Mapping[str, Any]) -> Self:
+        """This plan with a run's stored `choices`, so that "auto" does not choose again."""
+        sampler = stored["sampler"] if isinstance(self.sampler, str) else self.sampler
+        legs = tuple(stored["legs"])
+        return replace(self, sampler=sampler, legs=legs, prune=stored["prune"], timed=stored["timed"])
+
+    def after(self, stored: Mapping[str, Any], done: int) -> Self:
+        """This plan as the continuation of one that ran `done` trials with these `choices`."""
+        old = self.bound_by(stored)
+        begun = tuple(stop for start, stop in zip((0, *old.legs), old.legs, strict=False) if start < done)
+        return replace(old, legs=begun + tuple(stop for stop in self.legs if stop > max(begun, default=0)))

@@ -7,10 +7,9 @@ import numpy as np
 
 from truetune.bars.reading.sources import Piece
 from truetune.core.arrays import Bools, Times
-from truetune.core.clock import DAY, HOUR, spell_duration
+from truetune.core.clock import DAY, HOUR, YEAR, spell_duration
 from truetune.core.errors import DataError
 
-_YEAR = 365.25 * DAY
 _LONG_WEEKEND = 5 * DAY
 
 
@@ -89,8 +88,8 @@ class Calendar:
             overnight = bar_length < DAY and (time[0] - 1) // DAY < time[-1] // DAY
             never_closes = bool(by_weekday[5] or (overnight and (steps < 2 * HOUR + bar_length).all()))
         if bar_length > DAY:
-            usual = min((52, 26, 12, 4, 2, 1), key=lambda count: abs(np.log(count * bar_length / _YEAR)))
-            usual = usual if bar_length >= 6 * DAY else round(_YEAR / bar_length)
+            usual = min((52, 26, 12, 4, 2, 1), key=lambda count: abs(np.log(count * bar_length / YEAR)))
+            usual = usual if bar_length >= 6 * DAY else round(YEAR / bar_length)
             periods = float(usual)
         elif never_closes:
             periods = 365 * DAY / bar_length
@@ -102,9 +101,9 @@ class Calendar:
         span = float(unbroken.sum(dtype=float))
         if (
             span > max(90 * DAY, 20 * bar_length)
-            and abs(np.log(len(unbroken) * _YEAR / span / periods)) > 0.07
+            and abs(np.log(len(unbroken) * YEAR / span / periods)) > 0.07
         ):
-            periods = float(round(len(unbroken) * _YEAR / span))
+            periods = float(round(len(unbroken) * YEAR / span))
         return cls(bar_length, never_closes, periods)
 
     def gaps(self, time: Times) -> Bools:
@@ -118,9 +117,8 @@ class Calendar:
             rows = np.flatnonzero(routine)
             _, group, counts = np.unique(time[rows] % DAY, return_inverse=True, return_counts=True)
             days = (time[-1] - time[0]) / DAY
-            routine[rows] = (steps[rows] >= 8 * HOUR) | (
-                counts[group] >= max(2, days / 7)
-            )  # a night or a lunch
+            # A night or a lunch.
+            routine[rows] = (steps[rows] >= 8 * HOUR) | (counts[group] >= max(2, days / 7))
         return gaps & ~routine
 
 

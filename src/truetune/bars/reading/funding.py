@@ -13,7 +13,7 @@ from truetune.bars.reading.options import ReadOptions
 from truetune.bars.reading.reader import Reading
 from truetune.bars.reading.sources import rows_by_symbol, symbols_of
 from truetune.core.arrays import Floats, Times
-from truetune.core.clock import DAY, SECOND
+from truetune.core.clock import DAY, MINUTE, SECOND
 from truetune.core.errors import DataError
 from truetune.core.tables import (
     NO_TIME,
@@ -33,7 +33,6 @@ _ROLES = {
     "rate": ("fundingrate", "lastfundingrate", "rate", "funding"),
     "symbol": (*ROLES["symbol"], "contract"),
 }
-_MINUTE = 60 * SECOND
 _LARGEST_RATE = 0.1
 
 Payments = list[tuple[Times, Floats]]
@@ -103,7 +102,7 @@ def _read(table: Table, columns: Mapping[str, Column]) -> tuple[Times, Floats]:
             columns["rate"], int(large.argmax()), "is over 10% a payment; write 0.01% as 0.0001"
         )
     # Exchanges stamp a payment a moment after the minute it falls due.
-    late = times % _MINUTE
+    late = times % MINUTE
     return np.where(late < 5 * SECOND, times - late, times), rates
 
 

@@ -12,13 +12,13 @@ from typing import ClassVar, Self
 import httpx
 from pydantic import HttpUrl, model_validator
 
+from truetune.core.clock import DAY, SECOND
 from truetune.core.downloads.archive import Archive
 from truetune.core.downloads.service import Service
 from truetune.core.errors import InputError
 from truetune.core.settings import Settings
 
 Report = Callable[[float, str], None]  # the share of one name that is done, and a detail
-DAY_SECONDS = 86_400
 
 
 class Request(Settings):
@@ -91,4 +91,4 @@ class Source(ABC):
 
     def end_by(self, now: float) -> int:
         end = self.request.end
-        return int(min(now, timegm(end.timetuple()) + DAY_SECONDS) if end else now)
+        return int(min(now, timegm(end.timetuple()) + DAY // SECOND) if end else now)

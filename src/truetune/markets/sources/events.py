@@ -8,7 +8,7 @@ from time import time
 
 import pandas as pd
 
-from truetune.core.clock import parse_duration
+from truetune.core.clock import SECOND, parse_duration
 from truetune.core.downloads.archive import Archive
 from truetune.core.downloads.source import Report, Source
 from truetune.core.errors import DownloadError
@@ -57,7 +57,7 @@ class EventSource(Source):
 
     @property
     def step(self) -> int:
-        return parse_duration(self.interval) // 10**9
+        return parse_duration(self.interval) // SECOND
 
     def study_lines(self) -> str:
         return f'{super().study_lines()}\n\n[costs]\nfee_curve = "{self.name}"'

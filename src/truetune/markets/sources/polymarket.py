@@ -8,10 +8,10 @@ from typing import Any
 
 import orjson
 
-from truetune.core.downloads.source import DAY_SECONDS
+from truetune.core.clock import DAY, SECOND
 from truetune.markets.sources.events import Contract, Event, EventSource, Quote, seconds, windows
 
-_LONGEST_WINDOW = 15 * DAY_SECONDS
+_LONGEST_WINDOW = 15 * DAY // SECOND
 
 
 def _listed(value: Any) -> list[Any]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from truetune.core.clock import parse_time, spell, spell_duration
+from truetune.core.clock import SECOND, parse_time, spell, spell_duration
 from truetune.core.errors import InputError, Refused, RunError
 from truetune.core.exhibits import Table
 from truetune.core.paper import Paper, Recorded
@@ -126,7 +126,7 @@ class Desk:
         staleness = []
         if age > limit:
             staleness.append(
-                f"It ends at {spell(paper.as_of)} UTC, {spell_duration(age - age % 10**9)} ago, and the limit is "
+                f"It ends at {spell(paper.as_of)} UTC, {spell_duration(age - age % SECOND)} ago, and the limit is "
                 f"{spell_duration(int(limit))}. Update it, or set --max-age (none to replay history)."
             )
             if refuse_stale:

@@ -7,15 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from truetune.audit.auditor import HOLDOUT
-from truetune.audit.expected import Expected, drawdown_of, expected_range, total_of
+from truetune.audit.expected import Expected, drawdown_of, total_of
 from truetune.core.clock import parse_duration
 from truetune.core.errors import InputError
 from truetune.core.exhibits import Table
-from truetune.core.ledger import returns_of
 from truetune.core.waist import Data, Venue
 from truetune.runs.paper.desk import Recording, default_journal, open_desk
 from truetune.runs.printed import Printed
@@ -142,16 +139,12 @@ def run_settle(run: StoredRun, data: Any, path: Path | None) -> Settlement:
         ],
     }
     notes += [text.format(count) for text, count in flagged.items() if count]
-    window, equity = run.backtest_equity()
-    if window != HOLDOUT:
+    if not run.had_holdout:
         notes.append("The run had no hold-out, so the range comes from the search dates, and flatters.")
-    promised = returns_of(np.append(paper.capital, equity), paper.compounding)
-    expected, total = (
-        expected_range(promised, len(returns), paper.compounding),
-        total_of(returns, paper.compounding),
-    )
+    expected = run.expected(paper.capital, len(returns), paper.compounding)
+    total = total_of(returns, paper.compounding)
     if expected is None and len(returns):
-        notes.append(f"The backtest's {len(promised):,} period(s) are too few to predict a range from.")
+        notes.append("The backtest has too few periods to predict a range from.")
     trades = pd.DataFrame(booked, columns=paper.trades.columns)
     times = {
         name: pd.to_datetime(trades[name], format="ISO8601").dt.as_unit("ns")

@@ -8,12 +8,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from truetune.audit.auditor import HOLDOUT, SEARCH
-from truetune.core.arrays import Floats
+from truetune.audit.expected import Expected, expected_range
 from truetune.core.digest import digest
 from truetune.core.errors import InputError, RunError, unknown
+from truetune.core.ledger import returns_of
 from truetune.core.space import Params
 from truetune.core.waist import Strategy, Venue
 from truetune.learn import storing
@@ -162,11 +164,15 @@ class StoredRun:
             files.path(study.settings.data) if isinstance(study.settings.data, str) else study.settings.data
         )
 
-    def backtest_equity(self) -> tuple[str, Floats]:
-        """The pick's equity after each period of the hold-out, or else of the search dates, and which it is."""
+    def expected(self, capital: float, periods: int, compounding: bool) -> Expected | None:
+        """What the pick's hold-out, or else its search dates, predict for so many later periods."""
         table = pd.read_csv(self.folder / EQUITY, usecols=["window", "equity"], engine="pyarrow")
-        window = HOLDOUT if HOLDOUT in self.record["metrics"] else SEARCH
-        return window, table["equity"][table["window"] == window].to_numpy()
+        equity = table["equity"][table["window"] == (HOLDOUT if self.had_holdout else SEARCH)]
+        return expected_range(returns_of(np.append(capital, equity), compounding), periods, compounding)
+
+    @property
+    def had_holdout(self) -> bool:
+        return HOLDOUT in self.record["metrics"]
 
     def predict(self, data: Any = None) -> pd.DataFrame:
         """The stored model's forecast for each row of `data`. Nothing is fitted."""

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from truetune.audit.auditor import HOLDOUT, SEARCH
-from truetune.audit.expected import Expected, expected_range, total_of
+from truetune.audit.expected import Expected, total_of
 from truetune.audit.stress import bootstrap_interval
 from truetune.core.clock import Window, parse_time, spell
 from truetune.core.errors import InputError
 from truetune.core.exhibits import Table
-from truetune.core.ledger import returns_of
 from truetune.core.metrics import measure
 from truetune.report.wording import number
 from truetune.runs.grading import grade, imported, look
@@ -44,9 +43,8 @@ class Succession:
             holdout=spell(last + 1),
             **{key: today[key] for key in ("read", "costs") if key in today},
         )
-        setup = prepare(
-            replace(study, folder=new.study.folder), files=files
-        )  # its look counts beside the new study
+        # Its look counts beside the new study.
+        setup = prepare(replace(study, folder=new.study.folder), files=files)
         assert isinstance(setup, MarketSetup)
         self.setup, self.pick = (
             setup,
@@ -57,8 +55,7 @@ class Succession:
 
     def judged(self, result: Result) -> Result:
         ledger, record = self.graded.ledger, self.old.record
-        promised = returns_of(np.append(ledger.equity[0], self.old.backtest_equity()[1]), ledger.compounding)
-        expected = expected_range(promised, len(ledger.times), ledger.compounding)
+        expected = self.old.expected(ledger.equity[0], len(ledger.times), ledger.compounding)
         dates = self.setup.windows[HOLDOUT].dates(self.setup.data.times)
         rows = [("old winner, new dates", *dates, self.graded.metrics)]
         contest, ahead = self._contest(result)
