@@ -1,8 +1,9 @@
-import importlib
 import os
 import pkgutil
 import platform
+import subprocess
 import sys
+import time
 
 import benchmarks
 
@@ -17,6 +18,12 @@ if __name__ == "__main__":
     if unknown := set(wanted) - set(offered):
         sys.exit(f"unknown benchmark {unknown.pop()!r}; choose from: {', '.join(offered)}")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    failed = []
     for name in wanted:
         print(f"\n== {name}", flush=True)
-        importlib.import_module(f"benchmarks.{name}").main()
+        # A process each, so that none is timed in another's leftovers, or stopped by another's missing peer.
+        began, program = time.perf_counter(), f"from benchmarks.{name} import main; main()"
+        if subprocess.run([sys.executable, "-c", program], check=False).returncode:
+            failed.append(name)
+        print(f"({(time.perf_counter() - began) / 60:.1f} minutes)", flush=True)
+    sys.exit(f"failed: {', '.join(failed)}" if failed else 0)

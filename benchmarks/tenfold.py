@@ -1,4 +1,4 @@
-"""Each venue at its usual size and at ten times that, on generated files, through the command.
+"""Each venue at its usual size and at ten times that, on generated files, by the command and from Python.
 
 The search is the same at both sizes, and the audit and report are included but for the luck test, which only
 multiplies the search. `ONLY=markets` runs the rows whose names hold that word.
@@ -7,13 +7,15 @@ multiplies the search. `ONLY=markets` runs the rows whose names hold that word.
 import json
 import os
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+import truetune
 from benchmarks._panels import even, fair_panel
-from benchmarks._tools import command, show
+from benchmarks._tools import command, in_own_process, show
 from benchmarks.calibration import bars
 from truetune.examples.exchange.generate import streams
 
@@ -78,16 +80,26 @@ JOBS = {
 }
 
 
+def from_python(folder):
+    """With the package imported, and nothing read or cached."""
+    os.environ["TRUETUNE_CACHE"] = str(Path(folder, "other cache"))
+    tune, began = truetune.tune, time.perf_counter()
+    tune(Path(folder, "study.toml"), out=Path(folder, "api"))
+    return time.perf_counter() - began
+
+
 def measured(name, size):
     write, _, study = JOBS[name]
     with tempfile.TemporaryDirectory() as folder:
         data = write(Path(folder), size)
         Path(folder, "study.toml").write_text(f'data = "{data}"\naudit.repeats = 0\n{study}\n')
         seconds, megabytes, printed = command("tune", "study.toml", "--json", cwd=folder)
+        api = in_own_process(from_python, folder)[0]
     return (
         name,
         f"{size:,}",
         f"{json.loads(printed)['search_seconds']:.1f} s",
+        f"{api:.1f} s",
         f"{seconds:.1f} s",
         f"{megabytes:,.0f}",
     )
@@ -96,4 +108,4 @@ def measured(name, size):
 def main():
     wanted = [name for name in JOBS if os.environ.get("ONLY", "").lower() in name.lower()]
     rows = (measured(name, JOBS[name][1] * times) for name in wanted for times in (1, 10))
-    show(("Study", "Size", "Search", "Command", "Peak MB"), rows)
+    show(("Study", "Size", "Search", "Python", "Command", "Peak MB"), rows)

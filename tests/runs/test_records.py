@@ -242,3 +242,11 @@ def test_a_mistake_in_a_study_is_named_with_its_mend(project, old, new, message)
     edit(project / "study.toml", old, new)
     with pytest.raises(tt.InputError, match=message):
         tt.tune(project / "study.toml", out="new")
+
+
+def test_notes_name_a_file_by_its_place_in_the_studys_folder(tmp_path):
+    table = walk()
+    table.iloc[300] = 0
+    table.to_csv(tmp_path / "holed.csv", index_label="date")
+    notes = " ".join(tt.backtest("sma_cross", "holed.csv", folder=tmp_path).notes)
+    assert "holed.csv line 302" in notes and str(tmp_path) not in notes

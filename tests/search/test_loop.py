@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,15 @@ from pandas.testing import assert_frame_equal
 
 import truetune as tt
 from tests.making import ready, walk
+from truetune.core.objective import State
+from truetune.core.space import Space
 from truetune.search import workers as worker_module
 from truetune.search.loop import Search
 from truetune.search.plan import Plan
+from truetune.search.samplers.base import History
+from truetune.search.samplers.tpe import TPE
 from truetune.search.store import Store
+from truetune.search.trials import Task
 
 SAMPLERS = ["grid", "random", "anneal", "tpe"]
 BOWL = {"x": (-20, 20), "y": (-5, 5, 0.25)}
@@ -337,7 +343,7 @@ def test_pruning_stops_trials_that_trail_and_is_the_same_on_any_workers():
     scorer, plan = ready("sma_cross", walk(1500)).scorer, Plan("random", 0, 80, (80,), prune=True)
     pruned = Search(scorer, plan).run().trials
     stopped = pruned.columns["state"] == 2
-    assert not stopped[:8].any()
+    assert not stopped[:4].any()
     assert 20 < stopped.sum() < 70
     assert np.median(pruned.columns["merit_at_rung_1"][stopped]) < np.median(
         pruned.columns["merit_at_rung_1"][~stopped]
@@ -359,3 +365,29 @@ def test_a_rule_that_hangs_at_the_end_of_its_range_is_timed_out(monkeypatch):
     )
     assert result.trials.state.tolist() == ["complete", "failed"]
     assert result.verdict == "NO_GO"
+
+
+def test_a_trial_that_has_not_traded_by_a_rung_is_pruned_only_if_the_hurdle_is_a_gain():
+    def late(bars, wait=1000):
+        return np.arange(len(bars)) > wait
+
+    scorer = ready(late, walk(1500), space={"wait": [900, 1000]}, holdout=0).scorer
+    states = [
+        scorer(Task(np.zeros((1, 1)), np.array([[hurdle, np.nan]]))).columns["state"][0]
+        for hurdle in (0.5, -0.5)
+    ]
+    assert states == [State.PRUNED, State.COMPLETE]
+
+
+def test_under_a_time_budget_new_fits_start_with_the_leaders_policy():
+    space = replace(Space.parse({"rate": (0.0, 1.0), "threshold": (0, 40)}), cheap=("threshold",))
+    history = History(stored=np.empty((0, 2)))
+    history.merits.update({(rate / 20, float(rate * 2)): -abs(rate - 7.0) for rate in range(20)})
+    fits = {rate for rate, _ in history.merits}
+
+    def thresholds(timed):
+        asked = TPE(space, Plan("tpe", 0, 99, (99,), timed=timed), history).ask(0)
+        return [threshold for rate, threshold in asked if rate not in fits]
+
+    assert thresholds(True) == [14.0] * 4
+    assert len(set(thresholds(False))) > 1

@@ -68,16 +68,9 @@ def _on_copies(strategy: Strategy[Any], data: Data, pick: Pick, window: Window, 
     def timing(number: int) -> float:
         copy = data.edge_free(derive(seed, "hold-out", number), window.start)
         try:
-            # `run` builds no trade list, but takes only single parameter sets.
-            single = len(pick) == 1
-            batch = (
-                strategy.run(copy, pick, window)
-                if single
-                else strategy.backtest(copy, pick, window).as_batch()
-            )
+            return yardstick.first(strategy.run_pick(copy, pick, window))["timing"]
         except StrategyError:
             return np.inf
-        return np.inf if batch.errors else yardstick.first(batch)["timing"]
 
     began = time.perf_counter()
     yield timing(0)

@@ -10,7 +10,7 @@ from truetune.core.costs import BASIS_POINT
 from truetune.core.dimensions import Choice
 from truetune.core.errors import StrategyError
 from truetune.core.ledger import Ledger
-from truetune.core.metrics import measure, rate_per_period, resampled_sharpes
+from truetune.core.metrics import rate_per_period, resampled_sharpes
 from truetune.core.seeds import derive, stream
 from truetune.core.space import Params
 from truetune.core.waist import Pick
@@ -101,17 +101,14 @@ class Shaken:
 
 def noise_test(scorer: BacktestScorer, pick: Pick, seed: int) -> tuple[Shaken, ...]:
     """Mean results on the search dates when the strategy sees noisy data and is filled at the true prices."""
-    strategy, results = scorer.strategy, []
+    strategy, yardstick, results = scorer.strategy, scorer.yardstick(scorer.window), []
     for level in NOISE_LEVELS[1::2] if strategy.fits_models else NOISE_LEVELS:
         copies = (
             scorer.data.shaken(level, derive(seed, "noise", draw))
             for draw in range(1 if strategy.fits_models else 3)
         )
         try:
-            runs = [
-                measure(strategy.backtest(copy, pick, scorer.window), scorer.objective.risk_free)
-                for copy in copies
-            ]
+            runs = [yardstick.first(strategy.run_pick(copy, pick, scorer.window)) for copy in copies]
         except StrategyError:
             runs = [{"sharpe": math.nan, "total_return": math.nan}]
         results.append(

@@ -120,7 +120,7 @@ def init(
         files = [str(file) for file in copy_example(name, out)]
         return Answer({"files": files}, f"Wrote {', '.join(files)}.\nNext: truetune tune {out / STUDY_FILE}")
 
-    respond(as_json, work)
+    respond(as_json, work, needs_library=False)
 
 
 @app.command()

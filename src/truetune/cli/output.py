@@ -1,11 +1,13 @@
 """What every command does alike: one result on stdout, the rest on stderr, and its exit code."""
 
+import gc
 import json
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
@@ -38,9 +40,19 @@ def _stdout_kept_clean() -> Iterator[None]:
         os.close(saved)
 
 
-def respond(as_json: bool, work: Callable[[], Answer]) -> None:
+def _load_library() -> None:
+    """Its objects live to the end, so the garbage collector is spared them: a fifth of a short command's time."""
+    gc.disable()
+    import_module("truetune.api")
+    gc.freeze()
+    gc.enable()
+
+
+def respond(as_json: bool, work: Callable[[], Answer], needs_library: bool = True) -> None:
     try:
         with _stdout_kept_clean():
+            if needs_library:
+                _load_library()
             answer = work()
     except Refused as refusal:
         answer = Answer({"refused": True, "reasons": refusal.reasons}, str(refusal), passed=False)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from truetune.core.arrays import Times
 from truetune.core.clock import Window
-from truetune.core.errors import InputError
+from truetune.core.errors import InputError, StrategyError
 from truetune.core.exhibits import Exhibit
 from truetune.core.ledger import Decisions, Ledger, Ledgers
 from truetune.core.paper import Paper, Recorded
@@ -102,6 +102,15 @@ class Strategy(ABC, Generic[D]):
     @abstractmethod
     def backtest(self, data: D, pick: Pick, window: Window) -> Ledger:
         """The same backtest as `run`, with its trades. A failure raises StrategyError."""
+
+    def run_pick(self, data: D, pick: Pick, window: Window) -> Ledgers:
+        """The pick as a batch of one. Only a blend pays for a trade list."""
+        if len(pick) > 1:
+            return self.backtest(data, pick, window).as_batch()
+        batch = self.run(data, pick, window)
+        if batch.errors:
+            raise StrategyError(batch.errors[0])
+        return batch
 
     @abstractmethod
     def decisions(self, data: D, pick: Pick) -> Decisions:

@@ -111,16 +111,17 @@ class LightGBM(Model):
         if stops_early := patience > 0 and binned.valid is not None:
             booster.add_valid(binned.valid, "valid")
         losses: list[float] = []
+        best = 0
         for done in range(rounds):
             booster.update()
             if stops_early:
                 _, _, value, higher_is_better = booster.eval_valid()[0][:4]
                 losses.append(-value if higher_is_better else value)
-                if done - int(np.argmin(losses)) >= patience:
+                best = done if losses[done] < losses[best] else best
+                if done - best >= patience:
                     break
         # The fit is kept, so it must let go of its gradients and histograms; only a reload does.
-        useful = int(np.argmin(losses)) + 1 if losses else None
-        booster = lightgbm.Booster(model_str=booster.model_to_string(useful))
+        booster = lightgbm.Booster(model_str=booster.model_to_string(best + 1 if losses else None))
         nbytes = booster.num_trees() * settings.get("num_leaves", 31) * _LEAF_BYTES
         return Boosted(booster, training.classes, tuple(losses), nbytes)
 

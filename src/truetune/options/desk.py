@@ -158,10 +158,10 @@ class Desk:
             "suspect": history.suspect,
             "proxy": source == volatility.PROXY,
         }
-        for name, values in columns.items():
-            days[name] = values
-        account, costs, options = self.settings.account, self.settings.costs, self.settings.options
         first, stop = np.searchsorted(own, (window.start, window.stop))
+        for name, values in columns.items():
+            days[name][first:stop] = values[first:stop]  # no others are read
+        account, costs, options = self.settings.account, self.settings.costs, self.settings.options
         terms = np.zeros(1, layout.TERMS)
         numbers = {
             "stake": account.cash * account.risk / len(data.histories),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -37,13 +37,14 @@ def by_era(trades: Mapping[str, Mapping[str, pd.DataFrame]], edges: Sequence[dat
     )
 
 
-def break_even(backtests: Mapping[str, Callable[[float], pd.DataFrame]]) -> Table:
-    """`backtests` gives each window's trades when options are priced at a multiple of their volatility."""
-    rows = []
-    for window, backtest in backtests.items():
-        trades_at = cache(backtest)
-        for source, group in trades_at(1.0).groupby("iv_source"):
-            iv, multiple = group["iv"].mean(), _multiple(trades_at, str(source))
+def break_even(
+    trades: Mapping[str, pd.DataFrame], profits: Callable[[str, float], Mapping[str, float]]
+) -> Table:
+    """`profits` gives a window's by volatility source, when options are priced at a multiple of their volatility."""
+    rows, profits = [], cache(profits)
+    for window, table in trades.items():
+        for source, group in table.groupby("iv_source"):
+            iv, multiple = group["iv"].mean(), _multiple(partial(profits, window), str(source))
             found = ("none", "none") if multiple is None else (f"{iv * multiple:.1%}", f"{multiple:.2f}")
             rows.append((_WINDOWS[window], str(source), f"{iv:.1%}", *found))
     return Table(
@@ -56,10 +57,9 @@ def break_even(backtests: Mapping[str, Callable[[float], pd.DataFrame]]) -> Tabl
     )
 
 
-def _multiple(trades_at: Callable[[float], pd.DataFrame], source: str) -> float | None:
+def _multiple(profits: Callable[[float], Mapping[str, float]], source: str) -> float | None:
     def gains(multiple: float) -> bool:
-        trades = trades_at(multiple)
-        return bool(trades["pnl"][trades["iv_source"] == source].sum() > 0)
+        return profits(multiple)[source] > 0
 
     near, far = 1.0, next((end for end in _DEARER if gains(end) != gains(1.0)), None)
     while far is not None and abs(far / near - 1) > 0.005:

@@ -11,6 +11,7 @@ from truetune.options.data import OptionData
 from truetune.options.desk import Plan, Traded, Wishes
 from truetune.options.layout import Records
 
+SOURCES = ("index", "proxy")
 _ON_A_PROXY = (
     "{:,.0f} of its trades were priced by a proxy, which makes options cheap after every calm spell. Give each "
     "symbol an index in options.iv, and keep to that index's dates with read.start and read.end."
@@ -53,13 +54,15 @@ def _trade_table(
 ) -> pd.DataFrame:
     history = data.histories[symbol]
     times, iv = history.time.view("M8[ns]"), history.extras[volatility.IV]
-    legs = [
+    spellings = [
         ", ".join(
-            f"{leg['quantity']:+g} {'call' if leg['side'] > 0 else 'put'} {strike:.10g}"
-            for leg, strike in zip(wishes.legs[slice(*wishes.orders[order, :2])], own, strict=False)
+            f"{leg['quantity']:+g} {'call' if leg['side'] > 0 else 'put'} {{:.10g}}"
+            for leg in wishes.legs[first:stop]
         )
-        for order, own in zip(trades["order"], strikes, strict=False)
+        for first, stop, _ in wishes.orders
     ]
+    chosen = zip(trades["order"].tolist(), strikes[: len(trades)].tolist(), strict=True)
+    legs = [spellings[order].format(*own) for order, own in chosen]
     return pd.DataFrame(
         {
             "instrument": np.full(len(trades), history.symbol, dtype=object),
@@ -70,7 +73,7 @@ def _trade_table(
             "contracts": trades["contracts"],
             "spot": history.extras[volatility.QUOTED][trades["entry"]],
             "iv": iv[trades["entry"]],
-            "iv_source": np.where(trades["proxy"], "proxy", "index").astype(object),
+            "iv_source": np.array(SOURCES, dtype=object)[trades["proxy"]],
             "entry_price": trades["premium"],
             "exit_price": trades["value"],
             **{name: trades[name] for name in ("at_risk", "costs", "pnl")},

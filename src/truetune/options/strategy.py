@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from truetune.bars.giveaways import giveaways_of
 from truetune.bars.rules import USER_CODE, spec_of
@@ -23,7 +21,7 @@ from truetune.options.data import OptionData
 from truetune.options.desk import FIGURES, Desk, Plan, Wishes
 from truetune.options.exits import CompiledExit
 from truetune.options.layout import EXITS
-from truetune.options.ledgers import full_ledger
+from truetune.options.ledgers import SOURCES, full_ledger
 from truetune.options.orders import exit_of
 from truetune.options.paper import paper_account
 from truetune.options.settings import OptionSettings
@@ -106,8 +104,8 @@ class OptionStrategy(Strategy[OptionData]):
                 values[trial] = traded.figures[name]
         return Ledgers(equity, figures, compounding=False, errors=errors)
 
-    def _ledger(self, data: OptionData, plan: Plan, window: Window, dearer: float = 1.0) -> Ledger:
-        traded = self.desk.run(data, plan, window, detail=True, dearer=dearer)
+    def _ledger(self, data: OptionData, plan: Plan, window: Window) -> Ledger:
+        traded = self.desk.run(data, plan, window, detail=True)
         return full_ledger(data, plan, window, traded, self.settings.options.multiplier)
 
     def backtest(self, data: OptionData, pick: Pick, window: Window) -> Ledger:
@@ -147,17 +145,17 @@ class OptionStrategy(Strategy[OptionData]):
     def exhibits(self, data: OptionData, pick: Pick, windows: Mapping[str, Window]) -> list[Exhibit]:
         plan = self.plan(data, pick[0])
 
-        def trades(window: Window, dearer: float = 1.0) -> pd.DataFrame:
-            return self._ledger(data, plan, window, dearer).trades
+        def profits(name: str, dearer: float) -> dict[str, float]:
+            traded = self.desk.run(data, plan, windows[name], detail=True, dearer=dearer)
+            trades = np.concatenate([own for own, _ in traded.trades.values()])
+            return dict(zip(SOURCES, np.bincount(trades["proxy"], trades["pnl"], 2).tolist(), strict=True))
 
+        own = {name: self._ledger(data, plan, window).trades for name, window in windows.items()}
         beside = {
-            name: {"Strategy": trades(window), ALWAYS: self.twins(data, pick, window)[ALWAYS].trades}
+            name: {"Strategy": own[name], ALWAYS: self.twins(data, pick, window)[ALWAYS].trades}
             for name, window in windows.items()
         }
-        return [
-            exhibits.by_era(beside, self.settings.options.eras),
-            exhibits.break_even({name: partial(trades, window) for name, window in windows.items()}),
-        ]
+        return [exhibits.by_era(beside, self.settings.options.eras), exhibits.break_even(own, profits)]
 
 
 def _exits(params: Params) -> list[float]:

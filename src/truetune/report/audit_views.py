@@ -22,7 +22,7 @@ def luck(contents: Contents) -> list[Exhibit]:
                     histogram("edge-free copies", copies, 1),
                     Series("the real data", [test.timing], [0], "points", 0),
                 ],
-                "best timing P&L (summed returns, drift removed)",
+                "best summed returns, less the drift",
                 "copies",
                 marker=(test.timing, "real"),
                 wide=True,

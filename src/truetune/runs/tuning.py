@@ -1,6 +1,7 @@
 """`tune` and `backtest`, from a study to its result."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -152,7 +153,9 @@ def _notes(setup: MarketSetup, grades: Mapping[str, Graded]) -> list[str]:
     notes = [
         f"{WINDOW_NAMES[name]}: {note}" for name, graded in grades.items() for note in graded.ledger.notes
     ]
-    return [*filter(None, [setup.settings.note]), *notes, *setup.data.notes]
+    # Reports get passed on, so files go by their place in the study's folder.
+    of_data = [note.replace(f"{setup.study.folder}{os.sep}", "") for note in setup.data.notes]
+    return [*filter(None, [setup.settings.note]), *notes, *of_data]
 
 
 def _audited(

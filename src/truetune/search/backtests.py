@@ -68,7 +68,7 @@ class BacktestScorer(Scorer):
             return self.trials(task.points, batch)
         parts = list(map(self._climb, task.points[:, np.newaxis], batch, task.hurdles))
         blocks = np.full(
-            (len(parts), 2, len(self._yardstick(self.window).edges) - 1), np.nan, dtype=np.float32
+            (len(parts), 2, len(self.yardstick(self.window).edges) - 1), np.nan, dtype=np.float32
         )
         for row, part in enumerate(parts):
             if part.blocks is not None:
@@ -95,7 +95,7 @@ class BacktestScorer(Scorer):
             if scored.errors:
                 return Trials.failed(point, scored.errors[0], -self.objective.sign * np.inf)
             reached[rung_column(rung)] = merit = scored.values * self.objective.sign
-            if merit[0] < hurdles[rung]:
+            if np.nan_to_num(merit[0]) < hurdles[rung]:  # with no trade yet, it has made nothing
                 states = np.array([float(State.PRUNED)])
                 return Trials(
                     point, {"score": self.objective.scores(merit, states), "state": states, **reached}
@@ -103,7 +103,7 @@ class BacktestScorer(Scorer):
         whole = self.trials(point, [params])
         return replace(whole, columns={**whole.columns, **reached})
 
-    def _yardstick(self, window: Window) -> Yardstick:
+    def yardstick(self, window: Window) -> Yardstick:
         if window not in self._yardsticks:
             times = self.data.times[window.periods]
             self._yardsticks[window] = Yardstick.over(
@@ -131,7 +131,7 @@ class BacktestScorer(Scorer):
 
     def _run(self, batch: Sequence[Params], strategy: Strategy[Any], window: Window) -> Scored:
         ledgers = strategy.run(self.data, batch, window)
-        (metrics, blocks), errors = self._yardstick(window).measure(ledgers), dict(ledgers.errors)
+        (metrics, blocks), errors = self.yardstick(window).measure(ledgers), dict(ledgers.errors)
         if not callable(self.objective.goal):
             return Scored(self.objective.pick_metric(metrics), metrics, blocks, errors)
         values = np.full(len(batch), np.nan)

@@ -8,7 +8,7 @@ from truetune.core.space import Point, Space, as_points
 from truetune.search.trials import Trials
 
 RUNGS = (0.25, 0.5)  # shares of the work at which a trial is compared
-_WITNESSES = 8  # trials that must have reached a rung before it stops any
+_WITNESSES = 4  # trials that must have reached a rung before it stops any
 _STOPPED = 2 / 3  # the share of those that a trial must beat
 
 

@@ -14,6 +14,7 @@ from truetune.search.samplers.base import History, Sampler
 
 _ROUND = 4
 _ATTEMPTS = 2 * _ROUND
+_LEADERS = 5  # odd, so that their median is a value that one of them has
 
 
 class _Revisits(NamedTuple):
@@ -83,7 +84,19 @@ class TPE(Sampler):
         for point in merits:
             by_fit.setdefault(self.space.fit_of(point), []).append(point)
         tries = {max(points, key=merits.__getitem__): len(points) for points in by_fit.values()}
-        return self._suggested(list(tries), seed) + self._variants(tries, np.random.default_rng(seed))
+        fresh = self._suggested(list(tries), seed)
+        leaders = sorted((each for each in tries if merits[each] > -math.inf), key=merits.__getitem__)
+        if self.plan.timed and len(leaders) >= _LEADERS:
+            usual = np.median(leaders[-_LEADERS:], axis=0).tolist()
+            fresh = [self._with_policy_of(usual, point) for point in fresh]
+        return fresh + self._variants(tries, np.random.default_rng(seed))
+
+    def _with_policy_of(self, usual: list[float], point: Point) -> Point:
+        """A new fit is judged under the leaders' policy, or a good model would be pruned for a poor threshold."""
+        moved = self.space.settled(
+            [usual[at] if at in self._cheap else code for at, code in enumerate(point)]
+        )
+        return moved if self.space.allows(moved) and moved not in self.history.merits else point
 
     def _variants(self, tries: dict[Point, int], random: np.random.Generator) -> list[Point]:
         """`tries` has each fit's best point, with how many policies it has had. The fewer, the more may be gained."""
