@@ -21,8 +21,9 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-bench
-	$(BIN)/python -m benchmarks
+# NAMES="sweep audit" runs only those.
+bench: deep .venv/installed-bench
+	$(BIN)/python -m benchmarks $(NAMES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
