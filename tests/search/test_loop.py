@@ -7,6 +7,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -213,6 +214,13 @@ def test_a_trial_that_raises_is_recorded_unless_all_do():
         tune(lambda x: None, space={"x": (-2, 2)})
 
 
+def test_a_budget_that_runs_out_while_a_batch_is_stored_stays_spent(monkeypatch):
+    append = Store.append
+    monkeypatch.setattr(Store, "append", lambda *arguments: (append(*arguments), time.sleep(0.3)))
+    counts = [len(tune(lambda x: x, space={"x": (1, 900)}, seconds=0.2, out="run").trials) for _ in range(2)]
+    assert counts[0] == counts[1] < 900
+
+
 def test_a_time_budget_stops_and_records_the_count_reached():
     result = tune("sma_cross", walk(), space={"fast": (2, 2000), "slow": (3, 9000)}, seconds=0.3, out="run")
     assert 0 < len(result.trials) < 1_000_000
@@ -391,3 +399,25 @@ def test_under_a_time_budget_new_fits_start_with_the_leaders_policy():
 
     assert thresholds(True) == [14.0] * 4
     assert len(set(thresholds(False))) > 1
+
+
+@pytest.mark.parametrize(
+    ("cores", "watched", "left", "moves"),
+    [
+        (1.0, 1.0, 60, True),
+        (1.0, 0.4, 60, False),
+        (1.35, 1.0, 5, False),
+        (1.35, 1.0, 60, True),
+        (1.8, 1.0, 600, False),
+    ],
+)
+def test_a_job_moves_to_processes_only_when_that_would_save_time(monkeypatch, cores, watched, left, moves):
+    clock = SimpleNamespace(now=0.0)
+    fake = SimpleNamespace(perf_counter=lambda: clock.now, process_time=lambda: clock.now * cores)
+    monkeypatch.setattr(worker_module, "time", fake)
+    monkeypatch.setattr(worker_module, "all_cores", lambda: 2)
+    with worker_module.Workers(2) as workers:
+        for _ in workers.map(abs, [1]):
+            clock.now += watched
+        workers.expect(left)
+        assert workers.in_processes == moves

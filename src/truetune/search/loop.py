@@ -99,7 +99,8 @@ class Search:
             raise StrategyError(
                 f"all {len(trials):,} trials failed. The first, with {first}: {trials.errors[0]}"
             )
-        return Searched(trials, replace(self.plan, trials=len(trials)), self._elapsed)
+        seconds = self._earlier + self._last_result - self._began
+        return Searched(trials, replace(self.plan, trials=len(trials)), seconds)
 
     def _over(self) -> bool:
         out_of_time = self._elapsed >= self.seconds and self._log.count >= len(self._stored)
@@ -139,8 +140,10 @@ class Search:
             return
         self._last_result = time.perf_counter()
         for trials in self._score(whole.part(known, len(points))):
+            # The budget goes by the stored time, so that a search which ran out of it stays over when resumed.
+            self._elapsed = self._earlier + time.perf_counter() - self._began
             if self.store:
-                self.store.append(self._log.count, trials, self._earlier + time.perf_counter() - self._began)
+                self.store.append(self._log.count, trials, self._elapsed)
             if self.on_blocks and trials.blocks is not None:
                 self.on_blocks((self._log.count, trials.blocks))
             self._take(trials)
@@ -198,7 +201,7 @@ class Search:
         self._trial_seconds = (
             lately if math.isinf(self._trial_seconds) else (self._trial_seconds + lately) / 2
         )
-        self._last_result, self._elapsed = now, self._earlier + now - self._began
+        self._last_result = now
         self._fresh += finished
         fitting = int(self.workers.task_seconds / max(self._trial_seconds * self.workers.count, 1e-9))
         self._task_size = max(1, min(fitting, 16 * finished, 2048))

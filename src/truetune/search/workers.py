@@ -19,9 +19,9 @@ from truetune.search.processes import Lost, WorkerProcess, pack
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WORTH_SPAWNING = 4.0  # seconds of work left; processes take over a second to start
+_WORTH_SPAWNING = 2.5  # seconds to be saved; processes take a second to start, and fill their caches anew
 _WORTH_SENDING = 0.002  # CPU seconds in a task, below which passing it to a process costs more than it saves
-_NO_GAIN = 1.4  # cores kept busy
+_NO_GAIN = 1.25  # cores kept busy; threads that wait for cold caches keep more
 _WATCH_FOR = 0.3  # seconds on threads before their use of the cores is judged
 
 
@@ -114,9 +114,13 @@ class Workers:
         if not self._may_move or self._wall < _WATCH_FOR:
             return
         cores = self._cpu / self._wall
-        if cores >= 0.7 * min(self.count, all_cores()):
+        idle = 1 - cores / min(self.count, all_cores())
+        if idle <= 0.3:
             return
-        if seconds_left >= _WORTH_SPAWNING and self._cpu / self._tasks > _WORTH_SENDING:
+        settled = (
+            self._wall >= 3 * _WATCH_FOR
+        )  # the first trials fill the caches, and so overstate what is left
+        if settled and seconds_left * idle >= _WORTH_SPAWNING and self._cpu / self._tasks > _WORTH_SENDING:
             self._may_move = False
             with suppress(InputError):  # threads still give the right answer
                 self._packed = pack(self._job)
