@@ -138,6 +138,7 @@ def rows():
 
 def main():
     with_truetune(0, 1)  # loads the libraries and the compiled simulator
+    with_optuna(0, 1)
     pace = {}
     for PlainFits.threads in (1, os.cpu_count()):
         pace[PlainFits.threads] = with_optuna(0, 8)[0][-1]
