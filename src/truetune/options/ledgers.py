@@ -9,7 +9,7 @@ from truetune.core.ledger import Ledger
 from truetune.options import layout, volatility
 from truetune.options.data import OptionData
 from truetune.options.desk import Plan, Traded, Wishes
-from truetune.options.layout import Records
+from truetune.options.layout import Record, Records
 
 SOURCES = ("index", "proxy")
 _ON_A_PROXY = (
@@ -49,16 +49,17 @@ def full_ledger(data: OptionData, plan: Plan, window: Window, run: Traded, multi
     )
 
 
+def spell_leg(leg: Record) -> str:
+    return f"{leg['quantity']:+g} {'call' if leg['side'] > 0 else 'put'}"
+
+
 def _trade_table(
     data: OptionData, symbol: int, wishes: Wishes, trades: Records, strikes: Records
 ) -> pd.DataFrame:
     history = data.histories[symbol]
     times, iv = history.time.view("M8[ns]"), history.extras[volatility.IV]
     spellings = [
-        ", ".join(
-            f"{leg['quantity']:+g} {'call' if leg['side'] > 0 else 'put'} {{:.10g}}"
-            for leg in wishes.legs[first:stop]
-        )
+        ", ".join(spell_leg(leg) + " {:.10g}" for leg in wishes.legs[first:stop])
         for first, stop, _ in wishes.orders
     ]
     chosen = zip(trades["order"].tolist(), strikes[: len(trades)].tolist(), strict=True)

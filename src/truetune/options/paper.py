@@ -14,6 +14,7 @@ from truetune.core.paper import Paper, Recorded
 from truetune.options.data import OptionData
 from truetune.options.desk import Plan, Wishes
 from truetune.options.layout import EXITS
+from truetune.options.ledgers import spell_leg
 
 _SERIES = ("leave", "watch")
 
@@ -42,8 +43,7 @@ def paper_account(
 def _orders(wishes: Wishes) -> dict[str, str]:
     return {
         f"order {number}": ", ".join(
-            f"{leg['quantity']:+g} {'call' if leg['side'] > 0 else 'put'} at delta {leg['delta']:g}"
-            for leg in wishes.legs[first:stop]
+            f"{spell_leg(leg)} at delta {leg['delta']:g}" for leg in wishes.legs[first:stop]
         )
         + f", {days} days"
         for number, (first, stop, days) in enumerate(wishes.orders, start=1)

@@ -117,9 +117,8 @@ class Workers:
         idle = 1 - cores / min(self.count, all_cores())
         if idle <= 0.3:
             return
-        settled = (
-            self._wall >= 3 * _WATCH_FOR
-        )  # the first trials fill the caches, and so overstate what is left
+        # The first trials fill the caches, and so overstate what is left.
+        settled = self._wall >= 3 * _WATCH_FOR
         if settled and seconds_left * idle >= _WORTH_SPAWNING and self._cpu / self._tasks > _WORTH_SENDING:
             self._may_move = False
             with suppress(InputError):  # threads still give the right answer

@@ -85,11 +85,11 @@ class TPE(Sampler):
             by_fit.setdefault(self.space.fit_of(point), []).append(point)
         tries = {max(points, key=merits.__getitem__): len(points) for points in by_fit.values()}
         fresh = self._suggested(list(tries), seed)
-        leaders = sorted((each for each in tries if merits[each] > -math.inf), key=merits.__getitem__)
-        if self.plan.timed and len(leaders) >= _LEADERS:
-            usual = np.median(leaders[-_LEADERS:], axis=0).tolist()
+        finished = {each: count for each, count in tries.items() if merits[each] > -math.inf}
+        if self.plan.timed and len(finished) >= _LEADERS:
+            usual = np.median(sorted(finished, key=merits.__getitem__)[-_LEADERS:], axis=0).tolist()
             fresh = [self._with_policy_of(usual, point) for point in fresh]
-        return fresh + self._variants(tries, np.random.default_rng(seed))
+        return fresh + self._variants(finished, np.random.default_rng(seed))
 
     def _with_policy_of(self, usual: list[float], point: Point) -> Point:
         """A new fit is judged under the leaders' policy, or a good model would be pruned for a poor threshold."""
@@ -99,17 +99,16 @@ class TPE(Sampler):
         return moved if self.space.allows(moved) and moved not in self.history.merits else point
 
     def _variants(self, tries: dict[Point, int], random: np.random.Generator) -> list[Point]:
-        """`tries` has each fit's best point, with how many policies it has had. The fewer, the more may be gained."""
+        """`tries` has each scored fit's best point, with its count of policies. The fewer, the more may be gained."""
         merits, dimensions = self.history.merits, list(self.space.dimensions.values())
-        finished = [each for each in tries if merits[each] > -math.inf]
-        if not (self._cheap and finished):
+        if not (self._cheap and tries):
             return []
-        spread = np.std([merits[each] for each in finished])
+        spread = np.std([merits[each] for each in tries])
         # Where trials are counted, each policy costs a new fit its place, and early fits are soon beaten.
         fits, count, hope = _FREELY if self.plan.timed else _Revisits(3, min(1 + len(merits) // 60, 4), 2.0)
-        finished.sort(key=lambda each: -merits[each] - hope * spread / tries[each] ** 0.5)
+        hopeful = sorted(tries, key=lambda each: -merits[each] - hope * spread / tries[each] ** 0.5)
         variants: list[Point] = []
-        for leader in finished[:fits]:
+        for leader in hopeful[:fits]:
             moved = np.tile(leader, (8 * count, 1))
             for codes, at in zip(moved, random.choice(self._cheap, len(moved)), strict=True):
                 codes[at] = dimensions[at].shift(codes[at], random.normal(0, 0.25))
