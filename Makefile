@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: deep demo test lint bench
+.PHONY: deep demo test test-deep lint bench
 
 demo: .venv/installed
 	$(BIN)/truetune demo --out "runs/demo-$$(date +%Y%m%d-%H%M%S)"
@@ -10,7 +10,10 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
 
-# PyTorch is large, so the sequence models' tests are skipped until this has been made.
+# PyTorch is large, so `make test` leaves out the tests that need it.
+test-deep: deep .venv/installed-dev
+	$(BIN)/pytest -q -n auto -m deep
+
 deep: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet torch==2.13.0
 	$(BIN)/python -m pip install --quiet --editable ".[deep]"

@@ -152,14 +152,37 @@ def test_a_promotion_that_is_killed_leaves_production_as_it_was(step):
     assert tt.promote("2").card["version"] == tt.load_model("trend").card["version"] == 2
 
 
+def promote_and_predict(studies):
+    """Each study's predictions once it is promoted, which a new process must repeat exactly."""
+    predictions = {}
+    for name, (strategy, data, settings) in studies.items():
+        tt.tune(strategy, data, out=name, trials=1, audit=False, **settings)
+        predictions[name] = tt.promote(passed(name), name=name).predict()
+    program = (
+        "import truetune as tt, sys\nfor m in sys.argv[1:]: tt.load_model(m).predict().to_parquet(m + '.pq')"
+    )
+    subprocess.run([sys.executable, "-c", program, *studies], check=True)
+    for name, predicted in predictions.items():
+        pd.testing.assert_frame_equal(pd.read_parquet(f"{name}.pq"), predicted, check_exact=True)
+    return predictions
+
+
+@pytest.mark.deep
+def test_a_promoted_network_predicts_alike_in_a_new_process():
+    bars(600, edge=0.6).to_csv("A.csv")
+    learn = {"features": [{"column": "hint"}, "log_return"], "train": 150, "refit": 200}
+    small = {"lookback": 8, "d_model": 8, "n_layers": 1, "ffn_dim": 8, "epochs": 1, "threshold": 0.0}
+    predictions = promote_and_predict({"patchtst": ("patchtst", "A.csv", {"learn": learn, "space": small})})
+    assert predictions["patchtst"].score.nunique() > 1
+
+
 def test_promoted_models_are_fitted_on_all_the_data_and_predict_alike_in_a_new_process():
     from truetune.runs.examples import copy_example
 
-    learn, predictions = {"features": [{"column": "hint"}, "log_return"], "train": 150, "refit": 200}, {}
+    learn = {"features": [{"column": "hint"}, "log_return"], "train": 150, "refit": 200}
     bars(600, edge=0.6).to_csv("A.csv")
     copy_example("markets", Path.cwd())
     panel().to_csv("panel.csv", index=False)
-    small = {"lookback": 8, "d_model": 8, "n_layers": 1, "ffn_dim": 8, "epochs": 1}
     studies = {
         "forest": ("forest", "A.csv", {"learn": learn, "space": {"n_estimators": 20}}),
         "meta": (
@@ -171,22 +194,13 @@ def test_promoted_models_are_fitted_on_all_the_data_and_predict_alike_in_a_new_p
             },
         ),
         "linear": ("linear", "A.csv", {"learn": learn}),
-        "patchtst": ("patchtst", "A.csv", {"learn": learn, "space": small | {"threshold": 0.0}}),
         "own": (
             "model.py:PriceAndSignal",
             "panel.csv",
             {"price_features": True, "calibration": "isotonic", "policy": {"min_edge": 0.02}},
         ),
     }
-    for name, (strategy, data, settings) in studies.items():
-        tt.tune(strategy, data, out=name, trials=1, audit=False, **settings)
-        predictions[name] = tt.promote(passed(name), name=name).predict()
-    program = (
-        "import truetune as tt, sys\nfor m in sys.argv[1:]: tt.load_model(m).predict().to_parquet(m + '.pq')"
-    )
-    subprocess.run([sys.executable, "-c", program, *studies], check=True)
-    for name, predicted in predictions.items():
-        pd.testing.assert_frame_equal(pd.read_parquet(f"{name}.pq"), predicted, check_exact=True)
+    predictions = promote_and_predict(studies)
     hint = bars(600, edge=0.6)["hint"]
     for name in ("forest", "meta", "linear"):
         assert np.corrcoef(predictions[name].score, hint[predictions[name].time])[0, 1] > 0.6

@@ -18,10 +18,10 @@ SMALL |= {"batch_size": 64, "learning_rate": 0.01, "dropout": 0.1}
 
 @pytest.fixture
 def torch():
-    pytest.importorskip("chronos", reason="the deep extra is not installed; run `make deep`")
-    module = pytest.importorskip("torch")
-    module.set_num_threads(1)  # the tests run side by side
-    return module
+    import torch
+
+    torch.set_num_threads(1)  # the tests run side by side
+    return torch
 
 
 def test_the_public_names_load_no_model_library():
@@ -45,6 +45,7 @@ def test_without_the_extra_the_error_says_how_to_get_it(monkeypatch):
         tt.tune("patchtst", generated.bars(100))
 
 
+@pytest.mark.deep
 def test_patchtst_has_the_stated_sizes(torch):
     layers = _layers(dict(PatchTST.defaults), 20, 3)
     assert (layers["head"].in_features, layers["head"].out_features) == (128 * 8, 3)
@@ -52,6 +53,7 @@ def test_patchtst_has_the_stated_sizes(torch):
     assert 390_000 < sum(each.numel() for each in layers.parameters()) < 5_000_000
 
 
+@pytest.mark.deep
 def test_patchtst_finds_a_signal_that_only_the_window_holds(torch):
     table = generated.bars(edge=0.5)
     table["hint"] = np.roll(table["hint"], -2)  # it now tells of the move three bars on
@@ -66,6 +68,7 @@ def follow(bars, forecast, threshold=0.0):
     return forecast.score
 
 
+@pytest.mark.deep
 def test_patchtst_repeats_itself_and_its_tuned_parameters_bite(torch):
     def profit(**changes):
         settings = study("patchtst", SMALL | {"epochs": 1} | changes, audit=None, policy=follow)
@@ -81,6 +84,7 @@ def chronos(space=None, **learn):
     return study("chronos", {"context": 48} | (space or {}), **{"checkpoint": TINY} | learn)
 
 
+@pytest.mark.deep
 def test_chronos_gives_the_pipelines_median_and_trades_it_beyond_the_threshold(torch):
     from chronos import ChronosBoltPipeline
 
@@ -97,6 +101,7 @@ def test_chronos_gives_the_pipelines_median_and_trades_it_beyond_the_threshold(t
     assert len(set(expected)) > 1
 
 
+@pytest.mark.deep
 def test_chronos_follows_a_cycle_without_a_leak_and_warns_of_dates_before_its_release(torch):
     table = generated.bars(600, start="2023-10-01")
     cycle = np.exp(0.015 * np.sin(np.arange(601) * np.pi / 4))
@@ -107,6 +112,7 @@ def test_chronos_follows_a_cycle_without_a_leak_and_warns_of_dates_before_its_re
     assert [note.split(":")[0] for note in warned] == ["Search dates"]
 
 
+@pytest.mark.deep
 def test_chronos_loads_from_a_folder_and_refuses_one_that_holds_no_model(torch, tmp_path):
     from chronos import ChronosBoltPipeline
 
