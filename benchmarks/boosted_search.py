@@ -48,7 +48,7 @@ def study(seed):
             "splits": "combinatorial",
         },
         "space": {"horizon": 2, "threshold": {"low": 0.0, "high": 0.3, "step": 0.01}},
-        "costs": {"fee_bps": 2},
+        "costs": {"fee_bps": 2, "slippage_bps": 0, "borrow_rate": 0},
         "holdout": 0,
     }
 

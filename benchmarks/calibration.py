@@ -88,7 +88,11 @@ def judge(search, kind, seed):
     random = np.random.default_rng([seed, [*KINDS].index(kind), [*SEARCHES].index(search)])
     data = KINDS[kind](random, 1260 if search == "tpe" else 2520)
     with tempfile.TemporaryDirectory() as folder:
-        settings = SEARCHES[search] | {"costs": {"fee_bps": 1}, "audit": {"evidence": False}, "seed": seed}
+        settings = SEARCHES[search] | {
+            "costs": {"fee_bps": 1, "slippage_bps": 0, "borrow_rate": 0},
+            "audit": {"evidence": False},
+            "seed": seed,
+        }
         result = truetune.tune("sma_cross", data, workers=1, folder=folder, **settings)
     audit = alone = result.audit
     if result.pick:

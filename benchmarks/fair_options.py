@@ -87,7 +87,7 @@ def judge(kind, seed, days=2610):
         [*SOLD][seed % len(SOLD)],
         make(np.random.default_rng([seed, days, [*KINDS].index(kind)]), days),
     )
-    settings = {"space": SPACE | SOLD[name], "options": smile | {"signal": "iv_premium"}, "costs": {}}
+    settings = {"space": SPACE | SOLD[name], "options": smile | {"signal": "iv_premium"}, "costs": "free"}
     with tempfile.TemporaryDirectory() as folder:
         return truetune.tune(
             name, data, workers=1, folder=folder, seed=seed, audit={"evidence": False}, **settings

@@ -45,7 +45,7 @@ def share_of_go(model, edge, markets):
     settings = {
         "learn": learn,
         "space": STUDIES[model]["space"] | POLICY,
-        "costs": {},
+        "costs": "free",
         "audit": {"evidence": False},
     }
     passed = 0

@@ -37,7 +37,7 @@ def main():
             real_data("bars/crypto_5m"),
             learn=LEARN,
             space=SPACE,
-            costs={"fee_bps": 5, "slippage_bps": 1},
+            costs={"fee_bps": 5, "slippage_bps": 1, "borrow_rate": 0},
             sampler="random",
             trials=20,
             prune=False,

@@ -39,7 +39,7 @@ def with_truetune(table, stop, strategy="sma_cross"):
             table,
             space={"fast": (2, 100), "slow": (3, 101), **({"stop_loss": stop} if stop else {})},
             constraints="fast < slow",
-            costs={"fee_bps": FEE * 10_000},
+            costs={"fee_bps": FEE * 10_000, "slippage_bps": 0, "borrow_rate": 0},
             sampler="grid",
             holdout=0,
             warmup=0,

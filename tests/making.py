@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from truetune.core.clock import Window
+from truetune.core.costs import CostModel
 from truetune.runs.setup import prepare
 from truetune.runs.study import Study
 
@@ -29,9 +30,16 @@ def walk(count=600, seed=0, drift=0.0, volatility=0.01, memory=0.0, start="2010-
     return table(np.column_stack([path[:, 0], path.max(axis=1), path.min(axis=1), path[:, -1]]), start, freq)
 
 
+def only(**costs):
+    """These costs and no others."""
+    return CostModel.parse("free").model_dump(exclude_unset=True) | costs
+
+
 def ready(strategy, data, **settings):
-    """A study made ready. Unless told otherwise it is free of costs and scores every bar."""
-    keys = {"strategy": strategy, "data": data, "holdout": 0, "warmup": 0, "costs": {}} | settings
+    """A study made ready. It pays only the costs that are named, and by default scores every bar."""
+    if isinstance(settings.get("costs"), dict):
+        settings["costs"] = only(**settings["costs"])
+    keys = {"strategy": strategy, "data": data, "holdout": 0, "warmup": 0, "costs": "free"} | settings
     return prepare(Study.of({key: value for key, value in keys.items() if value is not None}, Path.cwd()))
 
 

@@ -88,7 +88,10 @@ def test_at_the_break_even_cost_the_profit_is_gone():
     def ledger(fee):
         return (
             tt.backtest(
-                lambda bars: bars.returns() > 0, walk(1500, memory=0.3), costs={"fee_bps": fee}, holdout=0
+                lambda bars: bars.returns() > 0,
+                walk(1500, memory=0.3),
+                costs={"fee_bps": fee, "slippage_bps": 0, "borrow_rate": 0},
+                holdout=0,
             )
             .grades["search"]
             .ledger

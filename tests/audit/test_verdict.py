@@ -12,7 +12,8 @@ from truetune.audit.holdout import holdout_test
 from truetune.core.progress import Progress
 from truetune.search.store import Store
 
-QUICK = {"costs": {"fee_bps": 1}, "audit": {"evidence": False, "repeats": 39}, "workers": 1}
+CHEAP = {"fee_bps": 1, "slippage_bps": 0, "borrow_rate": 0}
+QUICK = {"costs": CHEAP, "audit": {"evidence": False, "repeats": 39}, "workers": 1}
 EDGE = walk(1500, memory=0.3)
 
 
@@ -208,7 +209,7 @@ def test_a_blend_trades_the_average_position_of_bootstrap_winners():
 def test_walk_forward_tunes_each_window_on_earlier_dates_alone(rolling):
     def walked(data):
         settings = {"walk_forward": {"windows": 4, "rolling": rolling}, "holdout": 0, "warmup": 20}
-        return tt.tune(momentum, data, costs={"fee_bps": 1}, audit=False, **settings).walk_forward
+        return tt.tune(momentum, data, costs=CHEAP, audit=False, **settings).walk_forward
 
     data = walk(1020, 2)
     whole = walked(data)
@@ -224,7 +225,7 @@ def test_walk_forward_tunes_each_window_on_earlier_dates_alone(rolling):
         data[: third.tuned_on[1]],
         holdout=0,
         warmup=data.index.get_loc(third.tuned_on[0]),
-        costs={"fee_bps": 1},
+        costs=CHEAP,
         audit=False,
     )
     assert [by_hand.params] == third.pick

@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 import truetune as tt
-from tests.making import ready, table, trade, walk
+from tests.making import only, ready, table, trade, walk
 from truetune.core.metrics import measure
 
 
@@ -39,7 +39,7 @@ def test_a_split_changes_no_wealth():
 def test_a_hundredfold_row_pays_nothing():
     bars = walk(60)
     bars.iloc[30, :4] *= 100
-    peek = tt.backtest(lambda bars: bars.time == bars.time[28], bars, costs={}, holdout=0, warmup=0)
+    peek = tt.backtest(lambda bars: bars.time == bars.time[28], bars, costs="free", holdout=0, warmup=0)
     assert abs(peek.metrics["total_return"]) < 0.05
     assert any("spike" in note for note in peek.notes)
 
@@ -92,7 +92,7 @@ def test_no_trail_makes_a_steady_profit_on_driftless_bars():
     bars = table(np.column_stack([path[:, 0], path.max(1), path.min(1), path[:, -1]]), start="1990-01-01")
     found = tt.tune(
         lambda bars: np.arange(len(bars)) % 2, bars, space={"trailing_stop": [0.002, 0.005, 0.01, 0.02]},
-        costs={"slippage_bps": 2.5}, holdout=0, audit=False,
+        costs=only(slippage_bps=2.5), holdout=0, audit=False,
     )  # fmt: skip
     assert found.trials["sharpe"].max() * (6000 / 252) ** 0.5 < 2.5  # as a t-statistic
 
@@ -139,7 +139,7 @@ def test_absent_funding_is_reported_not_taken_as_zero():
 def test_real_funding_payments_are_charged(shared_data):
     funding = shared_data / "bars/crypto_funding/NEARUSDT_funding_2026q1.csv"
     month = str(shared_data / "bars/crypto_1m/NEARUSDT/*2026-02*")
-    held = tt.backtest(lambda bars: 1, month, costs={"funding": str(funding)}, holdout=0)
+    held = tt.backtest(lambda bars: 1, month, costs=only(funding=str(funding)), holdout=0)
     paid, prices = (
         pd.read_csv(funding),
         pd.read_csv(next(shared_data.glob("bars/crypto_1m/NEARUSDT/*2026-02*"))),
@@ -209,7 +209,7 @@ def test_exits_free_cash_and_slots_before_entries():
 
 def test_a_rule_for_one_symbol_gives_each_listed_symbol_an_equal_share():
     bars = {"OLD": table([100] * 10), "NEW": table([50] * 5, start="2020-01-13")}
-    result = tt.backtest(lambda bars: 1, bars, costs={}, holdout=0, warmup=0)
+    result = tt.backtest(lambda bars: 1, bars, costs="free", holdout=0, warmup=0)
     assert result.trades.set_index("instrument").units.to_dict() == {"OLD": 1000, "NEW": 1000}
     assert result.metrics["rejected_orders"] == 0
 
@@ -336,7 +336,7 @@ def test_profit_agrees_with_raptorbt_on_real_prices(shared_data, symbol, stop, g
         prices["Open"] = prices.Close.shift().fillna(prices.Open)
         prices["High"], prices["Low"] = prices.iloc[:, :4].max(axis=1), prices.iloc[:, :4].min(axis=1)
     setup = ready(
-        "sma_cross", prices, costs={"fee_bps": 10}, space={"stop_loss": stop}, account={"cash": 1e7}
+        "sma_cross", prices, costs=only(fee_bps=10), space={"stop_loss": stop}, account={"cash": 1e7}
     )
     ours = setup.strategy.backtest(
         setup.data, [{"fast": 10, "slow": 50, "stop_loss": stop}], setup.scorer.window

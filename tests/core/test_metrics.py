@@ -81,7 +81,9 @@ def test_degenerate_ratios_are_undefined():
 
 def test_an_undefined_score_never_wins():
     rising = table(np.arange(100.0, 200.0))
-    result = tt.tune(lambda bars, size: size, rising, space={"size": [0.5, 1]}, objective="sortino", costs={})
+    result = tt.tune(
+        lambda bars, size: size, rising, space={"size": [0.5, 1]}, objective="sortino", costs="free"
+    )
     assert result.params is None
     assert "undefined" in result.notes[0]
 

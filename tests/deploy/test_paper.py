@@ -41,7 +41,9 @@ def follower(bars, level=0.0):
 
 def tuned_follower(prices, **settings):
     space = {"level": 100.0} | settings.pop("space", {})
-    tt.tune(follower, prices, space=space, out="run", audit=False, holdout=0, costs={}, warmup=0, **settings)
+    tt.tune(
+        follower, prices, space=space, out="run", audit=False, holdout=0, costs="free", warmup=0, **settings
+    )
 
 
 def test_the_broker_is_told_the_position_and_its_stop_and_never_to_re_enter_after_one():

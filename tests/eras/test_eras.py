@@ -181,7 +181,7 @@ def test_an_ablation_is_the_study_without_that_feature():
 
 
 def test_a_planted_feature_helps_in_both_eras_and_earns_go():
-    settings = {"eras": ERAS | {"features": FEATURES}, "costs": {}, "workers": 1}
+    settings = {"eras": ERAS | {"features": FEATURES}, "costs": "free", "workers": 1}
     result = tt.tune("eras", universe(), space={"penalty": 1.0, "size_penalty": 1.0}, **settings)
     tables = {each.title: each for each in result.exhibits}
     helped = {row[0]: row[-1] for row in tables["What each feature adds to direction AUC"].rows}

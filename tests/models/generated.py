@@ -69,5 +69,5 @@ def study(model, space=None, audit=True, **learn):
     return {
         "space": fixed | ({"veto": 0.5, "full_size": 0.65} if model == "meta" else {}) | (space or {}),
         "learn": usual | learn,
-        "costs": {},
+        "costs": "free",
     } | ({"audit": {"evidence": False}} if audit else {})

@@ -173,7 +173,7 @@ def test_a_race_compares_each_models_best_and_deflates_by_all_trials():
         "linear_penalty": 1.0,
     }
     learn = {"models": ["forest", "meta", "linear"], "features": FEATURES, "meta_features": "close_location"}
-    result = tt.tune("race", generated.bars(edge=0.15), learn=learn, space=space, costs={})
+    result = tt.tune("race", generated.bars(edge=0.15), learn=learn, space=space, costs="free")
     header, *rows = result.to_dict()["tables"]["Models compared"]
     table = {row[0]: dict(zip(header, row, strict=True)) for row in rows}
     assert {model: row["Trials"] for model, row in table.items()} == {

@@ -83,7 +83,13 @@ def test_selling_fairly_priced_options_seldom_gets_go():
 
 def test_a_real_premium_gets_go_but_never_on_a_proxy():
     data = fair_options.steady(np.random.default_rng(0), 2500, markup=1.6)
-    settings = {"space": SOLD, "costs": {}, "options": {"skew": 0}, "workers": 1, "audit": {"repeats": 19}}
+    settings = {
+        "space": SOLD,
+        "costs": "free",
+        "options": {"skew": 0},
+        "workers": 1,
+        "audit": {"repeats": 19},
+    }
     real = tt.tune("strangle", data, **settings)
     assert real.verdict == "GO"
     assert set(real.trades.iv_source) == {"index"}
@@ -91,7 +97,7 @@ def test_a_real_premium_gets_go_but_never_on_a_proxy():
     assert float(rows[0][3].strip("%")) == pytest.approx(20, abs=3)
 
     data.iloc[1000:1040, 1] = np.nan
-    patched = tt.backtest("strangle", data, real.params, space=SOLD, costs={}, options={"skew": 0})
+    patched = tt.backtest("strangle", data, real.params, space=SOLD, costs="free", options={"skew": 0})
     assert set(patched.trades.iv_source) == {"index", "proxy"}
     audit = real.audit
     verdict = decide(
@@ -133,7 +139,7 @@ def test_a_model_finds_a_planted_move_without_looking_ahead():
     hint = np.repeat([0.5, 1.5] * 20, 50)
     data = fair_options.bars(random.normal(0, fair_options.DAILY, 2000) * hint, 0.22).assign(hint=hint)
     options = {"model": "linear", "features": [{"column": "hint"}], "horizon": 5, "skew": 0, "rank": 0}
-    settings = {"options": options, "costs": {}, "space": {"days": 7, "above": 0.7}}
+    settings = {"options": options, "costs": "free", "space": {"days": 7, "above": 0.7}}
     result = tt.backtest("straddle", data, **settings)
     assert (
         result.metrics["mean_return"] > result.grades["search"].twin_metrics["Always"]["mean_return"] + 0.15

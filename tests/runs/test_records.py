@@ -149,7 +149,7 @@ def test_the_record_spells_out_every_default(project):
     )
     assert (study["account"]["cash"], study["costs"]["slippage_bps"], study["limits"]["min_trades"]) == (
         100_000,
-        0,
+        5,
         1,
     )
     assert (record["tuning"]["sampler"], record["tuning"]["trials"]) == ("anneal", 40)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from truetune.bars import builtins
 from truetune.bars.account import FUNDING_COLUMN, Account, Broker
@@ -26,11 +26,16 @@ DEFAULT_COSTS = CostModel(fee_bps=5, slippage_bps=5, borrow_rate=0.02)
 
 
 class BarSettings(Settings):
-    costs: CostModel = DEFAULT_COSTS
+    costs: CostModel = Field(CostModel(), validate_default=True)
     account: Account = Account()
     read: ReadOptions = ReadOptions()
     warmup: int | None = Field(None, ge=0)  # bars that are not scored; by default, the longest look-back
     learn: LearnSettings | None = None
+
+    @field_validator("costs")
+    @classmethod
+    def _completed(cls, costs: CostModel) -> CostModel:
+        return costs.over(DEFAULT_COSTS)
 
 
 @dataclass(frozen=True)
@@ -62,10 +67,11 @@ class BarVenue(Venue):
         histories, symbols = reading.histories, [history.symbol for history in reading.histories]
         for symbol in lot.keys() - set(symbols) if isinstance(lot, dict) else ():
             raise InputError(f"account.lot: {unknown('symbol', symbol, symbols)}")
-        origin = (
-            "as set" if "costs" in self.settings.model_fields_set else "the default; set your own in [costs]"
-        )
-        notes = [f"Costs ({origin}): {costs.in_words()}.", f"Prices: {reading.basis}.", *reading.notes()]
+        notes = [
+            f"Costs ({costs.origin}): {costs.in_words()}.",
+            f"Prices: {reading.basis}.",
+            *reading.notes(),
+        ]
         if costs.funding:
             histories = self._with_funding(reading, costs.funding)
         elif any("taker_buy" in name or "funding" in name for name in histories[0].extras):

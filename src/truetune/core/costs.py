@@ -1,7 +1,7 @@
 """What trading costs. Every venue prices its fills with this one model."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -9,6 +9,11 @@ from truetune.core.errors import InputError
 from truetune.core.settings import Settings
 
 BASIS_POINT = 1e-4
+_FREE = dict.fromkeys(
+    ("fee_bps", "slippage_bps", "borrow_rate", "commission", "per_contract", "half_spread", "price_floor"),
+    0.0,
+)
+_IN_PLACE_OF_THE_FLAT_FEE = frozenset({"fee_curve", "fee_rate", "commission"})
 
 
 def _query_percentage(rate: float) -> float:
@@ -22,7 +27,7 @@ AnnualRate = Share
 
 
 class CostModel(Settings):
-    """The `[costs]` table. A fee left out of it is not charged; with no table, the venue's default applies."""
+    """The `[costs]` table, or "free". A study fills in what it leaves out from the venue's defaults."""
 
     fee_bps: float = Field(0.0, ge=0, lt=10_000)  # of the value traded, on each side; also `taker_bps`
     slippage_bps: float = Field(0.0, ge=0, lt=10_000)  # each fill is this much worse than the quoted price
@@ -44,7 +49,11 @@ class CostModel(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _taker_is_the_fee(cls, given: Any) -> Any:
+    def _other_spellings(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            if given.strip().lower() != "free":
+                raise ValueError(f'give a table such as {{ fee_bps = 5 }}, or "free", not {given!r}')
+            return _FREE
         if not (isinstance(given, Mapping) and "taker_bps" in given):
             return given
         if "fee_bps" in given:
@@ -68,10 +77,27 @@ class CostModel(Settings):
     def slippage(self) -> float:
         return self.slippage_bps * BASIS_POINT
 
+    def over(self, defaults: "CostModel") -> Self:
+        """These costs, with `defaults` for the keys left out. `model_fields_set` stays the keys named."""
+        named = self.model_dump(exclude_unset=True)
+        usual = defaults.model_dump()
+        if any(named.get(name) is not None for name in _IN_PLACE_OF_THE_FLAT_FEE):
+            usual["fee_bps"] = 0.0
+        return self.model_construct(set(named), **(usual | named))
+
     def refuse_beyond(self, venue: str, *charged: str) -> None:
         """A cost that the venue would ignore is an error, since the result would flatter."""
-        for name in self.model_dump(exclude_defaults=True).keys() - set(charged):
-            raise InputError(f"costs.{name} does not apply to {venue}, which take: {', '.join(charged)}")
+        for name, value in self:
+            if value and name not in charged:
+                raise InputError(f"costs.{name} does not apply to {venue}, which take: {', '.join(charged)}")
+
+    @property
+    def origin(self) -> str:
+        """Where a venue's completed costs came from, for its notes."""
+        if not self.model_fields_set:
+            return "the default; set your own in [costs]"
+        kept = [name for name, value in self if value and name not in self.model_fields_set]
+        return f"as set, with the default {' and '.join(kept)}" if kept else "as set"
 
     def in_words(self) -> str:
         parts = [f"{self.fee_bps:g} bp fee and {self.slippage_bps:g} bp slippage a side"]

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from truetune.bars.reading import ReadOptions
 from truetune.core.costs import AnnualRate, CostModel
@@ -71,8 +71,13 @@ class OptionTerms(Settings):
 
 
 class OptionSettings(Settings):
-    costs: CostModel = DEFAULT_COSTS
+    costs: CostModel = Field(CostModel(), validate_default=True)
     account: OptionAccount = OptionAccount()
     read: ReadOptions = ReadOptions()
     warmup: int | None = Field(None, ge=0)
     options: OptionTerms = OptionTerms()
+
+    @field_validator("costs")
+    @classmethod
+    def _completed(cls, costs: CostModel) -> CostModel:
+        return costs.over(DEFAULT_COSTS)

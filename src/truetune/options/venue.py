@@ -36,7 +36,7 @@ class OptionVenue(Venue):
         return keys | {"options": keys["options"] | self._resolve.named(code)}
 
     def load(self, source: Any, until: int | None = None) -> OptionData:
-        settings, terms = self.settings, self.settings.options
+        settings, terms, costs = self.settings, self.settings.options, self.settings.costs
         reading = read_bars(source, settings.read, until)
         bars = BarData(reading.histories, reading.bar_length, reading.periods_per_year)
         self._check(bars)
@@ -59,13 +59,12 @@ class OptionVenue(Venue):
         ):
             own |= {volatility.QUOTED: self._quoted(history, raw), volatility.RATE: rate}
             histories.append(replace(history, extras={**history.extras, **own}))
-        origin = "as set" if "costs" in settings.model_fields_set else "the default; set your own in [costs]"
         shapes = "; ".join(
             f"skew {each.skew:g} and wings {each.wings:g}, at the money {each.at_the_money:.2f} of the index"
             for each in dict.fromkeys(smiles)
         )
         notes = [
-            f"Costs ({origin}): {settings.costs.in_words()}, and {settings.costs.half_spread or 0:g} a share.",
+            f"Costs ({costs.origin}): {costs.in_words()}, and {costs.half_spread or 0:g} a share.",
             f"Option prices are modelled as European, not quoted: {shapes}.",
             *notes,
             f"Prices: {reading.basis}.",
