@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from truetune.core.errors import DataError, InputError, unknown
@@ -68,7 +69,10 @@ class ExchangeVenue(Venue):
         settled = [market.listing.market_id for event in data.events for market in event]
         if self.settings.show_market not in (None, *settled):
             raise InputError(f"show_market: {unknown('settled market', self.settings.show_market, settled)}")
-        return data if until is None else data.before(until + 1)
+        if until is None:
+            return data
+        then = data.before(until + 1)  # later events must not change how many make a year
+        return replace(then, periods_per_year=StreamData.of(then.markets).periods_per_year)
 
     def follow(self, source: Any) -> Iterator[StreamData | None]:
         return (self.tradable(streams) if streams else None for streams in follow_streams(source))
