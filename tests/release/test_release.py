@@ -1,0 +1,92 @@
+"""What release 0.1.0 stored opens, reproduces and carries on. make_fixture.py says what the project holds."""
+
+import json
+import shutil
+import sqlite3
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import truetune as tt
+
+STUDIES = ("rule", "builtin", "model", "markets", "exchange", "options", "eras", "function")
+TRADED = ("rule", "model", "runs/markets", "runs/exchange", "runs/options")
+# Runs whose numbers have been corrected since, each with the correction. CHANGELOG.md tells users the same.
+CORRECTED = {}
+
+
+@pytest.fixture(autouse=True)
+def _project(_in_a_fresh_folder):
+    with tarfile.open(Path(__file__).with_name("0.1.0.tar.xz")) as archive:
+        archive.extractall(filter="data")
+
+
+def record_of(run):
+    return json.loads(Path("runs", run, "record.json").read_text())
+
+
+def decisions(journal):
+    with closing(sqlite3.connect(journal)) as db:
+        return db.execute("SELECT id, time, instrument, recorded_at FROM decisions ORDER BY rowid").fetchall()
+
+
+def time_passes():
+    shutil.copytree("later", "data", dirs_exist_ok=True)
+
+
+def test_runs_and_versions_are_listed():
+    assert len(tt.list_runs().runs) == len([*Path("runs").iterdir()])
+    assert [row["run"] for row in tt.list_models().runs] == ["model@1", "rule@1", "script@1"]
+    assert tt.load_model("rule").card["hyperparameters"] == record_of("rule")["pick"][0]
+
+
+@pytest.mark.parametrize("run", [*STUDIES, "backtest"])
+def test_a_run_reproduces_on_data_that_has_grown(run):
+    if run != "markets":  # there, markets that were open have been settled since
+        time_passes()
+    outcome = tt.reproduce(f"runs/{run}")
+    assert (outcome.data, outcome.code) == ([], [])
+    assert outcome.reproduced == (run not in CORRECTED), outcome
+    assert outcome.compared > 0
+
+
+@pytest.mark.parametrize("run", STUDIES)
+def test_a_run_resumes_with_its_trials(run):
+    before = pd.read_parquet(f"runs/{run}/trials.parquet")
+    result = tt.tune(f"{run}.toml", out=f"runs/{run}", audit=False, workers=1)
+    assert len(result.trials) == len(before)
+    if run not in CORRECTED:
+        assert result.trials.score.tolist() == pytest.approx(before.score.tolist(), nan_ok=True)
+        assert result.params == record_of(run)["pick"][0]
+
+
+def test_a_run_takes_more_trials_and_its_looks_still_count():
+    result = tt.tune("builtin.toml", out="runs/builtin", audit=False, workers=1, trials=12)
+    assert len(result.trials) == 12
+    assert tt.backtest("builtin.toml", params={"fast": 7, "slow": 29}).looks >= 3
+
+
+def test_a_stored_model_predicts_as_it_did():
+    predicted, stored = tt.load_model("model").predict(), pd.read_csv("predicted.csv")
+    assert predicted.score.tolist() == pytest.approx(stored.score.tolist(), nan_ok=True)
+
+
+def test_a_run_is_promoted_and_succeeded():
+    assert tt.promote("runs/rule", name="again").card["verdict"] == "GO"
+    time_passes()
+    previous = tt.tune("rule.toml", from_run="rule", audit=False, workers=1).previous
+    assert previous["metrics"]["total_return"] > 0
+
+
+@pytest.mark.parametrize("run", TRADED)
+def test_paper_trading_carries_on_in_its_journal(run):
+    before = decisions(next(Path("paper").rglob(f"{tt.load_model(run).run_id}*.sqlite")))
+    time_passes()
+    recording = tt.record_trades(run, max_age="none")
+    after = decisions(recording.journal)
+    assert before and after[: len(before)] == before
+    assert len(after) - len(before) == recording.recorded > 0
+    assert tt.settle(run).newly_closed > 0
