@@ -16,6 +16,8 @@ STUDIES = ("rule", "builtin", "model", "markets", "exchange", "options", "eras",
 TRADED = ("rule", "model", "runs/markets", "runs/exchange", "runs/options")
 # Runs whose numbers have been corrected since, each with the correction. CHANGELOG.md tells users the same.
 CORRECTED = {}
+# The upgrade steps of CHANGELOG.md that a study needs to resume its run: a default that has changed is spelled out.
+UPGRADED = {"builtin": {"costs": {"borrow_rate": 0}}}
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +33,11 @@ def record_of(run):
 def decisions(journal):
     with closing(sqlite3.connect(journal)) as db:
         return db.execute("SELECT id, time, instrument, recorded_at FROM decisions ORDER BY rowid").fetchall()
+
+
+def resume(run, **changes):
+    settings = UPGRADED.get(run, {}) | changes
+    return tt.tune(f"{run}.toml", out=f"runs/{run}", audit=False, workers=1, **settings)
 
 
 def time_passes():
@@ -56,7 +63,7 @@ def test_a_run_reproduces_on_data_that_has_grown(run):
 @pytest.mark.parametrize("run", STUDIES)
 def test_a_run_resumes_with_its_trials(run):
     before = pd.read_parquet(f"runs/{run}/trials.parquet")
-    result = tt.tune(f"{run}.toml", out=f"runs/{run}", audit=False, workers=1)
+    result = resume(run)
     assert len(result.trials) == len(before)
     if run not in CORRECTED:
         assert result.trials.score.tolist() == pytest.approx(before.score.tolist(), nan_ok=True)
@@ -64,8 +71,7 @@ def test_a_run_resumes_with_its_trials(run):
 
 
 def test_a_run_takes_more_trials_and_its_looks_still_count():
-    result = tt.tune("builtin.toml", out="runs/builtin", audit=False, workers=1, trials=12)
-    assert len(result.trials) == 12
+    assert len(resume("builtin", trials=12).trials) == 12
     assert tt.backtest("builtin.toml", params={"fast": 7, "slow": 29}).looks >= 3
 
 
