@@ -176,6 +176,26 @@ def test_a_promoted_network_predicts_alike_in_a_new_process():
     assert predictions["patchtst"].score.nunique() > 1
 
 
+def test_a_lost_index_is_rebuilt_and_no_stored_file_is_touched():
+    for number in (1, 2):
+        tt.tune(study(count=300), out=str(number), audit=False, space={"span": number})
+    first, second = (tt.promote(passed(run), name="mine").folder for run in "12")
+    stored = {path: path.read_bytes() for path in Path("models/mine").glob("*/**/*.*")}
+    Path("models/mine/registry.json").unlink()
+    with pytest.raises(tt.InputError, match="to rebuild it, promote"):
+        tt.load_model("mine")
+    assert tt.promote(second).card["version"] == 2
+    assert [row["run"] for row in tt.list_models().runs] == ["mine@1", "mine@2"]
+    assert {path: path.read_bytes() for path in stored} == stored
+
+    (first / "card.json").unlink()
+    for attempt in (lambda: tt.promote("1", name="mine"), lambda: tt.rollback("mine", 1)):
+        with pytest.raises(tt.RunError, match="whole"):
+            attempt()
+    first.rename("kept")
+    assert tt.promote("1", name="mine").card["version"] == 1
+
+
 def test_promoted_models_are_fitted_on_all_the_data_and_predict_alike_in_a_new_process():
     from truetune.runs.examples import copy_example
 

@@ -21,6 +21,14 @@ def names_in(registry: Path) -> list[str]:
     return sorted(path.parent.name for path in registry.glob(f"*/{INDEX}"))
 
 
+def refuse_lost_index(folder: Path) -> None:
+    if cards := sorted(folder.glob(f"[!.]*/{CARD}")):
+        raise InputError(
+            f"{folder} has versions but no {INDEX}; to rebuild it, promote the one that belongs in "
+            f"production, as in: truetune promote {cards[-1].parent}"
+        )
+
+
 @dataclass
 class Index:
     folder: Path
@@ -38,6 +46,7 @@ class Index:
     @classmethod
     def named(cls, name: str, registry: Path) -> "Index":
         if name not in (names := names_in(registry)):
+            refuse_lost_index(registry / name)
             raise InputError(f"in {registry}: {unknown('promoted strategy', name, names)}")
         return cls.read(registry / name)
 
@@ -63,9 +72,9 @@ class Index:
         raise InputError(f"{self.folder.name} had no version in production before this one")
 
     def switch_to(self, run_id: str, action: str) -> None:
-        if self.history and self.current == run_id:
-            return
-        self.versions += [run_id] * (run_id not in self.versions)
-        self.history.append({"time": utc_now(), "action": action, "run_id": run_id})
+        if run_id not in self.versions:
+            self.versions.append(run_id)
+        if not self.history or self.current != run_id:
+            self.history.append({"time": utc_now(), "action": action, "run_id": run_id})
         content = {"format_version": FORMAT_VERSION, "versions": self.versions, "history": self.history}
         write_json(self.folder / INDEX, content)

@@ -64,27 +64,51 @@ def run_promote(run: StoredRun, name: str | None, registry: Path, data: Any) -> 
         raise InputError(f"{name!r} cannot be a folder's name everywhere; try {folder_name(name)!r}")
     if reasons := objections(run.record):
         raise Refused(f"{run.folder} is not promoted.", reasons)
-    home = registry / (name or run.name)
+    home = registry / (name or (run.card["name"] if _is_whole(run.folder) else run.name))
     with claimed(home):
         index, final, draft = Index.read(home), home / run.run_id, home / ".draft"
-        if run.run_id not in index.versions:
-            for leftover in (draft, final):  # of a promotion that was cut short
-                shutil.rmtree(leftover, ignore_errors=True)
+        _take_in_unlisted(index)
+        if not final.exists():
+            listed = index.versions if run.run_id in index.versions else [*index.versions, run.run_id]
+            shutil.rmtree(draft, ignore_errors=True)  # of a promotion that was cut short
             draft.mkdir()
             try:
-                _fill(draft, run, data, {"name": home.name, "version": len(index.versions) + 1})
+                _fill(draft, run, data, {"name": home.name, "version": listed.index(run.run_id) + 1})
                 draft.rename(final)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
+        elif not _is_whole(final):
+            raise RunError(f"{final} is in the way, and is no whole version; move it out of the registry")
         index.switch_to(run.run_id, "promote")
     return StoredRun(final, run.given)
+
+
+def _is_whole(version: Path) -> bool:
+    return not version.name.startswith(".") and all((version / file).is_file() for file in (CARD, RECORD))
+
+
+def _take_in_unlisted(index: Index) -> None:
+    """Whole versions that the index lacks, because it was lost or a promotion was killed at its last step."""
+    unlisted = [
+        StoredRun(folder)
+        for folder in index.folder.iterdir()
+        if folder.name not in index.versions and _is_whole(folder)
+    ]
+    for run in sorted(unlisted, key=lambda run: (run.card["version"], run.card["training_date"])):
+        if run.folder.name == run.run_id:  # not a copy that someone keeps there
+            index.versions.append(run.run_id)
+            if run.card["version"] != len(index.versions):
+                write_json(run.folder / CARD, run.card | {"version": len(index.versions)})
 
 
 def run_rollback(name: str, version: int | str | None, registry: Path) -> StoredRun:
     home = Index.named(name, registry).folder
     with claimed(home):
         index = Index.read(home)
-        index.switch_to(index.before_current() if version is None else index.find(version), "rollback")
+        run_id = index.before_current() if version is None else index.find(version)
+        if not _is_whole(home / run_id):
+            raise RunError(f"{home / run_id} is missing or not whole; promote its run again")
+        index.switch_to(run_id, "rollback")
     return StoredRun(home / index.current)
 
 

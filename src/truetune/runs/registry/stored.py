@@ -25,7 +25,7 @@ from truetune.runs.documents import read_versioned
 from truetune.runs.folder import EQUITY, RECORD
 from truetune.runs.grading import imported
 from truetune.runs.record import changed_code, read_record
-from truetune.runs.registry.index import CARD, WEIGHTS, Index, folder_name, names_in
+from truetune.runs.registry.index import CARD, WEIGHTS, Index, folder_name, names_in, refuse_lost_index
 from truetune.runs.reproducing import recorded_study
 from truetune.runs.setup import find_definition
 from truetune.runs.study import Study
@@ -164,10 +164,15 @@ class StoredRun:
             files.path(study.settings.data) if isinstance(study.settings.data, str) else study.settings.data
         )
 
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """The equity of the pick and its twins as tuned, with each period's window and time in nanoseconds."""
+        table = pd.read_csv(self.folder / EQUITY, engine="pyarrow")
+        return table.assign(time=pd.to_datetime(table["time"]).dt.as_unit("ns").astype(np.int64))
+
     def expected(self, capital: float, periods: int, compounding: bool) -> Expected | None:
         """What the pick's hold-out, or else its search dates, predict for so many later periods."""
-        table = pd.read_csv(self.folder / EQUITY, usecols=["window", "equity"], engine="pyarrow")
-        equity = table["equity"][table["window"] == (HOLDOUT if self.had_holdout else SEARCH)]
+        equity = self.curves["equity"][self.curves["window"] == (HOLDOUT if self.had_holdout else SEARCH)]
         return expected_range(returns_of(np.append(capital, equity), compounding), periods, compounding)
 
     @property
@@ -205,6 +210,7 @@ def find_run(reference: "str | Path | StoredRun", registry: Path, given: Mapping
         return StoredRun(folder, given)
     if (index := Index.read(folder)).versions:
         return StoredRun(folder / index.current, given)
+    refuse_lost_index(registry / name)
     raise InputError(
         f"{folder} has no {RECORD}, so it is no finished run; in {registry}: "
         f"{unknown('promoted strategy', name, names_in(registry))}"
