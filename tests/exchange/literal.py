@@ -15,7 +15,7 @@ RULES = (
     "an offer is used once",
     "an offer that moves through a waiting bet matches it",
     "restated volume fills nothing",
-    "bets lapse at the turn in play, and on their way",
+    "bets lapse only from the turn in play on, and on their way too",
     "a non-runner cancels or reprices lays",
     "place markets have their own reduction",
     "a greyhound non-runner voids earlier bets",
@@ -149,7 +149,8 @@ class Literal:
         self.status |= {runner["id"]: runner["status"] for runner in new["runners"]}
         ours = LAPSE in self.rules
         turned = new["inPlay"] and not old.get("inPlay")
-        if (new["status"] == "SUSPENDED" and new["version"] != old.get("version")) or (ours and turned):
+        suspended = new["status"] == "SUSPENDED" and new["version"] != old.get("version")
+        if (turned or (suspended and new["inPlay"])) if ours else suspended:
             for bet in self.bets:
                 if (bet.arrived and not bet.keep) or (ours and not self.kept(bet)):
                     bet.left = 0

@@ -167,6 +167,14 @@ def test_where_the_exchange_says_so_only_a_passive_bet_skips_the_delay(models, g
     assert matched(story.play(Do(1, BACK, 0, 7, 10), Do(1, BACK, 0, 6, 10))) == got
 
 
+@pytest.mark.parametrize(("terms", "got"), [("keep", 0), ("immediate", 10), ("all_or_none", 10)])
+def test_only_a_plain_bet_skips_the_delay(terms, got):
+    story = deep(betDelay=5, inPlay=True, betDelayModels=["PASSIVE"]).at(2, trd=[[7, 20]])
+    if terms != "keep":  # such a bet takes an offer that comes while it is held back
+        story.at(3, atb=[[7, 50]])
+    assert matched(story.close(0).play(Do(1, BACK, 0, 7, 10, **{terms: True}))) == [got]
+
+
 @pytest.mark.parametrize(("traded_at", "got"), [(2.1, 10), (2.2, 0)])
 def test_a_cancel_takes_time(traded_at, got):
     story = deep().at(2, ltp=6).at(traded_at, trd=[[7, 100]]).close(0)
@@ -190,15 +198,17 @@ def test_stakes_under_the_minimum_are_refused():
     assert (matched(played), played.refused[2]) == ([1], 4)
 
 
-def test_a_suspension_refuses_new_bets_and_lapses_those_not_kept():
-    story = (
-        deep().at(4.95, ltp=6).define(5, status="SUSPENDED").define(6, status="OPEN").at(7, trd=[[8, 900]])
-    )
+@pytest.mark.parametrize(
+    ("in_play", "got", "refused"), [(True, [0, 10, 0], 1), (False, [10, 10, 0], 2)], ids=["in play", "before"]
+)
+def test_a_suspension_refuses_new_bets_and_in_play_lapses_those_not_kept(in_play, got, refused):
+    story = deep(inPlay=in_play).at(4.95, ltp=6).define(5, status="SUSPENDED").define(6, status="OPEN")
+    story.at(7, trd=[[8, 900]])
     waiting = Do(1, BACK, 0, 7, 10)
     played = story.close(0).play(
         waiting, waiting._replace(keep=True), Do(4.95, BACK, 0, 6, 10), Do(5, BACK, 0, 6, 10)
     )
-    assert (matched(played), played.refused[0]) == ([0, 10, 0], 1)
+    assert (matched(played), played.refused[0]) == (got, refused)
 
 
 @pytest.mark.parametrize(("allowed", "got"), [(True, [0, 10]), (False, [0, 0])])

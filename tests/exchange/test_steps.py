@@ -98,6 +98,17 @@ def test_a_failure_fails_only_its_own_trial(watching):
         strategy.backtest(data, [batch[1]], Window(0, 1))
 
 
+def test_a_call_that_does_not_compile_is_named_with_the_users_line():
+    @tt.exchange_step()
+    def no_stake(market, state):
+        market.lay(market.runners[0], 2.5)
+
+    Path("races").write_bytes(streams(1, 0, 0.0, updates=2))
+    line = no_stake.__code__.co_firstlineno + 2
+    with pytest.raises(tt.StrategyError, match=rf"lay\(\).*'stake'.*test_steps.py\", line {line}"):
+        tt.backtest(no_stake, "races", holdout=0)
+
+
 def test_a_step_that_does_not_compile_is_told_the_nearest_name():
     @tt.exchange_step()
     def misspelt(market, state):

@@ -11,6 +11,7 @@ from truetune.examples.exchange.generate import streams
 from truetune.exchange.chance import chance_pnl
 from truetune.exchange.ledgers import batch_ledgers
 from truetune.exchange.simulator import PNL, TOTALS, TRADES
+from truetune.exchange.venue import ExchangeVenue
 from truetune.runs.examples import copy_example
 
 
@@ -91,3 +92,32 @@ def test_a_lost_bank_stays_lost():
     ledgers = batch_ledgers(totals, 100.0)
     assert ledgers.equity.tolist() == [[100, 40, -20, -20]]
     assert (ledgers.figures["ruined"][0], ledgers.figures["trades"][0]) == (1, 2)
+
+
+@tt.exchange_step(state={"sent": 0}, stake=[2, 6])
+def back_at_a_level(market, state, stake=2):
+    if not state.sent and market.runners[0].mid == 2.03:
+        state.sent += market.back(market.runners[0], 2.02, stake)
+
+
+def test_one_market_is_tuned_for_its_profit_and_gets_no_go():
+    race = Story().at(1, atb=[[2.02, 50]], atl=[[2.04, 50]]).at(2, ltp=2.02)
+    assert (2.02 + 2.04) / 2 != 2.03
+    result = tt.tune(back_at_a_level, race.close(0).write(), holdout=0, workers=1, out="run", costs="free")
+    assert (result.objective.goal, result.params, result.verdict) == ("total_pnl", {"stake": 6}, "NO_GO")
+    assert result.score == pytest.approx(6 * 1.02)
+    with pytest.raises(tt.InputError, match="set holdout = 0"):
+        tt.backtest(back_at_a_level, "story")
+
+
+def test_the_built_in_is_tuned_for_its_worst_case_only_where_it_runs_until_it_hedges():
+    for stops, goal in ((None, "worst_case"), (0, "worst_case"), (60, "total_pnl")):
+        venue = ExchangeVenue({"filter": {"to_seconds": stops}}, None)
+        venue.strategy(venue.builtins["exchange_rsi"], {}, ())
+        assert venue.default_objective == goal
+
+
+def test_the_report_shows_a_market_whose_bets_were_all_refunded():
+    race = Story().at(1, atb=[[2.02, 50]], atl=[[2.04, 50]]).at(2, ltp=2.02).remove(3, 0, 40).close(1)
+    result = tt.backtest(back_at_a_level, race.write(), holdout=0, out="run")
+    assert result.trades["pnl"].tolist() == [0] and "prices and bets" in Path("run/report.html").read_text()

@@ -135,7 +135,7 @@ class Auditor:
         if not len(by_luck):
             pruned, periods = trials.fates()[State.PRUNED], len(scorer.window)
             effective = effective_trials(self.store.blocks(), periods, pruned / (len(trials) - pruned), seed)
-            by_effective = records[SEARCH].deflated(effective, (periods - 1) ** -0.5)
+            by_effective = records[SEARCH].deflated(effective, max(periods - 1, 1) ** -0.5)
         return Evidence(
             probabilistic_sharpe={name: record.probabilistic() for name, record in records.items()},
             deflated_sharpe=records[SEARCH].deflated(

@@ -1,10 +1,15 @@
 """Compiling users' functions, in memory only."""
 
+import re
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
 import numba
+
+_LIBRARY_FILE = re.compile(
+    r'site-packages|[/\\"]numba[/\\]|truetune[/\\](bars|exchange|options)[/\\]|"<string>"'
+)
 
 
 def compile_user_function(function: Callable[..., Any], _compiled: dict[Any, Any] | None = None) -> Any:
@@ -30,5 +35,11 @@ def compile_user_function(function: Callable[..., Any], _compiled: dict[Any, Any
 def why_not_compiled(error: Exception) -> str:
     """Numba's pages about a failed compilation, cut down to the cause and its place in the user's file."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip() and "pipeline" not in line]
-    place = next((line for line in lines if line.startswith("File ")), "").rstrip(":")
-    return f"{lines[0][:200]} {place}"
+    places = [line.rstrip(":") for line in lines if line.startswith("File ")]
+    place = next((each for each in places if not _LIBRARY_FILE.search(each)), "")
+    # A call that fits no overload is told as a list of candidates, with the reason further down.
+    cause = next((line for line in lines if not line.startswith("- Resolution failure")), "")
+    if call := re.search(r">>> (\w+)\(", str(error)):
+        reason = re.search(r"TypingError: (?!Failed in)(.+)", str(error))
+        cause = f"{call[1]}() cannot be compiled with these arguments" + (f": {reason[1]}" if reason else "")
+    return f"{cause[:200]} {place}"

@@ -20,7 +20,8 @@ def market_exhibits(
     listing, dates = end.market.listing, times.astype(np.int64).view("M8[ms]")
     bets = end.orders[end.orders["_payout"] > 0]
     staked = np.bincount(bets["runner"], bets["matched"], len(listing.runners))
-    shown = [int(runner) for runner in np.argsort(-staked, kind="stable")[:_RUNNERS_SHOWN] if staked[runner]]
+    most_staked = np.argsort(-staked, kind="stable")[:_RUNNERS_SHOWN].tolist()
+    shown = [runner for runner in most_staked if staked[runner]] or most_staked
 
     def lines(values: Floats) -> list[Series]:
         return [Series(listing.runner_names[at], dates, values[:, at], "steps") for at in shown]

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+import numpy as np
+
 from truetune.exchange import betting, book, risk
 from truetune.exchange.betting import MOST_ORDERS, REFUSALS
 from truetune.exchange.ladder import moved
@@ -49,7 +51,8 @@ class Runner(Struct):
 
     @property
     def mid(self) -> float:
-        return (self.best_back + self.best_lay) / 2 * self._blur
+        # Summed in hundredths, so that 2.02 and 2.04 give exactly the 2.03 that a step compares it with.
+        return float(np.rint((self.best_back + self.best_lay) * 100)) / 200 * self._blur
 
     @property
     def last_price(self) -> float:

@@ -101,7 +101,9 @@ def deliver(market: Market, time: float) -> None:
         runner = market._runners[order.runner]
         if not order._arrived and order._due < time:
             reachable = book.reachable(runner, order._side, order.price)
-            if not order._delayed and (reachable > DUST or not market._flags & PASSIVE):
+            is_plain = order._terms & (KEEP | IMMEDIATE | ALL_OR_NONE) == 0
+            skips_delay = market._flags & PASSIVE != 0 and is_plain and reachable <= DUST
+            if not (order._delayed or skips_delay):
                 order._due, order._delayed = order._due + market.bet_delay * 1000, True
             if order._due < time:
                 order._arrived, order._queue = True, book.queue_at(runner, order._side, order.price)

@@ -77,7 +77,8 @@ def _apply(market: Market, event: Any, runners: int) -> None:
                     book.level(runner, side, spot).shown = 0.0
     elif event.kind == tape.STATUS:
         market._flags, market.places, market.bet_delay = event.spot, event.runner, event.value
-        if event.spot & tape.LAPSES:
+        # Waiting bets outlast a suspension before the off.
+        if event.spot & tape.INTERRUPTED and event.spot & tape.IN_PLAY:
             matching.lapse(market)
     elif event.kind == tape.START:
         market._start = event.value

@@ -35,7 +35,10 @@ def typed(constant: int) -> int:
     RESULT,  # `value` is the share of a stake that wins
 ) = map(typed, range(14))
 HIDDEN = VOIDS_ALL = -1.0
-OPEN, CLOSED, IN_PLAY, LAPSES, CAN_KEEP, COMPLETE, PASSIVE, PLACE, FINEST = (1 << bit for bit in range(9))
+# INTERRUPTED marks the turn in play, and a suspension with a new version.
+OPEN, CLOSED, IN_PLAY, INTERRUPTED, CAN_KEEP, COMPLETE, PASSIVE, PLACE, FINEST = (
+    1 << bit for bit in range(9)
+)
 
 MOST_RUNNERS, MOST_PRICES = 1000, 2047
 MILLISECOND = 10**6  # in the nanoseconds of `Times`

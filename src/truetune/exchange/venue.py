@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from truetune.core.errors import DataError, InputError, unknown
 from truetune.core.waist import Resolver, Venue
-from truetune.exchange.builtins import exchange_rsi
+from truetune.exchange.builtins import CLOSE_OUT, exchange_rsi
 from truetune.exchange.data import StreamData
 from truetune.exchange.reading.following import follow_streams
 from truetune.exchange.reading.reader import Streams, holds_streams, read_streams, some
@@ -18,11 +18,16 @@ from truetune.exchange.strategy import StepStrategy
 class ExchangeVenue(Venue):
     builtins: ClassVar = {"exchange_rsi": exchange_rsi}
     keys: ClassVar = tuple(ExchangeSettings.model_fields)
-    default_objective: ClassVar = "worst_case"
 
     def __init__(self, tables: Mapping[str, Any], resolve: Resolver) -> None:
         self.settings = ExchangeSettings.parse(tables)
         self.settings.costs.refuse_beyond("exchange bets", "commission")
+        self._closes_out = False
+
+    @property
+    def default_objective(self) -> str:  # type: ignore[override]
+        """Unhedged, every bet lowers the worst case, and the setting that bets least would win."""
+        return "worst_case" if self._closes_out else "total_pnl"
 
     @classmethod
     def recognises(cls, source: Any) -> bool:
@@ -83,4 +88,6 @@ class ExchangeVenue(Venue):
         return {**streams.summary(), "scored_markets": sum(map(len, data.events)), "notes": list(data.notes)}
 
     def strategy(self, definition: Any, space: Mapping[str, Any], constraints: Sequence[str]) -> StepStrategy:
+        stops = self.settings.filter.to_seconds
+        self._closes_out = definition is exchange_rsi and (stops is None or stops < CLOSE_OUT)
         return StepStrategy(definition, space, constraints, self.settings)

@@ -121,7 +121,7 @@ class MarketSetup(Setup):
         split, end = self._first_held_out(), len(self.data.times)
         early = self.data.up_to(split)
         search = Window(self._first_scored(early), split)
-        if len(search) < _FEWEST_PERIODS:
+        if len(search) < min(_FEWEST_PERIODS, end):  # one race or match is a whole period
             raise InputError(
                 f"nothing is left to search on: of {end:,} periods, {search.start:,} go to warm-up or training and "
                 f"{end - split:,} to the hold-out; add data or shorten one of them"
@@ -161,7 +161,7 @@ class MarketSetup(Setup):
         if min(split, len(times) - split) < _FEWEST_PERIODS:
             raise InputError(
                 f"{key} = {holdout} leaves under {_FEWEST_PERIODS} periods on one side: the data has "
-                f"{len(times):,}, from {spell(times[0])} to {spell(times[-1])}"
+                f"{len(times):,}, from {spell(times[0])} to {spell(times[-1])}; add data, or set holdout = 0"
             )
         return split
 

@@ -49,7 +49,9 @@ def parse_delimited(text: str, source: str, spelling: Spelling, known: Collectio
     width = max(len(row) for _, row in head[max(start - 1, 0) :])
     names, labels = _header([row for _, row in head[:start]], width, known)
     first_line = head[start][0]
-    cells, lines = _body(text.split("\n", first_line - 1)[-1], first_line, separator, width, source)
+    cells, lines = _body(
+        text.split("\n", first_line - 1)[-1], first_line, separator, width, source, spelling.ragged
+    )
     columns = [
         Column(names[i] if names else str(i + 1), cells[i], tuple(row[i] for row in labels))
         for i in range(width)
@@ -61,7 +63,9 @@ def parse_delimited(text: str, source: str, spelling: Spelling, known: Collectio
         rows, footer = rows[:-1], rows[-1:]
     columns = [c.take(rows) for c in columns] if len(rows) < len(lines) else columns
     # A separator at the end of each line makes a column with neither name nor cells.
-    columns = [c for c in columns if (names and c.name) or c.cells.null_count < len(rows)]
+    columns = [
+        c for c in columns if (names and c.name) or (c.cells.null_count < len(rows) and not spelling.ragged)
+    ]
     decimal = spelling.decimal or decimal_mark(columns, expect_points=separator == ",")
     table = Table(
         source,
@@ -144,7 +148,9 @@ def _header(above: list[Row], width: int, known: Collection[str]) -> tuple[Row, 
     return names, [row for row in rows if row is not names]
 
 
-def _body(text: str, first_line: int, separator: str, width: int, source: str) -> tuple[list[pa.Array], Ints]:
+def _body(
+    text: str, first_line: int, separator: str, width: int, source: str, ragged: bool
+) -> tuple[list[pa.Array], Ints]:
     """The cells by column, and each row's line."""
     names = [str(i) for i in range(width)]
     # Arrow is fast, but reads only rows of one line and one width, with no space before a quote.
@@ -170,7 +176,7 @@ def _body(text: str, first_line: int, separator: str, width: int, source: str) -
                 return cells, first_line + np.arange(parsed.num_rows)
     lines, rows = [], []
     for line, row in _records(text, separator, source, first_line):
-        if any(row[width:]):
+        if any(row[width:]) and not ragged:
             raise _too_wide(f"{source} line {line}")
         lines.append(line)
         rows.append(row[:width])

@@ -25,6 +25,7 @@ class Spelling(Settings):
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8-sig"
     undecodable: ClassVar[str] = "strict"  # as `errors` in `bytes.decode`
+    ragged: ClassVar[bool] = False  # cells past the last name are dropped, and are no sign of a shifted row
 
     @field_validator("timezone")
     @classmethod

@@ -54,7 +54,7 @@ class Definitions:
             tape.OPEN: given["status"] == "OPEN",
             tape.CLOSED: given["status"] == "CLOSED",
             tape.IN_PLAY: given["inPlay"],
-            tape.LAPSES: turned or (given["status"] == "SUSPENDED" and revised),
+            tape.INTERRUPTED: turned or (given["status"] == "SUSPENDED" and revised),
             tape.CAN_KEEP: given["persistenceEnabled"] is not False,
             tape.COMPLETE: given["complete"] is not False,
             tape.PASSIVE: "PASSIVE" in (given["betDelayModels"] or ()),
