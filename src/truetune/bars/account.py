@@ -3,32 +3,53 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, SerializerFunctionWrapHandler, model_serializer
 
 from truetune.bars import layout
 from truetune.bars.data import BarData
+from truetune.bars.flat_bars import limit_locks
 from truetune.bars.history import History
 from truetune.bars.layout import Log, Records, Tape
 from truetune.bars.simulator import simulate
-from truetune.core.arrays import Floats, Ints
+from truetune.core.arrays import Floats, Ints, Times
 from truetune.core.clock import YEAR, Window
-from truetune.core.costs import CostModel
+from truetune.core.costs import AnnualRate, CostModel
 from truetune.core.errors import StrategyError
 from truetune.core.jit import scratch
+from truetune.core.metrics import rate_per_period
 from truetune.core.settings import Settings
 from truetune.core.space import Params
 
 FUNDING_COLUMN = "funding_paid"
-FIGURES = tuple(name for name, (kind, *_) in (layout.ACCOUNT.fields or {}).items() if kind == "f8")[1:]
-_NO_LOG = Log(np.empty(0, layout.TRADE), np.empty(0), np.empty(0), np.empty(0, np.int64))
+_FIGURES = tuple(name for name, (kind, *_) in (layout.ACCOUNT.fields or {}).items() if kind == "f8")[1:]
+_NO_LOG = Log(np.empty(0, layout.TRADE), np.empty(0), np.empty(0), np.empty(0, np.int64), np.empty(0))
 
 
-class Account(Settings):
-    """The `[account]` table."""
+class CashAccount(Settings):
+    """What the `[account]` tables of bars and options share."""
 
     cash: float = Field(100_000.0, gt=0)
+    cash_rate: AnnualRate | None = None  # a year, on idle cash; by default the study's `risk_free`
+
+    @model_serializer(mode="wrap")
+    def _without_a_blank_rate(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A study with no rate keeps the identity by which its runs resume and its looks are counted."""
+        return {
+            key: value for key, value in serialise(self).items() if key != "cash_rate" or value is not None
+        }
+
+    def earning(self, risk_free: float) -> Self:
+        return (
+            self.model_copy(update={"cash_rate": risk_free}) if risk_free and self.cash_rate is None else self
+        )
+
+
+class Account(CashAccount):
+    """The `[account]` table."""
+
     # Units that an order is a multiple of, for all symbols or by symbol; 0 allows any fraction.
     lot: NonNegativeFloat | dict[str, NonNegativeFloat] = 0.0
     max_leverage: float = Field(1.0, gt=0)  # gross positions over equity, checked as orders fill
@@ -41,6 +62,11 @@ class Simulated:
     accounts: Records
     book: Records
     log: Log
+    figure_names: tuple[str, ...]
+
+    @property
+    def figures(self) -> dict[str, Floats]:
+        return {name: self.accounts[name] for name in self.figure_names}
 
 
 @dataclass(frozen=True)
@@ -58,6 +84,10 @@ class Broker:
     @cached_property
     def _key(self) -> str:
         return repr(self)
+
+    @cached_property
+    def figure_names(self) -> tuple[str, ...]:
+        return tuple(name for name in _FIGURES if name != "interest" or self.account.cash_rate)
 
     def run(
         self,
@@ -78,12 +108,13 @@ class Broker:
                 np.zeros(window.stop),
                 np.zeros(rows),
                 np.zeros(rows, np.int64),
+                np.zeros(window.stop),
             )
         shape = len(targets), len(window) + 1
         equity = np.empty(shape) if detail else scratch("equity", *shape)
         accounts, book = np.zeros(len(targets), layout.ACCOUNT), np.zeros(len(tape.symbols), layout.POSITION)
         simulate(tape, targets, exits, equity, accounts, book, log, len(book) if len(book) > 1 else None)
-        return Simulated(equity, accounts, book, log)
+        return Simulated(equity, accounts, book, log, self.figure_names)
 
     def _tape(self, data: BarData, window: Window) -> Tape:
         account, count = self.account, len(data.histories)
@@ -106,8 +137,10 @@ class Broker:
         periods = np.empty(len(data.times), layout.PERIOD)
         periods["share"] = 1 / np.clip(listed, 1, slots) if self.equal_slots else 1.0
         periods["first_bar"] = first_bars
-        periods["interest"] = self._interest(data.times, data.bar_length)
-        terms = (account.cash, self.costs.fee, self.costs.slippage, account.max_leverage, slots)
+        cash_rate = account.cash_rate or 0.0  # borrowing under it would make leverage an edge
+        periods["interest"] = _accrued(max(self.costs.borrow_rate, cash_rate), data.times, data.bar_length)
+        earned = rate_per_period(cash_rate, data.periods_per_year)
+        terms = (account.cash, self.costs.fee, self.costs.slippage, account.max_leverage, earned, slots)
         closes = np.array(data.histories[0].close if count == 1 else ())
         carries = bool(self.costs.funding), bool(self.costs.funding or self.costs.borrow_rate)
         return Tape(
@@ -120,11 +153,6 @@ class Broker:
             closes,
             carries,
         )
-
-    def _interest(self, times: np.ndarray, bar_length: int) -> Floats:
-        """The borrow rate over the calendar time since the last close, weekends included."""
-        interest: Floats = np.diff(times, prepend=times[:1] - bar_length) * (self.costs.borrow_rate / YEAR)
-        return interest
 
     def _bars(self, data: BarData, span: Window) -> tuple[Records, Ints]:
         """The span's bars by period and then symbol, and where each period's begin."""
@@ -140,7 +168,10 @@ class Broker:
                 rows[name] = getattr(history, name)[part]
             funding = history.extras[FUNDING_COLUMN][part] if self.costs.funding else 0.0
             rows["long_carry"] = funding
-            rows["short_carry"] = self._interest(history.time, data.bar_length)[part] - funding
+            rows["short_carry"] = (
+                _accrued(self.costs.borrow_rate, history.time, data.bar_length)[part] - funding
+            )
+            rows["locked"] = limit_locks(history)[part]
             rows["period"], rows["symbol"] = own[part], symbol
             at = np.arange(len(rows))
             rough = np.where(rows["traded"] & rows["member"] & ~rows["suspect"], len(rows), at)
@@ -148,6 +179,12 @@ class Broker:
             bars.view(whole)[free[own[part]]] = rows.view(whole)
             free[own[part]] += 1
         return bars, first_bars
+
+
+def _accrued(rate: float, times: Times, bar_length: int) -> Floats:
+    """An annual rate over the calendar time since the last close, weekends included."""
+    accrued: Floats = np.diff(times, prepend=times[:1] - bar_length) * (rate / YEAR)
+    return accrued
 
 
 def bar_returns(history: History) -> Floats:

@@ -6,8 +6,8 @@ could trade is left to the simulator's steps.
 
 import math
 
-from truetune.bars.fills import carry, charge, exit_levels, has_exits
-from truetune.bars.layout import DUST, Record, Records, Tape
+from truetune.bars.fills import ROUNDING, carry, charge, earn, exit_levels, has_exits, short_proceeds
+from truetune.bars.layout import DUST, Log, Record, Records, Tape
 from truetune.core.arrays import Floats
 from truetune.core.jit import inner, vectorised
 
@@ -23,32 +23,32 @@ def coast(
     account: Record,
     held: Record,
     row: int,
-    log: Floats,
+    log: Log,
 ) -> int:
     """Move on from `row`, and return the first row on which something can happen."""
     units, ruin = held.units, DUST * tape.terms[0].cash
     borrowing = account.cash < -ruin and units != 0
-    if row >= tape.stop - 1 or held.weight != held.acted or borrowing or not tape.bars[row - 1].member:
+    waiting = held.weight != held.acted or (held.trapped and units != 0)
+    if row >= tape.stop - 1 or waiting or borrowing or not tape.bars[row - 1].member:
         return row
     count = min(tape.stop - 1 - row, tape.bars[row].calm)
     if units != 0 and exits.max_bars > 0:
         count = min(count, max(held.entry_row + int(exits.max_bars) - row, 0))
     signals, curve = target[row - 1 : row - 1 + count], equity[row - tape.start + 1 :]
-    if units == 0:
-        count = _unchanged(signals, held.signal)
-        curve[:count] = account.cash
+    carries, cash = tape.carries[0] if units > 0 else tape.carries[1], account.cash
+    if units != 0 and (carries or units < 0 or has_exits(held, exits)):
+        count = _watch(tape.bars[row:], signals, curve, exits, account, held, ruin)
     else:
-        carries = tape.carries[0] if units > 0 else tape.carries[1]
-        if carries or units < 0 or has_exits(held, exits):
-            count = _watch(tape.bars[row:], signals, curve, exits, account, held, ruin)
-        else:
-            count = _unchanged(signals, held.signal)
-            curve[:count] = account.cash
+        count = _unchanged(signals, held.signal)
+        curve[:count] = cash
+    if tape.terms[0].cash_rate != 0:
+        _add_interest(curve[:count], cash, tape, row, account, held, log.interest)
+    if units != 0:
         exposure = _add_holding(curve[:count], tape.closes[row:], units)
         held.exposure += exposure
         account.exposure += abs(exposure)
-        if len(log):
-            log[row : row + count] = held.signal
+        if len(log.held):
+            log.held[row : row + count] = held.signal
     held.cursor += count
     held.mark = tape.closes[row + count - 1]
     return row + count
@@ -82,6 +82,7 @@ def _watch(
     if exits.trailing_stop > 0:  # a new best price moves the stop
         goal = min(goal, held.best) if units > 0 else max(goal, held.best)
     floor, ceiling = (stop, goal) if units > 0 else (goal, stop)
+    floor, ceiling = floor + 2 * ROUNDING * abs(held.entry), ceiling - 2 * ROUNDING * abs(held.entry)
     count = len(signals)
     for at in range(len(signals)):
         bar: Record = bars[at]
@@ -94,6 +95,21 @@ def _watch(
         cash[at] = left - paid
     charge(account, held, paid)
     return count
+
+
+@inner
+def _add_interest(
+    curve: Floats, cash: float, tape: Tape, row: int, account: Record, held: Record, log: Floats
+) -> None:
+    """Add what it has earned to the cash after each bar. `cash` is that before the first."""
+    rate, proceeds, earned = tape.terms[0].cash_rate, short_proceeds(held), 0.0
+    for at in range(len(curve)):
+        interest = earn(account, cash - proceeds, rate, cash + held.units * tape.closes[row + at - 1])
+        earned += interest
+        cash = curve[at] = curve[at] + earned
+        if len(log):
+            log[row + at] = interest
+    account.cash += earned
 
 
 @vectorised

@@ -6,6 +6,10 @@ from truetune.bars.layout import STOP_LOSS, TAKE_PROFIT, TRAILING_STOP, Record, 
 from truetune.core.arrays import Floats
 from truetune.core.jit import inner
 
+# A price within this share of a level has reached it: 100 x 1.1 is a hair over 110, and many vendors keep
+# prices in single precision.
+ROUNDING = 1.5e-7
+
 
 @inner
 def side_of(amount: float) -> float:
@@ -35,17 +39,17 @@ def fill(
     paid = price * (1 + side * terms.slippage)
     if held.units == 0:
         held.entry = held.best = paid
-        held.flow = held.costs = held.most_units = held.sold_units = held.sold_value = 0.0
-        held.entry_row, held.entry_period = held.row, period
+        held.flow = held.costs = held.sold_units = held.sold_value = 0.0
+        held.bought_value = change * paid
+        held.entry_row, held.entry_period, held.trapped = held.row, period, 0
         account.open_positions += 1
     elif side == side_of(held.units):
         held.entry = (held.entry * held.units + paid * change) / (held.units + change)
+        held.bought_value += change * paid
     else:
         held.sold_units += change
         held.sold_value += change * paid
     held.units += change
-    if abs(held.units) > abs(held.most_units):
-        held.most_units = held.units
     account.cash -= change * price
     held.flow -= change * price
     charge(account, held, cost)
@@ -59,6 +63,22 @@ def charge(account: Record, held: Record, amount: float) -> None:
     account.costs += amount
     held.flow -= amount
     held.costs += amount
+
+
+@inner
+def earn(account: Record, idle: float, rate: float, capital: float) -> float:
+    """A period's interest on `idle` cash, for the caller to add. The twin earns the same, so it is no edge."""
+    interest = rate * max(idle, 0.0)
+    account.interest += interest
+    account.twin_return += interest / capital
+    return interest
+
+
+@inner
+def short_proceeds(held: Record) -> float:
+    """They are the lender's collateral, and earn nothing."""
+    proceeds: float = -held.units * held.entry if held.units < 0 else 0.0
+    return proceeds
 
 
 @inner
@@ -79,10 +99,12 @@ def close_out(
     held.acted = 0.0
     if len(trades):
         trade: Record = trades[int(account.trades)]
-        trade.symbol, trade.units, trade.reason = held.symbol, held.most_units, reason
+        trade.symbol, trade.units, trade.reason = held.symbol, -held.sold_units, reason
         trade.entry_period, trade.exit_period = held.entry_period, period
         trade.bars = held.cursor - held.entry_row
-        trade.entry_price, trade.exit_price = held.entry, held.sold_value / held.sold_units
+        # Means over all its fills, so that the prices of a resized trade agree with its profit.
+        trade.entry_price = held.bought_value / trade.units
+        trade.exit_price = held.sold_value / held.sold_units
         trade.costs, trade.pnl = held.costs, held.flow
     account.worst_case = held.flow if account.trades == 0 else min(account.worst_case, held.flow)
     account.trades += 1
@@ -120,6 +142,7 @@ def exit_reached(held: Record, exits: Record, low: float, high: float) -> tuple[
     A bar does not say which came first, so the stop is taken to.
     """
     stop, kind, target = exit_levels(held, exits)
+    low, high = low - ROUNDING * abs(held.entry), high + ROUNDING * abs(held.entry)
     stopped, reached = (low <= stop, high >= target) if held.units > 0 else (high >= stop, low <= target)
     if stopped:
         return kind, stop, reached

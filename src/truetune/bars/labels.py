@@ -1,32 +1,48 @@
-"""What followed each bar's close. A label starts at the next open, where the simulator would fill."""
+"""What followed each bar's close. A label starts where the simulator would fill: at the next open,
+or in a file of closes at the next close.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from truetune.bars.fills import ROUNDING
+from truetune.bars.flat_bars import closes_alone, limit_locks
 from truetune.bars.history import History
-from truetune.core.arrays import Floats, Ints
+from truetune.core.arrays import Bools, Floats, Ints
 from truetune.core.jit import kernel
 
 
 @dataclass(frozen=True)
 class Labels:
-    """A row for each bar of one symbol. A label that the data ends too soon to tell is NaN, which is not 0."""
+    """A row for each bar of one symbol. A label is NaN, which is not 0, where the data ends too soon to tell,
+    or no order could have started it.
+    """
 
     value: Floats
     returns: Floats  # of a long position held until the label ends
     end: Ints  # the row at whose close it is known; the last row while it is not
 
 
+def last_rows(history: History, horizon: int) -> Ints:
+    """The row at whose close each label has run for `horizon` bars. It may lie beyond the data."""
+    starts_late = np.append(closes_alone(history), False)[1:]
+    return np.asarray(np.arange(len(history.close)) + horizon + starts_late)
+
+
+def _can_enter(history: History) -> Bools:
+    """Whether the next bar fills orders. A run of limit moves is easy to foretell, and cannot be bought."""
+    return np.append(history.traded & (limit_locks(history) == 0), False)[1:]
+
+
 def forward_return(history: History, horizon: int) -> Labels:
-    """The return from the next open to the close `horizon` bars on."""
-    count = len(history.close)
-    returns = np.full(count, np.nan)
-    known = max(count - horizon, 0)
+    """The return from the fill to the close `horizon` bars on."""
+    count, end = len(history.close), last_rows(history, horizon)
+    returns, known = np.full(count, np.nan), np.flatnonzero((end < count) & _can_enter(history))
     with np.errstate(invalid="ignore"):
-        returns[:known] = history.close[horizon:] / history.open[1 : known + 1] - 1
-    return Labels(returns, returns, np.minimum(np.arange(count) + horizon, count - 1))
+        returns[known] = history.close[end[known]] / history.open[known + 1] - 1
+    return Labels(returns, returns, np.minimum(end, count - 1))
 
 
 def forward_direction(history: History, horizon: int) -> Labels:
@@ -36,15 +52,16 @@ def forward_direction(history: History, horizon: int) -> Labels:
 
 
 def triple_barrier(history: History, horizon: int, width: ArrayLike) -> Labels:
-    """1 or -1 for the barrier reached first, each `width` (a share) from the next open; 0 after `horizon` bars.
+    """1 or -1 for the barrier reached first, each `width` (a share) from the fill; 0 after `horizon` bars.
 
     A bar that reaches both does not say which came first. It gets 0 and no return: neither side is right.
     """
     count = len(history.close)
     labels = Labels(np.full(count, np.nan), np.full(count, np.nan), np.full(count, count - 1))
-    widths = np.broadcast_to(width, count).astype(np.float64)
+    widths = np.where(_can_enter(history), width, 0.0)
     open_, high, low, close = map(np.array, (history.open, history.high, history.low, history.close))
-    _first_touch(open_, high, low, close, widths, horizon, labels.value, labels.returns, labels.end)
+    last = last_rows(history, horizon)
+    _first_touch(open_, high, low, close, widths, last, labels.value, labels.returns, labels.end)
     return labels
 
 
@@ -55,7 +72,7 @@ def _first_touch(
     low: Floats,
     close: Floats,
     width: Floats,
-    horizon: int,
+    last: Ints,
     value: Floats,
     returns: Floats,
     end: Ints,
@@ -66,13 +83,16 @@ def _first_touch(
             continue
         entry = open_[row + 1]
         upper, lower = entry * (1 + width[row]), entry * (1 - width[row])
-        for bar in range(row + 1, min(row + horizon + 1, len(close))):
-            above, below = high[bar] >= upper, low[bar] <= lower
-            if open_[bar] >= upper or open_[bar] <= lower:  # a gap through a barrier exits at the open
+        near_upper, near_lower = upper - ROUNDING * abs(entry), lower + ROUNDING * abs(entry)
+        for bar in range(row + 1, min(last[row] + 1, len(close))):
+            above, below = high[bar] >= near_upper, low[bar] <= near_lower
+            if (
+                open_[bar] >= near_upper or open_[bar] <= near_lower
+            ):  # a gap through a barrier exits at the open
                 side, price = np.sign(open_[bar] - entry), open_[bar]
             elif above != below:
                 side, price = (1.0, upper) if above else (-1.0, lower)
-            elif above or bar == row + horizon:
+            elif above or bar == last[row]:
                 side, price = 0.0, entry if above else close[bar]
             else:
                 continue

@@ -23,6 +23,7 @@ BAR = np.dtype(
         ("period", "i4"),
         ("symbol", "i4"),
         ("calm", "i4"),  # how many bars in a row from this one are traded, members and not suspect
+        ("locked", "i1"),  # the side on which no order fills: 1 at the upper limit, -1 at the lower
         *((name, "?") for name in ("traded", "suspect", "member")),
     ],
     align=True,
@@ -31,7 +32,8 @@ BAR = np.dtype(
 PERIOD = _record("share interest", ints="first_bar")
 # `drift` is the mean return of a bar in the window.
 SYMBOL = _record("drift lot", ints="first_row window_row end_row")
-TERMS = _record("cash fee slippage max_leverage", ints="max_positions")
+# `cash_rate` is what idle cash earns in one period.
+TERMS = _record("cash fee slippage max_leverage cash_rate", ints="max_positions")
 
 # The parameters that the simulator takes for itself. 0 turns one off.
 EXITS = ("stop_loss", "take_profit", "trailing_stop", "max_bars")
@@ -43,15 +45,16 @@ POSITION = _record(
     "blocked "  # the side that was stopped out and awaits a fresh signal
     "order exit_price "  # units still to add at this open; where this bar closes the position
     "width "  # how far the trade's barriers lie from its entry, as a share; 0 for none
-    "entry best flow costs most_units sold_units sold_value "  # the running trade
+    "entry best flow costs bought_value sold_units sold_value "  # the running trade
     "last_units "  # what was held when the window ended
     "exposure",  # shares of equity held, summed over bars
     # `row` is this period's in the data, or -1 with no bar; `at` is the same bar's place on the tape.
-    ints="symbol cursor row at entry_row entry_period exit_reason refused",
+    # `trapped` is an exit that a locked bar set off and could not fill.
+    ints="symbol cursor row at entry_row entry_period exit_reason trapped refused",
 )
 ACCOUNT = _record(
     "cash trades wins worst_case twin_return exposure costs ruined "
-    "ambiguous_bars rejected_orders reduced_orders withheld_gains",
+    "ambiguous_bars rejected_orders reduced_orders withheld_gains interest",
     ints="open_positions infinite_row",
 )
 TRADE = _record("units entry_price exit_price costs pnl", ints="symbol entry_period exit_period bars reason")
@@ -69,12 +72,13 @@ EXIT_REASONS = (
     "end",
 )
 
-BELOW_ONE_LOT, NO_CASH, NO_SLOT = range(1, 4)
+BELOW_ONE_LOT, NO_CASH, NO_SLOT, LOCKED = range(1, 5)
 REFUSALS = (
     "",
     "the equity on offer buys less than one lot (account.lot)",
     "no cash was free within account.max_leverage",
     "all account.max_positions slots were taken",
+    "the bar was locked at its price limit",
 )
 
 
@@ -103,3 +107,4 @@ class Log(NamedTuple):
     turnover: Floats  # by period
     held: Floats  # by row: the signal that the position stood on, or 0
     refused: Ints  # by row: why an order was first turned down
+    interest: Floats  # by period: what idle cash earned

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from truetune.bars import layout
-from truetune.bars.account import FIGURES, Simulated, bar_returns
+from truetune.bars.account import Simulated, bar_returns
 from truetune.bars.data import BarData
 from truetune.core.arrays import Floats
 from truetune.core.clock import Window, spell
@@ -12,7 +12,7 @@ from truetune.core.ledger import Ledger
 
 
 def full_ledger(data: BarData, window: Window, run: Simulated) -> Ledger:
-    figures = {name: float(run.accounts[name][0]) for name in FIGURES}
+    figures = {name: float(values[0]) for name, values in run.figures.items()}
     twin_returns, bet_opens = np.zeros(len(data.times)), np.zeros(len(data.times), dtype=bool)
     for symbol, (history, own) in enumerate(zip(data.histories, data.periods, strict=True)):
         rows = slice(*np.searchsorted(own, (window.start, window.stop)))
@@ -23,6 +23,11 @@ def full_ledger(data: BarData, window: Window, run: Simulated) -> Ledger:
             held = run.log.held[data.offsets[symbol] : data.offsets[symbol + 1]][rows]
             bet_opens[own[rows]] |= _bet_opens(held)
     equity, opens = run.equity[0], np.flatnonzero(bet_opens[window.periods])
+    interest = run.log.interest[window.periods]
+    twin_returns[window.periods] += np.divide(
+        interest, equity[:-1], out=np.zeros(len(window)), where=interest != 0
+    )
+    from_trades = equity - np.append(0, np.cumsum(interest))
     return Ledger(
         times=data.times[window.periods],
         periods_per_year=data.periods_per_year,
@@ -31,7 +36,8 @@ def full_ledger(data: BarData, window: Window, run: Simulated) -> Ledger:
         trades=_trade_table(data, run.log.trades[: int(figures["trades"])]),
         twin_returns=twin_returns[window.periods],
         turnover=run.log.turnover[window.periods],
-        bets=np.diff(equity[np.append(opens, len(window))]),
+        bets=np.diff(from_trades[np.append(opens, len(window))]),
+        interest=interest,
         notes=_notes(data, run, figures),
     )
 

@@ -117,7 +117,10 @@ class PaperBars:
 
 def _with_flat_bar(history: History, time: int) -> History:
     longer = history.rows(np.append(np.arange(len(history.time)), -1))
-    longer.open[-1] = longer.high[-1] = longer.low[-1] = history.close[-1]
+    longer.open[-1] = longer.low[-1] = history.close[-1]
+    longer.high[-1] = np.nextafter(
+        history.close[-1], np.inf
+    )  # or it could pass for a bar locked at its limit
     longer.time[-1], longer.traded[-1], longer.suspect[-1] = time, True, False
     if FUNDING_COLUMN in longer.extras:
         longer.extras[FUNDING_COLUMN][-1] = 0.0

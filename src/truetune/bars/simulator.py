@@ -12,10 +12,12 @@ from truetune.bars.fills import (
     charge,
     close_out,
     cost_per_unit,
+    earn,
     exit_reached,
     fill,
     follow,
     has_exits,
+    short_proceeds,
     side_of,
     whole_lots,
 )
@@ -24,6 +26,7 @@ from truetune.bars.layout import (
     DELISTED,
     DUST,
     END,
+    LOCKED,
     NO_CASH,
     NO_SLOT,
     RUIN,
@@ -107,8 +110,10 @@ def _run(
             for symbol in range(count):
                 held = book[symbol]
                 if held.row >= 0 and bars[held.at].traded and (held.exit_reason or held.weight != held.acted):
-                    _trim(account, held, opening, tape.symbols[symbol].lot, period, terms, log)
+                    _trim(account, held, opening, tape, period, log)
             _add(account, book, count, tape.symbols, period, terms, log)
+        if terms.cash_rate != 0:
+            _earn_interest(account, book, count, terms.cash_rate, equity[period - tape.start], period, log)
 
         # 3. See what the bar does to each position, and whether the account survives the worst of it.
         worst = account.cash
@@ -147,7 +152,7 @@ def _run(
             equity[period - tape.start + 1 :] = closing
             return
         if count == 1:
-            period = coast(tape, target, exits, equity, account, book[0], period, log.held)
+            period = coast(tape, target, exits, equity, account, book[0], period, log)
 
 
 @inner
@@ -166,9 +171,11 @@ def _open(account: Record, held: Record, tape: Tape, signal: float, share: float
         signal = 0.0
     held.exit_reason = 0
     if held.units != 0 and bar.traded and has_exits(held, exits):
-        held.exit_reason = exit_reached(held, exits, bar.open, bar.open)[0]
+        held.exit_reason = held.trapped or exit_reached(held, exits, bar.open, bar.open)[0]
         if held.exit_reason == 0 and 0 < exits.max_bars <= held.row - held.entry_row:
             held.exit_reason = TIME_LIMIT
+        if held.units * bar.locked < 0:
+            held.trapped, held.exit_reason = held.exit_reason, 0
     if len(tape.widths):
         if held.units != 0 and held.exit_reason == 0:
             signal = held.signal
@@ -184,10 +191,9 @@ def _open(account: Record, held: Record, tape: Tape, signal: float, share: float
 
 
 @inner
-def _trim(
-    account: Record, held: Record, opening: float, lot: float, period: int, terms: Record, log: Log
-) -> None:
+def _trim(account: Record, held: Record, opening: float, tape: Tape, period: int, log: Log) -> None:
     """Do the part of a symbol's trading that lowers its position, and leave the rest as `held.order`."""
+    terms, lot = tape.terms[0], tape.symbols[held.symbol].lot
     if held.exit_reason:
         close_out(account, held, held.mark, held.exit_reason, period, terms, log.turnover, log.trades)
         if side_of(held.signal) == held.blocked:
@@ -199,6 +205,9 @@ def _trim(
         # Sized so that the position is this share of the equity left after paying for it.
         outlay = held.mark + abs(held.weight) * cost_per_unit(held.mark, side_of(held.weight), terms)
         wanted = whole_lots(held.weight * opening / outlay, lot)
+    if (wanted - held.units) * tape.bars[held.at].locked > 0:
+        _refuse(account, held, LOCKED, log.refused)
+        return
     if held.units != 0 and side_of(wanted) != side_of(held.units):
         close_out(account, held, held.mark, SIGNAL, period, terms, log.turnover, log.trades)
     if abs(wanted) < abs(held.units):
@@ -273,7 +282,7 @@ def _refuse(account: Record, held: Record, why: int, refused: Ints) -> None:
 def _worst_price(account: Record, held: Record, bar: Record, exits: Record) -> float:
     """The worst price that the position meets in this bar. Notes the exit, if the bar reaches one."""
     worst: float = bar.low if held.units > 0 else bar.high
-    if bar.traded and has_exits(held, exits):
+    if bar.traded and has_exits(held, exits) and held.units * bar.locked >= 0:
         follow(held, bar.open, bar.open)
         held.exit_reason, level, ambiguous = exit_reached(held, exits, bar.low, bar.high)
         account.ambiguous_bars += ambiguous
@@ -314,6 +323,20 @@ def _settle(account: Record, held: Record, tape: Tape, period: int, opening: flo
             held.exposure += share
             account.exposure += abs(share)
         close_out(account, held, price, reason, period, tape.terms[0], log.turnover, log.trades)
+
+
+@inner
+def _earn_interest(
+    account: Record, book: Records, count: int, rate: float, capital: float, period: int, log: Log
+) -> None:
+    """On the cash that the open's trades have left idle."""
+    idle = account.cash
+    for symbol in range(count):
+        idle -= short_proceeds(book[symbol])
+    interest = earn(account, idle, rate, capital)
+    account.cash += interest
+    if len(log.interest):
+        log.interest[period] = interest
 
 
 @inner

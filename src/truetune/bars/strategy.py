@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from truetune.bars import giveaways, layout, twins
-from truetune.bars.account import FIGURES, Broker, Simulated, exit_rules
+from truetune.bars.account import Broker, Simulated, exit_rules
 from truetune.bars.data import BarData
 from truetune.bars.ledgers import full_ledger, place_of
 from truetune.bars.paper import Orders, paper_account
@@ -57,7 +57,7 @@ class BarStrategy(Strategy[BarData]):
         ).tolist():
             if fault := fault_of(data, targets[trial], run.accounts[trial]):
                 errors[trial] = fault
-        return Ledgers(run.equity, {name: run.accounts[name] for name in FIGURES}, errors=errors)
+        return Ledgers(run.equity, run.figures, errors=errors)
 
     def _targets(self, data: BarData, pick: Pick) -> Floats:
         """The pick's targets: a blend's are the mean of its members'."""

@@ -55,6 +55,9 @@ class BarVenue(Venue):
         self.settings, self._resolve = BarSettings.parse(tables), resolve
         self.settings.costs.refuse_beyond("bars", "fee_bps", "slippage_bps", "borrow_rate", "funding")
 
+    def pay_on_cash(self, risk_free: float) -> None:
+        self.settings = self.settings.model_copy(update={"account": self.settings.account.earning(risk_free)})
+
     def describe(self) -> dict[str, Any]:
         keys = self.settings.model_dump(mode="json", exclude={"learn"})
         return keys | (

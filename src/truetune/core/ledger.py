@@ -23,6 +23,7 @@ class Ledgers:
     - `twin_return`: the summed returns of a twin that holds the same average exposure throughout
       (0 where prices have no drift to earn).
 
+    Where idle cash earns something, `interest` is its sum, and the twin earns it too.
     Any other figure is stored with the trials and may be named as the objective.
     """
 
@@ -48,6 +49,7 @@ class Ledger:
     groups: Ints | None = None  # periods that share a label share an event, and are resampled together
     notes: tuple[str, ...] = ()
     objections: Mapping[str, str] = field(default_factory=dict)  # by name, why this can never earn GO
+    interest: Floats | float = 0.0  # earned on idle cash in each period: part of the equity, and of no trade
 
     @property
     def pnl(self) -> Floats:

@@ -112,6 +112,8 @@ def _measure(
         spread = _spread(total, squares, periods)
         pnl, multiple = curve[-1] - curve[0], curve[-1] / curve[0]
         growth = max(multiple, 0.0) ** (1 / years) - 1 if compounding else (multiple - 1) / years
+        if downside < _ROUNDING * rate**2:  # cash that earns the rate loses nothing but rounding error
+            downside = 0.0
         values = (
             _over(total / periods, spread) * root_year,
             _over(total / periods, (downside / periods) ** 0.5) * root_year,
@@ -188,7 +190,20 @@ class Yardstick:
         )
         scale = self.years, float(self.periods_per_year), self.rate
         _measure(ledgers.equity, ledgers.compounding, scale, self.edges, counts, out, blocks)
-        return {**dict(zip(_METRICS, out, strict=True)), **figures}, blocks
+        metrics = {**dict(zip(_METRICS, out, strict=True)), **figures}
+        return metrics | (self._beyond_cash(ledgers, metrics) if "interest" in figures else {}), blocks
+
+    def _beyond_cash(self, ledgers: Ledgers, metrics: dict[str, Floats]) -> dict[str, Floats]:
+        """The ratios that interest would inflate, the more the less a strategy trades."""
+        periods, equity = np.arange(ledgers.equity.shape[1]), ledgers.equity
+        if ledgers.compounding:
+            excess = equity / (1 + self.rate) ** periods
+        else:
+            excess = equity - equity[:, :1] * self.rate * periods
+        counts = {name: metrics[name] for name in ("trades", "wins", "twin_return")}
+        calmar = self.measure(Ledgers(excess, counts, ledgers.compounding))[0]["calmar"]
+        trades = np.where(metrics["trades"] > 0, metrics["trades"], np.nan)
+        return {"calmar": calmar, "mean_pnl": (metrics["total_pnl"] - metrics["interest"]) / trades}
 
     def first(self, ledgers: Ledgers) -> dict[str, float]:
         """The metrics of a batch of one."""

@@ -171,6 +171,9 @@ class Venue(ABC):
         """Whether a path or table is plainly this venue's. What no venue claims is read as bars."""
         return False
 
+    def pay_on_cash(self, risk_free: float) -> None:  # noqa: B027
+        """Take the study's risk-free rate as what idle cash earns, unless the venue's own keys say otherwise."""
+
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """Those keys again, with every default spelled out."""

@@ -7,11 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from truetune.bars.account import bar_returns
+from truetune.bars.flat_bars import limit_locks
 from truetune.bars.rules import write_targets
 from truetune.bars.views import Bars
 from truetune.core.arrays import Floats, Ints
 from truetune.core.clock import DAY, Window
 from truetune.core.errors import StrategyError
+from truetune.core.metrics import rate_per_period
 from truetune.options import layout, volatility
 from truetune.options.data import OptionData
 from truetune.options.layout import Records
@@ -19,7 +21,7 @@ from truetune.options.orders import MOST_LEGS, OpenTrade, Order
 from truetune.options.settings import OptionSettings
 from truetune.options.simulator import Exit, compiled_simulator
 
-FIGURES = ("trades", "wins", "worst_case", "twin_return", "costs", "mean_return", "proxy_trades", "ruined")
+_FIGURES = ("trades", "wins", "worst_case", "twin_return", "costs", "mean_return", "proxy_trades", "ruined")
 _EVERY_DAY = 300  # periods a year above which a market trades on weekends too
 
 
@@ -76,6 +78,7 @@ class Traded:
     tallies: Records  # for each symbol; `exposure` is its mean, as a share of the cash
     figures: dict[str, float]
     trades: Mapping[int, tuple[Records, Floats]]  # by symbol, with their strikes; only in detail
+    interest: Floats  # on idle cash, in each period
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,10 @@ class _Tape:
 class Desk:
     settings: OptionSettings
 
+    @property
+    def figure_names(self) -> tuple[str, ...]:
+        return (*_FIGURES, "interest") if self.settings.account.cash_rate else _FIGURES
+
     def run(
         self, data: OptionData, plan: Plan, window: Window, detail: bool = False, dearer: float = 1.0
     ) -> Traded:
@@ -105,11 +112,12 @@ class Desk:
         for trades, _ in traded.trades.values():
             trades["reason"][trades["reason"] == layout.END] = layout.RUIN
         equity = np.pad(traded.equity, (0, len(window) - lasted), mode="edge")
-        return replace(traded, equity=equity, figures=traded.figures | {"ruined": 1.0})
+        interest = np.pad(traded.interest, (0, len(window) - lasted))
+        return replace(traded, equity=equity, interest=interest, figures=traded.figures | {"ruined": 1.0})
 
     def _run(self, data: OptionData, plan: Plan, window: Window, detail: bool, dearer: float) -> Traded:
         cash, simulate = self.settings.account.cash, compiled_simulator()
-        pnl, seen = np.zeros(window.stop + 1), np.empty(len(OpenTrade._fields))
+        pnl, spent, seen = np.zeros(window.stop + 1), np.zeros(window.stop), np.empty(len(OpenTrade._fields))
         tallies, twin_return, kept = np.zeros(len(data.histories), layout.TALLY), 0.0, {}
         for symbol, wishes in plan.wishes.items():
             tape = data.cache.get((self, symbol, window), self._tape, data, symbol, window)
@@ -124,7 +132,7 @@ class Desk:
             trades = np.zeros(bars // 2 + 2 if detail else 1, layout.TRADE)
             strikes = np.zeros((len(trades), MOST_LEGS))
             asked = wishes.choice, wishes.orders, wishes.legs.copy(), wishes.series
-            simulate(*plan.exit, days, terms, *asked, seen, pnl[1:], tally, trades, strikes)
+            simulate(*plan.exit, days, terms, *asked, seen, pnl[1:], spent, tally, trades, strikes)
             tally["exposure"] /= cash * max(bars, 1)
             twin_return += float(tally["exposure"][0]) * tape.summed_returns
             if detail:
@@ -137,13 +145,21 @@ class Desk:
             "twin_return": twin_return,
             "ruined": 0.0,
         }
-        return Traded(cash + np.cumsum(pnl[window.start :]), tallies, figures, kept)
+        interest = np.zeros(len(window))
+        if rate := self.settings.account.cash_rate:  # on the opening cash, as nothing compounds
+            interest = rate_per_period(rate, data.periods_per_year) * np.maximum(
+                cash - spent[window.periods], 0
+            )
+            pnl[window.start + 1 :] += interest
+            figures |= {"interest": interest.sum(), "twin_return": twin_return + interest.sum() / cash}
+        return Traded(cash + np.cumsum(pnl[window.start :]), tallies, figures, kept, interest)
 
     def _tape(self, data: OptionData, symbol: int, window: Window) -> _Tape:
         history, own, smile = data.histories[symbol], data.periods[symbol], data.smiles[symbol]
         iv, source = history.extras[volatility.IV], history.extras[volatility.SOURCE]
         level = np.log(iv * smile.at_the_money)
         days = np.zeros(len(own), layout.DAY)
+        trading = history.traded & (limit_locks(history) == 0) & (history.close > 0)
         columns = {
             "spot": history.close,
             "quoted": history.extras[volatility.QUOTED],
@@ -153,7 +169,7 @@ class Desk:
             "rate": history.extras[volatility.RATE],
             "date": history.time // DAY,
             "period": own,
-            "tradable": history.traded & np.isfinite(iv) & (source != volatility.STALE) & (history.close > 0),
+            "tradable": trading & np.isfinite(iv) & (source != volatility.STALE),
             "member": history.member,
             "suspect": history.suspect,
             "proxy": source == volatility.PROXY,

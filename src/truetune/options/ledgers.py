@@ -40,10 +40,11 @@ def full_ledger(data: OptionData, plan: Plan, window: Window, run: Traded, multi
         equity=run.equity,
         figures=run.figures,
         trades=table,
-        twin_returns=twin_returns[window.periods],
+        twin_returns=twin_returns[window.periods] + run.interest / run.equity[0],
         turnover=turnover[window.periods],
         bets=table.groupby("expiry")["pnl"].sum().to_numpy(),  # one move of the market decides them all
         compounding=False,
+        interest=run.interest,
         notes=tuple(text.format(count) for text, count in told.items() if count),
         objections={"real prices": _ON_A_PROXY.format(on_a_proxy)} if on_a_proxy else {},
     )

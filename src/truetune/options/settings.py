@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from truetune.bars.account import CashAccount
 from truetune.bars.reading import ReadOptions
 from truetune.core.costs import AnnualRate, CostModel
 from truetune.core.settings import Settings
@@ -17,10 +18,9 @@ Wings = Annotated[float, Field(ge=0, le=1.4)]  # beyond this, some butterflies w
 Step = Annotated[float, Field(gt=0)]
 
 
-class OptionAccount(Settings):
+class OptionAccount(CashAccount):
     """The `[account]` table."""
 
-    cash: float = Field(100_000.0, gt=0)
     risk: float = Field(0.02, gt=0, le=1)  # the share of the opening cash at risk, split evenly over symbols
     lot: float = Field(0.0, ge=0)  # contracts that an order is a multiple of; 0 allows any fraction
 
@@ -34,7 +34,7 @@ class OptionTerms(Settings):
     skew: Skew | dict[str, Skew] | None = None
     wings: Wings | dict[str, Wings] | None = None
     reversion: float = Field(4.0, ge=0)  # how fast volatility returns to its usual level, a year
-    rate: AnnualRate | dict[str, Any] = 0.0  # or a feature's table, for a series in percent
+    rate: AnnualRate | dict[str, Any] = 0.0  # by default `risk_free`; a feature's table is in percent
     dividend: AnnualRate | dict[str, AnnualRate] = 0.0
     multiplier: float = Field(100.0, gt=0)
     strike_step: Step | dict[str, Step] | None = None

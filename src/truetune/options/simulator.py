@@ -13,6 +13,7 @@ import numba
 import numpy as np
 from numba import types
 
+from truetune.bars.fills import ROUNDING
 from truetune.core.arrays import Floats, Ints
 from truetune.core.jit import inner, kernel
 from truetune.options import layout
@@ -129,7 +130,8 @@ def _mark(quote: Quote, terms: Record, trade: Record, legs: Records) -> float:
         trade.delta += leg.quantity * delta
         trade.traded_out += abs(leg.quantity) * mid
         # At expiry only an exercised leg costs its commission. A bought leg can always be abandoned.
-        own = _toll(terms, mid) if quote[2] > 0 else (mid > 0) * terms.per_contract / terms.multiplier
+        exercised = mid > ROUNDING * leg.strike
+        own = _toll(terms, mid) if quote[2] > 0 else exercised * terms.per_contract / terms.multiplier
         toll += abs(leg.quantity) * (min(own, mid) if leg.quantity > 0 else own)
     return toll
 
@@ -137,9 +139,9 @@ def _mark(quote: Quote, terms: Record, trade: Record, legs: Records) -> float:
 @inner
 def _reason_to_leave(terms: Record, seen: Floats) -> int:
     gain, days_left, bars_held = seen[0], seen[3], seen[4]
-    if terms.stop_loss and gain <= -terms.stop_loss:
+    if terms.stop_loss and gain <= ROUNDING - terms.stop_loss:
         return layout.STOP_LOSS
-    if terms.take_profit and gain >= terms.take_profit:
+    if terms.take_profit and gain >= terms.take_profit - ROUNDING:
         return layout.TAKE_PROFIT
     if days_left <= terms.exit_days:
         return layout.EXIT_DAYS
@@ -177,12 +179,14 @@ def _simulate(
     series: Floats,
     seen: Floats,
     pnl: Floats,
+    spent: Floats,
     tallies: Records,
     trades: Records,
     strikes: Floats,
 ) -> None:
     """`choice` is each bar's order or -1. An order is its first leg, its last and its days; it has a row of
-    `leave` and of `watch` in `series`. With room for one trade only, none is kept.
+    `leave` and of `watch` in `series`. With room for one trade only, none is kept. `spent` gains the premium
+    that is paid out over each period.
     """
     terms, tally = all_terms[0], tallies[0]
     kept, holding, legs, trade = 0, False, all_legs[:0], trades[0]
@@ -191,6 +195,8 @@ def _simulate(
         if holding:
             before, shares = trade.value, trade.contracts * terms.multiplier
             tally.exposure += trade.delta * days[row - 1].spot * trade.basis * shares
+            for period in range(days[row - 1].period + 1, day.period + 1):
+                spent[period] += max(trade.premium, 0.0) * shares
             if day.date >= trade.expiry:  # after a holiday, at the close before it
                 final = days[row - (day.date > trade.expiry)].spot * trade.basis
                 toll, trade.reason = _mark((final, 1.0, 0.0, 0.0), terms, trade, legs), layout.EXPIRY
@@ -246,7 +252,14 @@ def compiled_simulator() -> Callable[..., None]:
         (
             *(types.FunctionType(EXIT), _NUMBERS, records(layout.DAY), records(layout.TERMS)),
             *(types.int64[::1], types.int64[:, ::1], records(layout.LEG), types.float64[:, :, ::1]),
-            *(_NUMBERS, _NUMBERS, records(layout.TALLY), records(layout.TRADE), types.float64[:, ::1]),
+            *(
+                _NUMBERS,
+                _NUMBERS,
+                _NUMBERS,
+                records(layout.TALLY),
+                records(layout.TRADE),
+                types.float64[:, ::1],
+            ),
         )
     )
     return entry

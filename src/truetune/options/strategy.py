@@ -18,7 +18,7 @@ from truetune.core.space import Params, Space
 from truetune.core.waist import Giveaway, Pick, Strategy
 from truetune.options import exhibits
 from truetune.options.data import OptionData
-from truetune.options.desk import FIGURES, Desk, Plan, Wishes
+from truetune.options.desk import Desk, Plan, Wishes
 from truetune.options.exits import CompiledExit
 from truetune.options.layout import EXITS
 from truetune.options.ledgers import SOURCES, full_ledger
@@ -92,7 +92,7 @@ class OptionStrategy(Strategy[OptionData]):
 
     def run(self, data: OptionData, batch: Sequence[Params], window: Window) -> Ledgers:
         equity, errors = np.ones((len(batch), len(window) + 1)), {}
-        figures = {name: np.zeros(len(batch)) for name in FIGURES}
+        figures = {name: np.zeros(len(batch)) for name in self.desk.figure_names}
         for trial, params in enumerate(batch):
             try:
                 traded = self.desk.run(data, self.plan(data, params), window)

@@ -30,6 +30,13 @@ class OptionVenue(Venue):
         self.settings, self._resolve = OptionSettings.parse(tables), resolve
         self.settings.costs.refuse_beyond("options", "slippage_bps", "half_spread", "per_contract", "fee_bps")
 
+    def pay_on_cash(self, risk_free: float) -> None:
+        """Options are priced at that rate too, or calls would be cheap and puts dear beside the cash."""
+        account, terms = self.settings.account.earning(risk_free), self.settings.options
+        if "rate" not in terms.model_fields_set:
+            terms = terms.model_copy(update={"rate": risk_free})
+        self.settings = self.settings.model_copy(update={"account": account, "options": terms})
+
     def describe(self) -> dict[str, Any]:
         keys = self.settings.model_dump(mode="json", exclude={"options": {"signal", "model", "features"}})
         code = {name: getattr(self.settings.options, name) for name in ("signal", "model", "features")}

@@ -8,7 +8,7 @@ from typing import Any
 from truetune.core.errors import InputError, RunError
 from truetune.core.files import claimed
 from truetune.runs.documents import plain_data
-from truetune.runs.record import differences, python_version
+from truetune.runs.record import differences, implied_settings, python_version
 from truetune.runs.setup import Setup
 from truetune.search.plan import Plan
 from truetune.search.store import Store
@@ -82,9 +82,10 @@ def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _changes(stored: Mapping[str, Any], now: Mapping[str, Any], working_state: list[str]) -> list[str]:
-    old, new = stored["settings"], now["settings"]
-    # A setting that a later release added is absent from the older run, and no change.
-    keys = [key for key in differences(old, new) if key in old or key.startswith("space.")]
+    old, new = implied_settings(stored["settings"]) | stored["settings"], now["settings"]
+    # A setting that a later release added is absent from the older run, and no change. An account spells
+    # out its later settings only where they matter.
+    keys = [key for key in differences(old, new) if key in old or key.startswith(("space.", "account."))]
     changed = {
         "settings": [f"{key} ({old.get(key)} is now {new.get(key)})" for key in keys],
         "data": differences(stored["data"], now["data"]),

@@ -122,4 +122,14 @@ def read_record(path: Path) -> dict[str, Any]:
     ):  # a user's own file of metrics, with the record inside
         record = record["reproducibility"]
     keys = ("study", "study_folder", "pick", "metrics", "code", "libraries")
-    return checked(record, path, "a truetune record", FORMAT_VERSION, keys)
+    record = checked(record, path, "a truetune record", FORMAT_VERSION, keys)
+    for key, value in implied_settings(record["study"]).items():
+        table, name = key.split(".")
+        record["study"][table].setdefault(name, value)
+    return record
+
+
+def implied_settings(study: Mapping[str, Any]) -> dict[str, Any]:
+    """What a spelled-out study, nested or flat, meant by lacking settings that were added since."""
+    earns = study.get("risk_free") and study.get("venue") in ("bars", "eras", "options")
+    return {"account.cash_rate": 0.0} if earns else {}

@@ -107,6 +107,7 @@ class MarketSetup(Setup):
         settings = study.settings
         study.refuse_keys_beyond(venue_class(venue).keys)
         self.venue_name, self.venue = venue, venue_class(venue)(study.tables, files)
+        self.venue.pay_on_cash(settings.risk_free)
         self.strategy = self.venue.strategy(definition, settings.space, settings.constraints)
         self.costly = self.strategy.costly_trials
         if settings.pick == "blend" and not self.strategy.can_blend:

@@ -8,7 +8,7 @@ import pandas as pd
 from truetune.bars.data import BarData
 from truetune.bars.features.prices import volatility
 from truetune.bars.history import History
-from truetune.bars.labels import forward_return, triple_barrier
+from truetune.bars.labels import forward_return, last_rows, triple_barrier
 from truetune.bars.views import Bars
 from truetune.core.arrays import Floats, Ints
 from truetune.core.cache import StageCache
@@ -19,8 +19,8 @@ def _by_row(data: BarData, horizon: int, outcome: Callable[[History], Floats]) -
     """An outcome that spans a suspect jump is unknown."""
     parts = []
     for history in data.histories:
-        jumps, rows = np.cumsum(history.suspect), np.arange(len(history.time))
-        sound = jumps[np.minimum(rows + horizon, len(rows) - 1)] == jumps
+        jumps = np.cumsum(history.suspect)
+        sound = jumps[np.minimum(last_rows(history, horizon), len(jumps) - 1)] == jumps
         parts.append(np.where(sound, outcome(history), np.nan))
     return np.concatenate(parts)
 
@@ -34,17 +34,17 @@ def label_ends(data: BarData, horizon: int) -> Ints:
     parts = []
     for history, own in zip(data.histories, data.periods, strict=True):
         beyond = own[-1] if _delisted(history) else len(data.times)
-        parts.append(np.append(own[horizon:], np.full(min(horizon, len(own)), beyond)))
+        parts.append(np.append(own, beyond)[np.minimum(last_rows(history, horizon), len(own))])
     return np.concatenate(parts)
 
 
 def returns(data: BarData, horizon: int) -> Floats:
-    """From the next open to the close `horizon` bars on. A fall to nothing counts, however soon it came."""
+    """From the fill to the close `horizon` bars on. A fall to nothing counts, however soon it came."""
 
     def own(history: History) -> Floats:
         later = forward_return(history, horizon).returns
         if _delisted(history):
-            later[-horizon:-1] = -1.0
+            later[:-1][last_rows(history, horizon)[:-1] >= len(later)] = -1.0
         return later
 
     return _by_row(data, horizon, own)
@@ -74,7 +74,8 @@ def excess_returns(data: BarData, horizon: int, benchmark: str | None) -> Floats
         members[own] += counts
     close = np.cumprod(1 + closing / np.maximum(members, 1))
     open_ = pd.Series(close).shift(fill_value=1.0).to_numpy() * (1 + opening / np.maximum(members, 1))
-    entries, ends = label_ends(data, 1), label_ends(data, horizon)
+    entries = np.concatenate([np.append(own, len(data.times))[1:] for own in data.periods])
+    ends = label_ends(data, horizon)
     with np.errstate(divide="ignore", invalid="ignore"):
         excess = returns(data, horizon) - (close[ends] / open_[entries] - 1)
     return np.where(members[entries] > 0, excess, np.nan).round(12)  # the benchmark's own is exactly 0

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from truetune.bars import layout
-from truetune.bars.account import FIGURES, Broker, Simulated
+from truetune.bars.account import Broker, Simulated
 from truetune.bars.data import BarData
 from truetune.bars.features.catalogue import named_features
 from truetune.bars.features.feature import peeking
@@ -164,8 +164,9 @@ class ModelStrategy(BarStrategy):
             raise StrategyError(explain(failure)) from failure
         exits = trial.exits.repeat(len(paths))
         run = self.broker.run(data, window, targets, exits, widths=widths)
-        ledgers = Ledgers(run.equity, {name: run.accounts[name] for name in FIGURES})
-        yardstick = Yardstick.over(data.times[window.periods], data.periods_per_year)
+        ledgers = Ledgers(run.equity, run.figures)
+        cash_rate = self.broker.account.cash_rate or 0.0
+        yardstick = Yardstick.over(data.times[window.periods], data.periods_per_year, cash_rate)
         sharpes = np.nan_to_num(yardstick.measure(ledgers)[0]["sharpe"])
         median = int(np.argsort(sharpes, kind="stable")[(len(paths) - 1) // 2])
         if detail or median:
@@ -179,7 +180,7 @@ class ModelStrategy(BarStrategy):
 
     def run(self, data: BarData, batch: Sequence[Params], window: Window) -> Ledgers:
         equity, errors = np.ones((len(batch), len(window) + 1)), {}
-        figures = {name: np.zeros(len(batch)) for name in (*FIGURES, *self._figures)}
+        figures = {name: np.zeros(len(batch)) for name in (*self.broker.figure_names, *self._figures)}
         for row, params in enumerate(batch):
             try:
                 traded = self.trade(data, params, window)
@@ -187,8 +188,9 @@ class ModelStrategy(BarStrategy):
                 errors[row] = str(failure)
                 continue
             equity[row] = traded.run.equity[0]
+            simulated = traded.run.figures
             for name, values in figures.items():
-                values[row] = traded.run.accounts[name][0] if name in FIGURES else traded.figures[name]
+                values[row] = simulated[name][0] if name in simulated else traded.figures[name]
         return Ledgers(equity, figures, errors=errors)
 
     def _simulate(self, data: BarData, pick: Pick, window: Window) -> tuple[Simulated, layout.Records]:
