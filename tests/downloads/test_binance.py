@@ -1,4 +1,5 @@
 import tomllib
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,10 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import truetune as tt
+from tests.downloads.formats import write_format_1
 from tests.making import walk
+from truetune.bars.reading import ReadOptions, read_bars, read_funding
+from truetune.bars.sources import binance as source_module
 from truetune.bars.sources.binance import Binance
 from truetune.core.files import claimed
 
@@ -22,7 +26,7 @@ FILE = Path("got/BTCUSDT.parquet")
 
 @pytest.fixture
 def binance(server):
-    server.now, server.klines = FIRST + 2500 * HOUR + 60_000, KLINES
+    server.now, server.klines, server.dividends = FIRST + 2500 * HOUR + 60_000, KLINES, []
 
     def answer(path, query):
         if path.endswith("/time"):
@@ -30,10 +34,12 @@ def binance(server):
         since, limit = int(query["startTime"]), int(query["limit"])
         assert limit <= 1000
         if path == "/fapi/v1/fundingRate":
-            times = [time + 3 for time in range(FIRST, server.now + 1, 8 * HOUR) if time + 3 >= since]
-            return [
-                {"symbol": query["symbol"], "fundingTime": t, "fundingRate": "0.0001"} for t in times[:limit]
-            ]
+            regular = [(time + 3, "0.0001", "Regular") for time in range(FIRST, server.now + 1, 8 * HOUR)]
+            due = sorted(
+                regular + [(time, "-0.15", "Special") for time in server.dividends], key=itemgetter(0)
+            )
+            names = ("fundingTime", "fundingRate", "rateType")
+            return [dict(zip(names, each, strict=True)) for each in due if each[0] >= since][:limit]
         assert path in ("/api/v3/klines", "/fapi/v1/klines")
         return [row for row in server.klines if since <= row[0] <= server.now][:limit]
 
@@ -163,6 +169,50 @@ def test_the_command_writes_futures_that_a_study_reads_with_their_funding(binanc
         for costs in (study["costs"], {"fee_bps": 5})
     )
     assert (1 + funded) / (1 + free) == pytest.approx(0.9999**312, rel=2e-3)
+
+
+def fetch_dividends(binance):
+    """The hours whose bars are charged a dividend, once two days are downloaded."""
+    binance.now = FIRST + 48 * HOUR + 60_000
+    binance.fetch("binance-futures", "MUUSDT", interval="1h")
+    charged = read_funding("got/funding", read_bars("got/bars"), ReadOptions())["MUUSDT"]
+    dividends = charged - np.tile([0] * 7 + [0.0001], 6)
+    assert set(dividends.round(12)) <= {0, -0.15}
+    return np.flatnonzero(dividends.round(12)).tolist()
+
+
+@pytest.mark.parametrize(("later", "hour"), [(0, 15), (1, 15), (900, 15), (3 * HOUR + 60_000, 19)])
+@pytest.mark.parametrize("page", [3, 1000])
+def test_a_dividend_is_charged_once_wherever_a_page_ends(binance, monkeypatch, later, hour, page):
+    monkeypatch.setattr(source_module, "_PAGE", page)
+    binance.dividends = [FIRST + 16 * HOUR + 3 + later]
+    assert fetch_dividends(binance) == fetch_dividends(binance) == [hour]
+
+
+def test_an_update_finds_a_dividend_that_came_late_or_that_format_1_lacks(binance):
+    assert fetch_dividends(binance) == []
+    binance.dividends = [FIRST + 48 * HOUR + 3]
+    assert fetch_dividends(binance) == [47]
+    path = "got/funding/MUUSDT.parquet"
+    old = pd.read_parquet(path)[["time", "funding_rate"]][:5]
+    write_format_1(old, path, origin="binance-futures funding at 1h", start=1_483_228_800)
+    binance.dividends.append(FIRST + 8 * HOUR + 3)
+    assert fetch_dividends(binance) == [7, 47]
+
+
+def test_funding_files_without_kinds_keep_dividends_and_drop_repeats(tmp_path):
+    def charged(**files):
+        for name, table in files.items():
+            table.assign(symbol="MU").to_csv(tmp_path / f"{name}.csv", index=False)
+        return read_funding(tmp_path, read_bars({"MU": BARS[:96]}), ReadOptions())["MU"].sum()
+
+    regular = pd.DataFrame({"time": range(FIRST + 8 * HOUR, FIRST + 97 * HOUR, 8 * HOUR), "rate": 0.00012345})
+    rounded, dividend = regular.round(6), regular[4:5].assign(rate=-0.005)
+    assert charged(a=regular, b=pd.concat([regular, dividend, rounded, dividend])) == pytest.approx(
+        12 * 0.00012345 - 0.005, abs=1e-6
+    )
+    with pytest.raises(tt.DataError, match=r"b\.csv line .* 12 second rates"):
+        charged(b=pd.concat([regular, regular.assign(rate=0.0003)]))
 
 
 def test_real_bars_come_back_as_the_reader_reads_their_files(binance, shared_data):

@@ -9,8 +9,10 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import truetune as tt
+from tests.downloads.formats import write_format_1
 from truetune.markets.reading import ReadSettings, read_panel
 from truetune.markets.sources import events as events_module
+from truetune.markets.sources import stored as stored_module
 
 HOUR = 3600
 COLUMNS = {
@@ -220,47 +222,61 @@ def test_nothing_to_fetch_is_said(polymarket, saved):
 
 
 @pytest.fixture
-def kalshi(venue, saved):
-    event = saved("kalshi_event")
-    venue.candles = saved("kalshi_market_candlesticks")["candlesticks"]
-    venue.events, venue.archived = [event["event"] | {"markets": event["markets"]}], []
+def kalshi(venue):
+    """It keeps to the documented limits, and its filter by close sees no archived market."""
+    venue.events, venue.archived, venue.series_changes, venue.event_changes = [], [], [], []
+    venue.series, venue.cutoff = {"fee_type": "quadratic", "fee_multiplier": 0.5}, "2025-12-15T00:00:00Z"
     venue.now = at("2026-01-12T22:00Z")
+    book = {"yes_bid": {"close_dollars": "0.4800"}, "yes_ask": {"close_dollars": "0.5000"}}
+    venue.candles = [book | {"end_period_ts": time} for time in range(at("2025-12-01"), venue.now, HOUR)]
 
     def answer(path, query):
         path = path.removeprefix("/trade-api/v2")
-        if path == "/series/KXELONMARS":
-            return {"series": {"fee_type": "quadratic", "fee_multiplier": 0.5}}
         if path == "/events":
             assert query["with_nested_markets"] == "true" and int(query["limit"]) <= 200
-            events, cursor = page(venue.events, query.get("cursor"), 1)
+            listed = venue.events
+            if least := query.get("min_close_ts"):
+                listed = [e for e in listed if any(at(m["close_time"]) > int(least) for m in e["markets"])]
+            events, cursor = page(listed, query.get("cursor"), 2)
             return {"events": events, "cursor": cursor or ""}
-        if path == "/historical/markets":
+        if not path.endswith("candlesticks"):
+            old = [each for each in venue.archived if each["event_ticker"] == query.get("event_ticker")]
+            past = venue.series_changes if query.get("show_historical") == "true" else []
             return {
-                "markets": [m for m in venue.archived if m["event_ticker"] == query["event_ticker"]],
-                "cursor": "",
-            }
+                "/series/KXELONMARS": {"series": venue.series},
+                "/series/fee_changes": {"series_fee_change_arr": past},
+                "/events/fee_changes": {"event_fee_changes": venue.event_changes, "cursor": ""},
+                "/historical/cutoff": {"market_settled_ts": venue.cutoff},
+                "/historical/markets": {"markets": old, "cursor": ""},
+            }[path]
         start, end = int(query["start_ts"]), int(query["end_ts"])
-        assert (end - start) / 60 / int(query["period_interval"]) <= 5000
+        periods = (end - start) / 60 / int(query["period_interval"]) + 1
         candles = [each for each in venue.candles if start <= each["end_period_ts"] <= end]
-        ticker = path.split("/")[-2]
-        if ticker in [market["ticker"] for market in venue.archived]:
-            assert path == f"/historical/markets/{ticker}/candlesticks"
-            sides = ("yes_bid", "yes_ask")
-            return {
-                "candlesticks": [
-                    c | {side: {"close": c[side]["close_dollars"]} for side in sides} for c in candles
-                ]
-            }
-        assert path == f"/series/KXELONMARS/markets/{ticker}/candlesticks"
-        return {"candlesticks": candles}
+        archived = {market["ticker"] for market in venue.archived}
+        if path == "/markets/candlesticks":
+            tickers = query["market_tickers"].split(",")
+            assert len(tickers) <= 100 and len(tickers) * periods <= 10_000 and archived.isdisjoint(tickers)
+            return {"markets": [{"market_ticker": each, "candlesticks": candles} for each in tickers]}
+        assert path.startswith("/historical/markets/") and path.split("/")[-2] in archived and periods <= 5000
+        sides = ("yes_bid", "yes_ask")
+        return {"candlesticks": [c | {s: {"close": c[s]["close_dollars"]} for s in sides} for c in candles]}
 
     venue.answer = answer
+    venue.get = lambda **options: venue.fetch("kalshi", "KXELONMARS", **options)
     return venue
 
 
+@pytest.fixture
+def saved_kalshi(kalshi, saved):
+    event = saved("kalshi_event")
+    kalshi.candles = saved("kalshi_market_candlesticks")["candlesticks"]
+    kalshi.events = [event["event"] | {"markets": event["markets"]}]
+
+
+@pytest.mark.usefixtures("saved_kalshi")
 @pytest.mark.parametrize("interval", ["1d", "1m"])
 def test_saved_candles_and_the_open_book_become_quotes(kalshi, interval):
-    kalshi.stumble(429, "hang up", lambda path: b'{"candlesticks": []}' if "candle" in path else None)
+    kalshi.stumble(429, "hang up", lambda path: b'{"markets": []}' if "candle" in path else None)
     kalshi.fetch("kalshi", "kxelonmars", interval=interval)
     table = stored()
     candles = [
@@ -274,6 +290,7 @@ def test_saved_candles_and_the_open_book_become_quotes(kalshi, interval):
     assert tt.check_data("got")["quotes"] == 91
 
 
+@pytest.mark.usefixtures("saved_kalshi")
 @pytest.mark.parametrize("exclusive", [True, False])
 def test_settled_markets_of_both_tiers_keep_their_times_and_hide_an_early_close(kalshi, exclusive):
     (event,) = kalshi.events
@@ -306,4 +323,173 @@ def test_settled_markets_of_both_tiers_keep_their_times_and_hide_an_early_close(
     (extended,) = kalshi.fetch("kalshi", "KXELONMARS", interval="1d", start="2025-10-22").files
     assert extended.new_rows == 30
     kalshi.fetch("kalshi", "KXELONMARS", interval="1d")
-    assert {path.rpartition("/")[2] for path, _ in kalshi.asked} == {"KXELONMARS", "events"}
+    assert {path.rpartition("/")[2] for path, _ in kalshi.asked} == {
+        "KXELONMARS",
+        "fee_changes",
+        "cutoff",
+        "events",
+    }
+
+
+FIXED = "The Last Trading Time will be 11:59 PM local time on that day regardless of any data releases."
+TOUCH = "This market will close and expire early if the event occurs."
+
+
+def iso(seconds):
+    return pd.Timestamp(seconds, unit="s", tz="UTC").isoformat()
+
+
+def due(day):
+    return at("2026-01-01T04:59Z") + day * 24 * HOUR
+
+
+def daily_event(day, condition=None, early=(0, 0), **fields):
+    """It opens 30 hours before it is due to close, and expires 10 hours after. Its markets close `early`."""
+    markets = [
+        {
+            "ticker": f"DAY{day}-{number}",
+            "event_ticker": f"DAY{day}",
+            "status": "finalized",
+            "result": "no" if number else "yes",
+            "can_close_early": True,
+            "early_close_condition": condition,
+            "open_time": iso(due(day) - 30 * HOUR),
+            "close_time": iso(due(day) - seconds),
+            "expected_expiration_time": iso(due(day) + 10 * HOUR),
+            "latest_expiration_time": iso(due(day + 7)),
+            "settlement_ts": iso(due(day) + 11 * HOUR),
+        }
+        for number, seconds in enumerate(early)
+    ]
+    return {"event_ticker": f"DAY{day}", "mutually_exclusive": False, "markets": markets} | fields
+
+
+def hours_late(day):
+    """How far the stored closes of an event lie after the one that was announced."""
+    return {(at(close) - due(day)) / HOUR for close in stored().query(f"event == 'DAY{day}'").close_time}
+
+
+@pytest.mark.parametrize(
+    ("condition", "early", "others", "late"),
+    [
+        (FIXED, (0, 0), 0, 0),
+        (None, (0, 0), 0, 0),
+        (None, (5 * HOUR, 0), 0, 0),
+        (None, (4321, 4321), 0, 10),
+        (TOUCH, (5 * HOUR, 0), 0, 10),
+        (TOUCH, (5 * HOUR, 5 * HOUR), 2, 10),
+        (TOUCH, (5 * HOUR, 0), 3, 0),
+        (TOUCH, (5 * HOUR, 5 * HOUR), 3, 0),
+    ],
+)
+def test_the_close_is_the_announced_one_and_never_tells_of_an_early_one(
+    kalshi, condition, early, others, late
+):
+    kalshi.events = [
+        daily_event(0, condition, early),
+        *(daily_event(1 + n, condition) for n in range(others)),
+    ]
+    kalshi.get()
+    assert {hours for day in range(others + 1) for hours in hours_late(day)} == {late}
+
+
+def test_a_close_that_was_seen_while_the_market_was_open_is_kept(kalshi):
+    kalshi.events, kalshi.now = [daily_event(0, TOUCH)], due(0) - 9 * HOUR
+    for market in kalshi.events[0]["markets"]:
+        market.update(status="active", result="", yes_bid_dollars="0.4", yes_ask_dollars="0.5")
+    kalshi.get()
+    kalshi.events, kalshi.now = [daily_event(0, TOUCH, (4321, 0))], due(1)
+    kalshi.get()
+    assert hours_late(0) == {0} and stored().won.notna().all()
+
+
+def test_each_quote_has_the_fee_that_held_at_its_time(kalshi):
+    def change(time, **fields):
+        return {"scheduled_ts": iso(time), "event_ticker": "DAY4"} | fields
+
+    kalshi.events = [
+        daily_event(0),
+        daily_event(2, fee_multiplier_override=0),
+        daily_event(4),
+        daily_event(6),
+    ]
+    kalshi.series_changes = [change(due(99), fee_multiplier=3), change(due(0) - HOUR, fee_multiplier=0.5)]
+    kalshi.event_changes = [
+        change(due(4) - 9 * HOUR, fee_multiplier_override=2),
+        change(due(4) - 3 * HOUR, fee_multiplier_override=None),
+    ]
+    assert not kalshi.get().notes
+    multipliers = (stored().query("won == 1").set_index("event").fee_rate / 0.07).round(9)
+    assert multipliers.groupby("event").agg(list).to_dict() == {
+        "DAY0": [1] * 29 + [0.5],
+        "DAY2": [0] * 30,
+        "DAY4": [0.5] * 21 + [2] * 6 + [0.5] * 3,
+        "DAY6": [0.5] * 30,
+    }
+    kalshi.series["fee_type"] = "flat"
+    assert "flat fee" in kalshi.get().notes[0]
+
+
+def test_live_markets_are_asked_for_a_hundred_at_a_time(kalshi):
+    kalshi.events = [daily_event(0, early=[0] * 188)]
+    assert kalshi.get(start="2025-12-20").files[0].rows == 188 * 30
+    assert len(kalshi.histories()) == 2 and not any("historical/markets" in path for path, _ in kalshi.asked)
+    kalshi.get(interval="1m", out="minutes")
+    assert_frame_equal(pd.read_parquet("minutes"), stored())
+
+
+def test_archived_events_are_found_and_those_before_the_start_are_asked_for_once(kalshi):
+    kalshi.events = [daily_event(-28), daily_event(-20), daily_event(0)]
+    for event in kalshi.events[:2]:
+        kalshi.archived += event["markets"]
+        event["markets"] = []
+    kalshi.get(start="2025-12-08")
+    assert set(stored().event) == {"DAY-20", "DAY0"}
+    kalshi.get()
+    assert not any("markets" in path for path, _ in kalshi.asked)
+
+
+def test_a_long_download_is_saved_as_it_goes(kalshi, monkeypatch):
+    kalshi.events, seen = [daily_event(day) for day in range(3)], []
+    monkeypatch.setattr(stored_module, "monotonic", lambda: 100 * len(kalshi.asked))
+    kalshi.fault = lambda path, query: seen.append(stored().event.nunique()) if "DAY2" in str(query) else None
+    kalshi.get()
+    assert seen[0] == 2
+
+
+def test_an_update_mends_the_closes_and_fees_of_a_file_of_format_1(kalshi):
+    kalshi.events = [daily_event(0, FIXED), daily_event(1, FIXED, fee_multiplier_override=1)]
+    (file,) = kalshi.get().files
+    right = stored()
+    old = right.assign(fee_rate=0.035, close_time=right.close_time + pd.Timedelta(hours=10).as_unit("ms"))
+    covered = {event: [at("2021-01-01"), 2**62] for event in ("DAY0", "DAY1")}
+    write_format_1(old, file.path, origin="kalshi prices at 1h", start=at("2021-01-01"), covered=covered)
+    kalshi.fault = lambda path, query: 500 if query.get("event_ticker") == "DAY1" else None
+    with pytest.raises(tt.DownloadError):
+        kalshi.get()
+    assert (hours_late(0), hours_late(1)) == ({0}, {10})
+    kalshi.stumble()
+    kalshi.get()
+    assert not kalshi.histories()
+    assert_frame_equal(stored(), right)
+
+
+def test_empty_events_are_not_asked_for_again_and_again(polymarket):
+    def event(days_ago):
+        end = polymarket.now - days_ago * 24 * HOUR
+        market = {"conditionId": str(days_ago), "question": "Rain?", "outcomes": ["Yes", "No"]}
+        market |= {"clobTokenIds": [str(days_ago), "no"], "createdAt": iso(end - HOUR), "endDate": iso(end)}
+        made = {"slug": f"rain-{days_ago}", "endDate": iso(end), "markets": [market]}
+        settle(made, 0, iso(end))
+        return made
+
+    def asked_for():
+        notes = polymarket.fetch("polymarket", "weather", interval="1m").notes
+        return {int(query["token_id"]) for query in polymarket.histories()}, notes
+
+    polymarket.events = [event(days_ago) for days_ago in (1, 3, 9, 12, 40)]
+    polymarket.price = lambda start: (polymarket.now - start) // (24 * HOUR) in (1, 9) and 0.5
+    asked, (note,) = asked_for()
+    assert asked == {1, 3, 9, 12} and set(stored().event) == {"rain-1", "rain-9"}
+    assert note.startswith("3 events") and "keeps for 7 days" in note
+    assert [asked_for(), asked_for()] == [({3}, ()), (set(), ())]

@@ -1,4 +1,5 @@
 import inspect
+from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -32,7 +33,13 @@ class StandIn:
         if self.faults:
             raise self.faults.pop()
         self.starts.append(options["start"])
-        return self.table[: self.today + 1][options["start"] :]
+        known = self.table[: self.today + 1]
+        days, end = (
+            known.index.tz_localize(None),
+            options["end"] or known.index[-1].date() + timedelta(days=1),
+        )
+        assert pd.Timestamp(end) - pd.DateOffset(years=100) < pd.Timestamp(options["start"])
+        return known[(days >= options["start"]) & (days < pd.Timestamp(end))]
 
     def get(self, **options):
         self.starts.clear()
@@ -92,6 +99,15 @@ def test_a_new_split_or_dividend_refetches_the_symbol(yahoo, action, day, scaled
     assert yahoo.starts[-1] == "1927-01-01"
     yahoo.assert_stored()
     assert not yahoo.get().notes
+
+
+@pytest.mark.parametrize(("listed", "requests"), [("1929-09-02", 2), ("1930-02-03", 2), ("1993-01-29", 1)])
+def test_no_request_spans_a_hundred_years_and_the_oldest_bars_still_come(yahoo, listed, requests):
+    days = pd.bdate_range(listed, periods=200).append(pd.bdate_range("2029-02-01", periods=100))
+    yahoo.table = yahoo.table.set_axis(days.tz_localize("America/New_York"))
+    yahoo.get()
+    yahoo.assert_stored()
+    assert len(yahoo.starts) == requests
 
 
 def test_a_refetch_that_comes_back_short_replaces_nothing(yahoo):

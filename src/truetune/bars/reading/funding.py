@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from truetune.bars.reading.columns import ROLES
 from truetune.bars.reading.options import ReadOptions
 from truetune.bars.reading.reader import Reading
 from truetune.bars.reading.sources import rows_by_symbol, symbols_of
-from truetune.core.arrays import Floats, Times
+from truetune.core.arrays import Bools, Floats, Ints, Times
 from truetune.core.clock import DAY, MINUTE, SECOND
 from truetune.core.errors import DataError
 from truetune.core.tables import (
@@ -32,10 +33,21 @@ _ROLES = {
     "time": ("fundingtime", "calctime", "fundingratetimestamp", *ROLES["time"]),
     "rate": ("fundingrate", "lastfundingrate", "rate", "funding"),
     "symbol": (*ROLES["symbol"], "contract"),
+    "kind": ("ratetype", "fundingratetype"),
 }
 _LARGEST_RATE = 0.1
+_LARGEST_DIVIDEND = 1.0
+_SAME_RATE = 1e-6  # one payment, written twice with other rounding
+_MOST_DIVIDENDS = 0.1  # the share of times with a second payment that dividends can explain
 
-Payments = list[tuple[Times, Floats]]
+
+class Payments(NamedTuple):
+    times: Times
+    rates: Floats
+    special: Bools  # a share's dividend, which is paid beside the regular rate and keeps to no schedule
+
+    def take(self, rows: Ints | Bools) -> "Payments":
+        return Payments(self.times[rows], self.rates[rows], self.special[rows])
 
 
 def read_funding(path: str | os.PathLike[str], reading: Reading, options: ReadOptions) -> dict[str, Floats]:
@@ -47,16 +59,16 @@ def read_funding(path: str | os.PathLike[str], reading: Reading, options: ReadOp
     spelling = Spelling(**options.model_dump(include=set(Spelling.model_fields)))
     spelling = spelling.model_copy(update={"timezone": options.funding_timezone or options.timezone})
     known = {alias for aliases in _ROLES.values() for alias in aliases}
-    by_symbol: dict[str, Payments] = {}
+    by_symbol: dict[str, list[Payments]] = {}
     unnamed = True
     for name, table in zip(symbols_of(paths), read_tables(paths, spelling, known), strict=True):
         columns = _columns(table, {str(role): name for role, name in options.funding_columns.items()})
-        times, rates = _read(table, columns)
-        rows = np.flatnonzero(~np.isnan(rates))
+        payments = _read(table, columns)
+        rows = np.flatnonzero(~np.isnan(payments.rates))
         unnamed &= "symbol" not in columns
         groups = rows_by_symbol(table, columns["symbol"], rows) if "symbol" in columns else {name: rows}
         for symbol, own in groups.items():
-            by_symbol.setdefault(symbol, []).append((times[own], rates[own]))
+            by_symbol.setdefault(symbol, []).append(_distinct(payments, own, table, columns["rate"]))
     is_only_pair = unnamed and len(by_symbol) == len(reading.histories) == 1
     funding = {}
     for history in reading.histories:
@@ -66,14 +78,11 @@ def read_funding(path: str | os.PathLike[str], reading: Reading, options: ReadOp
             raise DataError(
                 f"{path} has no funding for {history.symbol}, only for {listed}; add it, or set symbols"
             )
-        times, rates = (
-            np.concatenate(parts) for parts in zip(*(p for n in names for p in by_symbol[n]), strict=True)
-        )
-        times, first = np.unique(times, return_index=True)
-        _refuse_holes(history, reading.bar_length, times, str(path))
+        times, rates, special = _merged([part for name in names for part in by_symbol[name]])
+        _refuse_holes(history, reading.bar_length, np.unique(times[~special]), str(path))
         bars = history.time.searchsorted(times) - 1
         due = (bars >= 0) & (times <= history.time[-1] + reading.bar_length)
-        funding[history.symbol] = np.bincount(bars[due], rates[first][due], len(history.time)).astype(float)
+        funding[history.symbol] = np.bincount(bars[due], rates[due], len(history.time)).astype(float)
     return funding
 
 
@@ -88,7 +97,7 @@ def _columns(table: Table, mapping: Mapping[str, str]) -> dict[str, Column]:
     return columns
 
 
-def _read(table: Table, columns: Mapping[str, Column]) -> tuple[Times, Floats]:
+def _read(table: Table, columns: Mapping[str, Column]) -> Payments:
     clock = next(
         (c for c in table.find(ROLES["clock"]) if c is not columns["time"] and holds_clocks(c)), None
     )
@@ -97,13 +106,46 @@ def _read(table: Table, columns: Mapping[str, Column]) -> tuple[Times, Floats]:
         raise table.fault(columns["time"], int(undated.argmax()), "is no time for this payment; fill it in")
     if "%" in columns["rate"].name and "%" not in str(columns["rate"].first()):
         rates = rates / 100
-    if (large := np.abs(rates) > _LARGEST_RATE).any():
+    kinds = columns["kind"].text() if "kind" in columns else [""] * len(rates)
+    special = np.array([kind.lower() == "special" for kind in kinds], dtype=bool)
+    if (large := np.abs(rates) > np.where(special, _LARGEST_DIVIDEND, _LARGEST_RATE)).any():
         raise table.fault(
             columns["rate"], int(large.argmax()), "is over 10% a payment; write 0.01% as 0.0001"
         )
     # Exchanges stamp a payment a moment after the minute it falls due.
     late = times % MINUTE
-    return np.where(late < 5 * SECOND, times - late, times), rates
+    return Payments(np.where(late < 5 * SECOND, times - late, times), rates, special)
+
+
+def _distinct(payments: Payments, rows: Ints, table: Table, column: Column) -> Payments:
+    """One symbol's `rows` without repeats. Another rate at the same time is another payment."""
+    times, rates, special = payments
+    rows = rows[np.lexsort((rates[rows], special[rows], times[rows]))]
+    shares_time = np.zeros(len(rows), dtype=bool)
+    shares_time[1:] = (np.diff(times[rows]) == 0) & ~np.diff(special[rows])
+    is_repeat = shares_time & (np.diff(rates[rows], prepend=0) < _SAME_RATE)
+    unexplained = rows[shares_time & ~is_repeat & ~special[rows]]
+    if len(unexplained) > max(_MOST_DIVIDENDS * np.count_nonzero(~shares_time), 1):
+        raise table.fault(
+            column,
+            int(unexplained[0]),
+            f"is one of {len(unexplained):,} second rates for one time, too many for dividends; "
+            "keep only the rates that one exchange really charged",
+        )
+    return payments.take(rows[~is_repeat])
+
+
+def _merged(parts: Sequence[Payments]) -> Payments:
+    """Where files overlap, each time is taken from the first of those that list most payments at it."""
+    joined = Payments(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+    listed = pd.DataFrame(
+        {"time": joined.times, "file": np.repeat(range(len(parts)), [len(p.times) for p in parts])}
+    )
+    listed["count"] = listed.groupby(["time", "file"]).transform("size")
+    fullest = (
+        listed.sort_values("count", ascending=False, kind="stable").groupby("time")["file"].transform("first")
+    )
+    return joined.take((fullest.sort_index() == listed["file"]).to_numpy())
 
 
 def _names_for(symbol: str, names: list[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,14 @@ _PAGE = 1000
 _LATE_FUNDING = 5000  # milliseconds by which a payment's stamp may trail its bar's close
 
 Parse = Callable[[list[Any]], pd.DataFrame]  # a page as a table, with `time` in milliseconds
+
+
+class _Feed(NamedTuple):
+    service: Service
+    path: str
+    query: Query
+    parse: Parse
+    least_gap: int  # milliseconds between rows. With 0, each page starts at the last stamp of the one before
 
 
 class Binance(Source):
@@ -46,34 +54,35 @@ class Binance(Source):
             return bars[bars.pop("close_time") < self._end]
 
         query = {"symbol": name, "interval": self.interval}
-        self._extend(self.archive(name, self.part), self._bars, f"{self.api}/klines", query, finished, report)
+        feed = _Feed(self._bars, f"{self.api}/klines", query, finished, least_gap=1)
+        self._extend(self.archive(name, self.part), feed, report)
 
-    def _extend(
-        self, archive: Archive, service: Service, path: str, query: Query, parse: Parse, report: Report
-    ) -> None:
+    def _extend(self, archive: Archive, feed: _Feed, report: Report, afresh: bool = False) -> None:
         """Page forward in time. What came before a fault is kept, unless it would leave a hole."""
-        start, stored, pages = self.start_of(archive), archive.rows, []
-        goes_on = start == archive.facts.get("start")
-        first = since = stored["time"].iloc[-1].value // 10**6 + 1 if goes_on else 1000 * start
+        start, stored, pages, path = self.start_of(archive), archive.rows, [], feed.path
+        goes_on = start == archive.facts.get("start") and not afresh
+        first = since = stored["time"].iloc[-1].value // 10**6 + feed.least_gap if goes_on else 1000 * start
         try:
-            while page := service.get(path, {**query, "startTime": since, "limit": _PAGE}):
-                rows = parse(page)
-                if rows.isna().any(axis=None) or (np.diff(rows["time"], prepend=since - 1) <= 0).any():
+            while page := feed.service.get(path, {**feed.query, "startTime": since, "limit": _PAGE}):
+                rows = feed.parse(page)
+                gaps = np.diff(rows["time"], prepend=since - feed.least_gap)
+                if rows.isna().any(axis=None) or (gaps < feed.least_gap).any():
                     raise DownloadError(f"{path} gave rows that are blank or out of order; try again later")
-                if len(rows):
-                    pages.append(
-                        rows.assign(time=pd.to_datetime(rows["time"].astype("int64"), unit="ms", utc=True))
-                    )
-                    since = int(rows["time"].iloc[-1]) + 1
-                    report(
-                        (since - first) / max(self._end - first, 1), f"{pages[-1]['time'].iloc[-1]:%Y-%m-%d}"
-                    )
-                if len(rows) < len(page):
+                if rows.empty:
+                    break
+                pages.append(
+                    rows.assign(time=pd.to_datetime(rows["time"].astype("int64"), unit="ms", utc=True))
+                )
+                asked, since = since, int(rows["time"].iloc[-1]) + feed.least_gap
+                report((since - first) / max(self._end - first, 1), f"{pages[-1]['time'].iloc[-1]:%Y-%m-%d}")
+                if len(rows) < len(page) or since == asked:
                     break
         finally:
             if pages and (goes_on or stored.empty or pages[-1]["time"].iloc[-1] >= stored["time"].iloc[0]):
-                joined = pd.concat([stored, *pages] if len(stored) else pages)
-                archive.save(joined.drop_duplicates("time").sort_values("time"), start=start)
+                joined = pd.concat(pages).drop_duplicates()
+                if len(stored):
+                    joined = pd.concat([stored[~stored["time"].isin(joined["time"])], joined])
+                archive.save(joined.sort_values("time", kind="stable"), start=start)
         if archive.rows.empty:
             raise DownloadError(f"{path} has nothing for those dates")
         if pages and archive.facts["start"] != start:
@@ -94,13 +103,14 @@ class BinanceFutures(Binance):
         def due(page: list[Any]) -> pd.DataFrame:
             rates = [(row["fundingTime"], row["fundingRate"]) for row in page]
             payments = pd.DataFrame(rates, columns=["time", "funding_rate"]).astype(float)
+            payments["rate_type"] = [row.get("rateType") or "Regular" for row in page]
             return payments[payments["time"] < self._end + _LATE_FUNDING]
 
-        # Funding first, so that a fault never leaves bars without theirs.
-        archive, path = self.archive(name, "funding"), f"{self.api}/fundingRate"
-        self._extend(
-            archive, self._funding, path, {"symbol": name}, due, lambda _, day: report(0, f"funding {day}")
-        )
+        # A share's dividend is a special payment, which may bear the same stamp as a regular one.
+        feed = _Feed(self._funding, f"{self.api}/fundingRate", {"symbol": name}, due, least_gap=0)
+        # Funding first, so that a fault never leaves bars without theirs. Format 1 may lack a dividend.
+        archive = self.archive(name, "funding")
+        self._extend(archive, feed, lambda _, day: report(0, f"funding {day}"), archive.facts["format"] == 1)
         super()._update(name, report)
 
     def study_lines(self) -> str:

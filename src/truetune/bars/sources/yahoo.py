@@ -1,6 +1,7 @@
 """Yahoo's daily bars, through yfinance."""
 
 import time
+from contextlib import suppress
 from datetime import date
 from functools import partial
 
@@ -19,6 +20,8 @@ _ACTIONS, _CLOSES = ["Dividends", "Stock Splits"], ["Close", "Adj Close"]
 _COLUMNS = ["Open", "High", "Low", *_CLOSES, "Volume", *_ACTIONS]
 _OVERLAP = 5  # stored bars that an update fetches again, to see whether Yahoo has restated them
 _MAY_VANISH = 0.002  # of the stored days; Yahoo withdraws a bad bar now and then
+_LONGEST_RANGE = pd.DateOffset(years=99)  # Yahoo may refuse a request for over 100
+_LONGEST_CLOSURE = pd.Timedelta(days=31)
 
 
 class Yahoo(Source):
@@ -65,7 +68,12 @@ class Yahoo(Source):
     def _bars(self, symbol: str, first: pd.Timestamp) -> pd.DataFrame:
         """The bars of the days that are over at the exchange, by their local date."""
         today = pd.Timestamp(time.time(), unit="s", tz="UTC")
-        given = self._pace.call(partial(_history, symbol, first))
+        split = today.tz_localize(None).normalize() - _LONGEST_RANGE
+        given = self._pace.call(partial(_history, symbol, max(first, split)))
+        if first < split and given.index[0].tz_localize(None) < split + _LONGEST_CLOSURE:
+            with suppress(_NoBars):  # it was listed just after the split
+                older = self._pace.call(partial(_history, symbol, max(first, split - _LONGEST_RANGE), split))
+                given = pd.concat([older[older.index < given.index[0]], given])
         stamps = pd.DatetimeIndex(given.index)
         days = stamps.tz_localize(None).normalize().as_unit("ms")
         bars = given[_COLUMNS].astype(float).reset_index(drop=True)
@@ -75,20 +83,28 @@ class Yahoo(Source):
         ]
 
 
-def _history(symbol: str, first: pd.Timestamp) -> pd.DataFrame:
+class _NoBars(DownloadError):
+    """Yahoo answered, and has nothing for that symbol on those dates."""
+
+
+def _history(symbol: str, first: pd.Timestamp, before: pd.Timestamp | None = None) -> pd.DataFrame:
     # Left alone, yfinance logs a fault and returns an empty table.
     debug, faults = yfinance.config.debug, yfinance.exceptions
     was_hiding, debug.hide_exceptions = debug.hide_exceptions, False
     try:
         given: pd.DataFrame = yfinance.Ticker(symbol).history(
-            start=f"{first:%Y-%m-%d}", interval="1d", auto_adjust=False, actions=True
+            start=f"{first:%Y-%m-%d}",
+            end=before and f"{before:%Y-%m-%d}",
+            interval="1d",
+            auto_adjust=False,
+            actions=True,
         )
     except faults.YFTickerMissingError as error:
-        raise DownloadError(str(error)) from None
+        raise _NoBars(str(error)) from None
     except (faults.YFException, OSError, ValueError) as error:
         raise Passing(f"Yahoo gave no whole answer ({error})") from None
     finally:
         debug.hide_exceptions = was_hiding
     if given.empty:
-        raise DownloadError("Yahoo gave no bars")
+        raise _NoBars("Yahoo gave no bars")
     return given

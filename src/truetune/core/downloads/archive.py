@@ -11,7 +11,7 @@ import pyarrow.parquet
 from truetune.core.errors import DownloadError
 from truetune.core.files import replace_file
 
-FORMAT = 1
+FORMAT = 2  # 1 has no kinds of funding, and no dated fees
 _KEY = b"truetune"
 
 
@@ -37,11 +37,12 @@ class Archive:
         self._rows_before = len(self.rows)
 
     def save(self, rows: pd.DataFrame, **facts: Any) -> None:
+        facts = self.facts | facts | {"format": FORMAT}
         table = pyarrow.Table.from_pandas(rows, preserve_index=False)
-        table = table.replace_schema_metadata({_KEY: orjson.dumps(self.facts | facts)})
+        table = table.replace_schema_metadata({_KEY: orjson.dumps(facts)})
         self.path.parent.mkdir(exist_ok=True)
         replace_file(self.path, lambda draft: pyarrow.parquet.write_table(table, draft, compression="zstd"))
-        self.rows, self.facts = rows, self.facts | facts
+        self.rows, self.facts = rows, facts
 
     @property
     def new_rows(self) -> int:

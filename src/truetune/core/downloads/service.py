@@ -1,7 +1,8 @@
 """A public JSON service over HTTP."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import httpx
@@ -19,12 +20,12 @@ class Service:
     def __init__(self, client: httpx.Client, address: str, per_second: float) -> None:
         self._client, self._address, self._pace = client, address.rstrip("/"), Pace(per_second)
 
-    def get(self, path: str, query: Query | None = None, rows: str | None = None) -> Any:
-        """The answer. One that is empty, or whose `rows` are, is asked for twice lest it leave a hole."""
+    def get(self, path: str, query: Query | None = None, has_rows: Callable[[Any], object] = bool) -> Any:
+        """The answer. An empty one is asked for twice, lest it leave a hole."""
         given = {name: value for name, value in (query or {}).items() if value is not None}
         ask = partial(self._pace.call, partial(self._once, self._address + path, given))
         answer = ask()
-        return answer if (answer[rows] if rows else answer) else ask()
+        return answer if has_rows(answer) else ask()
 
     def pages(self, path: str, query: Query, rows: str, cursor: str, sent_as: str) -> Iterator[Any]:
         """The `rows` of every page. `cursor` is the next page's place in an answer, such as "paging.next"."""
@@ -32,7 +33,7 @@ class Service:
         position: Any = None
         while position not in seen:
             seen.add(position)
-            position = self.get(path, {**query, sent_as: position}, rows)
+            position = self.get(path, {**query, sent_as: position}, itemgetter(rows))
             yield from position[rows] or ()
             for key in cursor.split("."):
                 position = position.get(key)

@@ -1,15 +1,16 @@
 """Polymarket's events, by series or by tag."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime
-from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import orjson
 
 from truetune.core.clock import DAY, SECOND
-from truetune.markets.sources.events import Contract, Event, EventSource, Quote, seconds, windows
+from truetune.core.downloads.service import Query
+from truetune.markets.sources.events import Contract, Event, EventSource, Span, seconds, windows
+from truetune.markets.sources.stored import Quote
 
 _LONGEST_WINDOW = 15 * DAY // SECOND
 
@@ -47,7 +48,8 @@ def _fee_rate(market: Any) -> float:
 
 class Polymarket(EventSource):
     name = "polymarket"
-    intervals = ("3h", "1m", "5m", "30m", "12h")  # only 3h and 12h are kept for good
+    intervals = ("3h", "1m", "5m", "30m", "12h")
+    days_kept: ClassVar[dict[str, int]] = {"1m": 7, "5m": 60, "30m": 90}
     earliest = date(2022, 11, 1)
 
     def connect(self) -> None:
@@ -79,23 +81,30 @@ class Polymarket(EventSource):
         return Contract(
             id=market["conditionId"],
             label=(exclusive and market.get("groupItemTitle")) or backed,
-            fee_rate=_fee_rate(market),
+            fee_rates=[(0, _fee_rate(market))],
             opened=seconds(market["createdAt"]) or 0,
             due=seconds(market.get("endDate")),
             closed=closed,
             settled=None if math.isnan(payout) else closed,
             payout=payout,
             book=(market.get("bestBid") or 0.0, market.get("bestAsk") or 1.0) if is_open else None,
-            history=partial(self._history, _token(market)),
+            feed=str(_token(market)),
         )
 
-    def _history(self, token: str | None, since: int, until: int) -> Iterator[Quote]:
+    def history(self, spans: Sequence[Span]) -> Iterator[Quote]:
         step = self.step
-        for start, stop in windows(since - since % step - step, until - until % step, _LONGEST_WINDOW):
-            query = {"token_id": token, "start": start, "end": stop, "bucket_seconds": step}
-            for point in self._data.pages(
-                "/v2/prices-history", query, "data", "pagination.next_cursor", "cursor"
-            ):
-                # A bucket is stamped at its start but priced within it. A point of no width may be the payout.
-                if width := point["resolution_seconds"]:
-                    yield point["timestamp"] + width, float(point["price"]), math.nan, math.nan
+        for contract, since, until in spans:
+            for start, stop in windows(since - since % step - step, until - until % step, _LONGEST_WINDOW):
+                query: Query = {
+                    "token_id": contract.feed,
+                    "start": start,
+                    "end": stop,
+                    "bucket_seconds": step,
+                }
+                for point in self._data.pages(
+                    "/v2/prices-history", query, "data", "pagination.next_cursor", "cursor"
+                ):
+                    # A bucket is stamped at its start but priced within it. A point of no width may be the payout.
+                    if width := point["resolution_seconds"]:
+                        known = point["timestamp"] + width
+                        yield Quote(contract.id, known, float(point["price"]), math.nan, math.nan)
