@@ -238,3 +238,12 @@ def test_cached_pandas_stays_pandas_and_cannot_be_spoilt():
     first = bars.cached(smooth)
     first.iloc[0] = 0
     assert bars.cached(smooth).equals(smooth(bars))
+
+
+def test_a_choice_that_a_step_cannot_compile_fails_only_its_own_trials():
+    @tt.step(level=["high", 0.0, 0.1])
+    def rose(bar, state, level=0.0):
+        return 1.0 if bar.close > bar.open + level else 0.0
+
+    trials = tt.tune(rose, walk(100), audit=False, workers=1).trials
+    assert trials.level[np.isfinite(trials.score)].tolist() == [0.0, 0.1]

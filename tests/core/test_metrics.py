@@ -91,3 +91,16 @@ def test_an_undefined_score_never_wins():
 def test_growth_is_not_compounded_where_stakes_are_not():
     ledger = trade(table([100, 100, 105, 105, 105, 105, 105], freq="D"), [1] * 7)
     assert measure(replace(ledger, compounding=False))["annual_growth"] == approx(0.05 * 365.25 / 7, rel=0.01)
+
+
+@pytest.mark.parametrize("objective", ["sharpe", "sortino", "calmar", "mean_pnl"])
+@pytest.mark.parametrize("pick", ["best", "blend"])
+def test_of_losing_trials_the_smallest_loss_wins(objective, pick):
+    def rule(bars, bold):
+        return np.arange(len(bars)) % 8 < 6 if bold else 0.3
+
+    falling = walk(150, drift=-0.006, seed=1)
+    space, settings = {"bold": [True, False]}, {"holdout": 0, "audit": False, "workers": 1, "pick": pick}
+    result = tt.tune(rule, falling, space=space, objective=objective, **settings)
+    assert result.trials.score[1] < result.trials.score[0] < 0
+    assert not any(each["bold"] for each in result.pick)

@@ -37,6 +37,9 @@ def test_a_switched_off_parameter_makes_no_new_point():
         "a == 1 or not b > 2",
         "abs(a - b) >= 2 and max(a, b) % 2 == 0",
         "a / b < 0.7",
+        "min(a, 3, b) == 2 and max(1, 2, a, b) < 4",
+        "(a > 1) + (b > 1) + (a > b) <= 1",
+        "-(a > 2) < 0",
     ],
 )
 def test_constraints_agree_with_python(rule):
@@ -103,3 +106,12 @@ def test_the_cache_keeps_what_is_in_use():
     for key in range(100):
         cache.get(key, np.zeros, 1000)
         assert cache.get("hot", np.zeros, 1000) is hot
+
+
+def test_constraints_allow_for_rounding_and_take_none_as_false():
+    tenths = {"a": (0.1, 0.3, 0.1), "b": (0.1, 0.3, 0.1)}
+    assert every_point(tenths, constraints=["a + b == 0.3"]) == [(0.1, 0.2), (0.2, 0.1)]
+    assert every_point(tenths, constraints=["0.3 < a + b < 0.5"]) == [(0.1, 0.3), (0.2, 0.2), (0.3, 0.1)]
+    assert every_point({"stop": [None, 0, 0.1]}, constraints=["not stop"]) == [(None,), (0,)]
+    with pytest.raises(tt.InputError, match="cannot pick a value"):
+        every_point(tenths, constraints=["(a or 1) < b"])

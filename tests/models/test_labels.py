@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.making import table
 from tests.models import generated
 from truetune.bars.labels import forward_direction, forward_return, triple_barrier, uniqueness
 
@@ -60,3 +61,22 @@ def test_a_label_is_known_when_it_ends_and_no_sooner(label):
 
 def test_uniqueness_matches_the_published_example():
     assert uniqueness(np.array([0, 2, 4]), np.array([2, 3, 5])) == pytest.approx([5 / 6, 3 / 4, 1])
+
+
+def test_labels_on_closes_run_from_the_next_close():
+    closes = np.array([100, 101, 103, 102, 105, 105.0])
+    bars = history(closes, open=closes, high=closes, low=closes)
+    labels = forward_return(bars, 1)
+    np.testing.assert_allclose(labels.returns, [*(closes[2:] / closes[1:-1] - 1), np.nan, np.nan])
+    assert labels.end[:4].tolist() == [2, 3, 4, 5]
+    np.testing.assert_equal(triple_barrier(bars, 1, 0.015).value, [1, 0, 1, 0, np.nan, np.nan])
+
+
+def test_a_barrier_is_reached_by_its_own_price():
+    assert triple_barrier(history([100, 110, 109]), 2, 0.1).value[0] == 1
+
+
+def test_no_label_starts_on_a_locked_bar():
+    bars = generated.load(table([*[(100, 101, 99, 100)] * 8, 110, 121, (125, 126, 120, 122)])).histories[0]
+    for labels in (forward_return(bars, 1), triple_barrier(bars, 1, 0.02)):
+        assert np.flatnonzero(np.isnan(labels.value)).tolist() == [7, 8, 10]

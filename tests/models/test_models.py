@@ -353,3 +353,22 @@ def test_a_time_budget_buys_many_policies_for_each_fit_and_replays():
     later = tt.tune("linear", data, trials=len(first) + 150, **settings).trials
     assert later.penalty.nunique() < len(later) / 8
     assert tt.reproduce("run", search=True).reproduced
+
+
+class Clock:
+    """Is long while it is no older than 40 days, and short after."""
+
+    def fit(self, features, labels, sample_weight=None):
+        self.newest = features[:, 0].max()
+        return self
+
+    def predict(self, features):
+        return np.where(features[:, 0] - self.newest <= 40, 1.0, -1.0)
+
+
+@pytest.mark.parametrize(("refit", "sides"), [(None, {"long"}), (0.25, {"long", "short"})])
+def test_the_hold_out_is_traded_by_current_models(refit, sides):
+    bars = generated.bars(1200).assign(counter=np.arange(1200.0))
+    learn = {"features": [{"column": "counter"}], "label": "return", "refit": refit}
+    trades = tt.backtest(Clock, bars, learn=learn).trades
+    assert set(trades.query("window == 'holdout'").side) == sides

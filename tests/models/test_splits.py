@@ -4,8 +4,9 @@ import pytest
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 
+from truetune.core.clock import DAY
 from truetune.core.errors import InputError
-from truetune.learn.splits import CombinatorialPurged, PurgedKFold, WalkForward, purged
+from truetune.learn.splits import CombinatorialPurged, PurgedKFold, WalkForward, past_only, purged
 
 
 def test_purging_removes_labels_that_reach_into_the_test():
@@ -103,3 +104,21 @@ def test_scikit_learn_takes_the_splitters(splitter):
     scores = cross_val_score(Ridge(1e-6), x, x[0], cv=splitter)
     assert len(scores) == splitter.get_n_splits(x) == 3
     assert scores.min() > 0.99
+
+
+def test_a_model_is_kept_current_on_the_same_dates_whenever_that_begins():
+    times = np.arange(5000) * DAY
+
+    def first_days(since, refit=None, count=5000):
+        splitter = past_only(times[:count], times[:count] + 2 * DAY, 500, refit, since)
+        splits = list(splitter.split())
+        assert all(train[-1] + 2 < test[0] for train, test in splits)
+        assert np.concatenate([test for _, test in splits]).tolist() == list(range(500, count))
+        return np.array([test[0] for _, test in splits])
+
+    always, late = first_days(0), first_days(4000 * DAY)
+    assert (np.diff(always) <= np.maximum(30, 0.02 * always[:-1]) + 1).all()
+    assert late[late > 3920].tolist() == always[always > 3920].tolist()
+    assert len(late) < len(always) / 3
+    assert first_days(4000 * DAY, count=4500).tolist() == late[late < 4500].tolist()
+    assert first_days(0, refit=0.25).tolist() == first_days(None).tolist()

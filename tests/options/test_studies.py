@@ -180,3 +180,14 @@ def test_real_indices_and_rates_are_read(shared_data, index):
     assert 0.07 < np.nanmin(extras["iv"]) < np.nanmax(extras["iv"]) < 0.8
     assert np.mean(extras["_iv_source"] == 0) > 0.98
     assert extras["_rate"][-1] == pytest.approx(0.016, abs=0.001)
+
+
+@pytest.mark.parametrize("with_an_index", [False, True])
+def test_a_proxy_does_not_depend_on_where_other_symbols_start(with_an_index):
+    def proxy(first):
+        other = walk(2400, 1, volatility=0.02)[first:]
+        data = {"A": walk(2400)[600:], "B": other.assign(iv=45.0) if with_an_index else other}
+        return ready("put", data).data.histories[0].extras["iv"][-600:]
+
+    assert proxy(0) == pytest.approx(proxy(900), rel=0.01)
+    assert proxy(0).mean() == pytest.approx(0.16 * (1.4 if with_an_index else 1), rel=0.1)

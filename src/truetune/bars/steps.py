@@ -30,27 +30,29 @@ class CompiledStep:
             [tuple(first_values.values())], dtype=[(name, "f8") for name in first_values]
         )
         self._drivers: dict[tuple[str, ...], Callable[..., None]] = {}
-        self._refusal: str | None = None
+        # By the kinds of value given: a failed compilation is as slow as a good one, and would fail again.
+        self._refusals: dict[tuple[Any, ...], str] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledStep, (self.function, self.spec, self.signature, self.inputs)
 
     def __call__(self, bars: Bars, params: Params, out: Floats) -> None:
-        if self._refusal:  # a failed compilation takes as long as a good one, and would fail for every trial
-            raise StrategyError(self._refusal)
         columns = self._columns(bars, params)
         names = tuple(columns)
         if names not in self._drivers:
             self._drivers[names] = _driver(compile_user_function(self.function), names)
         arguments = tuple(params[name] for name in self.signature.names)
+        kinds = (names, *(each.dtype for each in columns.values()), *map(_kind_of, arguments))
+        if kinds in self._refusals:
+            raise StrategyError(self._refusals[kinds])
         try:
             self._drivers[names](tuple(columns.values()), self._first_state.copy(), arguments, out)
         except NumbaError as error:
-            self._refusal = (
+            self._refusals[kinds] = (
                 f"cannot compile the step {name_of(self.function)}: {why_not_compiled(error)}. A step may use "
                 f"numbers, math, state.{{{', '.join(self.spec.state or ())}}} and bar.{{{', '.join(names)}}}"
             )
-            raise StrategyError(self._refusal) from None
+            raise StrategyError(self._refusals[kinds]) from None
 
     def _columns(self, bars: Bars, params: Params) -> dict[str, Floats]:
         columns = {name: bars[name] for name in bars.columns if bars[name].dtype == np.float64}
@@ -64,6 +66,11 @@ class CompiledStep:
                     write_targets(given_series, bars, series)
                 columns[name] = series
         return {name: values for name, values in columns.items() if _is_field(name)}
+
+
+def _kind_of(value: Any) -> Any:
+    """Values of one kind compile alike."""
+    return type(value) if isinstance(value, int | float | str) else repr(value)
 
 
 def _is_field(name: str) -> bool:

@@ -1,7 +1,7 @@
 """What trading costs. Every venue prices its fills with this one model."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -77,13 +77,13 @@ class CostModel(Settings):
     def slippage(self) -> float:
         return self.slippage_bps * BASIS_POINT
 
-    def over(self, defaults: "CostModel") -> Self:
+    def over(self, defaults: "CostModel") -> "CostModel":
         """These costs, with `defaults` for the keys left out. `model_fields_set` stays the keys named."""
         named = self.model_dump(exclude_unset=True)
         usual = defaults.model_dump()
         if any(named.get(name) is not None for name in _IN_PLACE_OF_THE_FLAT_FEE):
             usual["fee_bps"] = 0.0
-        return self.model_construct(set(named), **(usual | named))
+        return CostModel.model_construct(_fields_set=set(named), **(usual | named))
 
     def refuse_beyond(self, venue: str, *charged: str) -> None:
         """A cost that the venue would ignore is an error, since the result would flatter."""

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LOWER_IS_BETTER = frozenset({"max_drawdown", "volatility"})
+# A loss over more risk, or over more trades, is a better-looking ratio and a worse result.
+_RATIOS = frozenset({"sharpe", "sortino", "calmar", "mean_pnl", "mean_return"})
+_ROUNDING = 1e-12
 
 
 class State(IntEnum):
@@ -95,7 +98,7 @@ class Objective:
         """The state of each trial, given the objective's `values`. Later lines outrank earlier ones."""
         states = np.where(np.isfinite(values), float(State.COMPLETE), float(State.UNDEFINED))
         if self.limits.max_drawdown is not None:
-            states[metrics["max_drawdown"] > self.limits.max_drawdown] = State.DRAWDOWN_TOO_DEEP
+            states[metrics["max_drawdown"] > self.limits.max_drawdown + _ROUNDING] = State.DRAWDOWN_TOO_DEEP
         if self.limits.max_trades is not None:
             states[metrics["trades"] > self.limits.max_trades] = State.TOO_MANY_TRADES
         states[metrics["trades"] < self.limits.min_trades] = State.TOO_FEW_TRADES
@@ -107,3 +110,12 @@ class Objective:
     def scores(self, values: Floats, states: Floats) -> Floats:
         """`values`, but the worst possible score for a trial that does not count."""
         return np.where(states == State.COMPLETE, values, -self.sign * np.inf)
+
+    def merits(self, columns: Mapping[str, Floats]) -> Floats:
+        """What ranks trials, highest first: their scores, but where a ratio is below 0, the smallest loss."""
+        merits = columns["score"] * self.sign
+        losing = (merits < 0) & np.isfinite(merits)
+        if isinstance(self.goal, str) and self.goal in _RATIOS and not self.minimise and losing.any():
+            pnl = columns["total_pnl"][losing]
+            merits[losing] = pnl - pnl.max() - 1
+        return merits

@@ -6,6 +6,7 @@ Learning" (2018), chapters 7 and 12.
 
 import math
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import combinations, pairwise
@@ -14,10 +15,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from truetune.core.arrays import Bools, Ints
+from truetune.core.arrays import Bools, Ints, Times
+from truetune.core.clock import DAY
 from truetune.core.errors import InputError
 
 MOST_SPLITS = 1000
+_SEARCH_REFIT = 0.25  # the growth of the history that brings a new fit on the search dates
+_OLDEST, _OLDEST_SHARE = 30 * DAY, 0.02
 
 
 def purged(starts: Ints, ends: Ints, tested: Bools, embargo: int = 0) -> Bools:
@@ -92,14 +96,56 @@ class WalkForward(Splitter):
     def _masks(self, starts: Ints, ends: Ints, periods: int) -> Iterator[tuple[Bools, Bools]]:
         if periods <= self.train:
             raise InputError(f"{periods:,} periods leave none to test after training on {self.train:,}")
-        edges = [self.train]
-        while edges[-1] < periods:
-            edges.append(edges[-1] + math.ceil(self.test if self.test >= 1 else self.test * edges[-1]))
-            if len(edges) > MOST_SPLITS + 1:
-                raise InputError(f"{self!r} has over {MOST_SPLITS:,} splits; refit less often")
-        for first, stop in pairwise(edges):
+        for first, stop in pairwise(self._edges(periods)):
             oldest = first - self.train if self.rolling else 0
             yield (starts >= oldest) & (ends < first - self.gap), (starts >= first) & (starts < stop)
+
+    def _edges(self, periods: int) -> list[int]:
+        """The first period of each test, and the one after the last."""
+        edges = [self.train]
+        while edges[-1] < periods:
+            edges.append(self._next_fit(edges[-1]))
+            if len(edges) > MOST_SPLITS + 1:
+                raise InputError(f"{self!r} has over {MOST_SPLITS:,} splits; refit less often")
+        return edges
+
+    def _next_fit(self, period: int) -> int:
+        return period + math.ceil(self.test if self.test >= 1 else self.test * period)
+
+
+@dataclass(frozen=True, eq=False)
+class KeptCurrent(WalkForward):
+    """From the time `since` on, it also refits before a model is older than 30 days and 2% of the history.
+
+    `starts` are times. Those further fits fall on the same dates whatever `since` is. They are spared on
+    earlier dates, where a search would pay for them in every trial.
+    """
+
+    since: int = field(default=0, kw_only=True, repr=False)
+
+    def _edges(self, periods: int) -> list[int]:
+        times, current = np.unique(np.asarray(self.starts)), [self.train]
+        while (last := current[-1]) < periods:
+            stale = times[last] + max(_OLDEST, int(_OLDEST_SHARE * (times[last] - times[0])))
+            due = int(np.searchsorted(times, stale))
+            current.append(min(self._next_fit(last), due))
+        current = current[max(bisect_right(current, np.searchsorted(times, self.since)) - 1, 0) :]
+        return [edge for edge in super()._edges(periods) if edge < current[0]] + current
+
+
+def past_only(
+    starts: Times,
+    ends: Times,
+    train: int,
+    refit: float | None,
+    since: int | None,
+    gap: int = 0,
+    rolling: bool = False,
+) -> WalkForward:
+    """The splits that a model trades on. With no `refit` of the user's, it is kept current from `since` on."""
+    if refit is None and since is not None:
+        return KeptCurrent(train, _SEARCH_REFIT, gap, rolling, starts=starts, ends=ends, since=since)
+    return WalkForward(train, refit or _SEARCH_REFIT, gap, rolling, starts=starts, ends=ends)
 
 
 @dataclass(frozen=True, eq=False)

@@ -187,7 +187,7 @@ class Desk:
             **{name: getattr(options, name) for name in ("multiplier", "reversion")},
             **{name: getattr(costs, name) for name in ("fee", "slippage", "half_spread", "per_contract")},
             **smile._asdict(),
-            "week": 7 if data.periods_per_year > _EVERY_DAY else 5,
+            "week": 7 if volatility.bars_a_year(data, symbol) > _EVERY_DAY else 5,
             "first": first,
             "stop": stop,
             "last_period": window.stop - 1,

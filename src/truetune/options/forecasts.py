@@ -13,10 +13,10 @@ from truetune.core.arrays import Floats
 from truetune.core.space import Params
 from truetune.learn.examples import Examples, Fold
 from truetune.learn.fitting import Fitter
-from truetune.learn.splits import WalkForward
+from truetune.learn.splits import past_only
 from truetune.options.volatility import IV
 
-_TRAIN, _REFIT = 504, 0.25  # periods before the first forecast; the growth in them that brings a new fit
+_TRAIN = 504  # periods before the first forecast
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,7 @@ class Forecasts:
     features: tuple[Feature, ...]
     of_size: bool
     horizon: int
+    refit: float | None
     space: ClassVar[Params] = {}
     defaults: ClassVar[Params] = {}
 
@@ -34,7 +35,8 @@ class Forecasts:
         """No trial changes the model, so that all share its fits."""
         return self
 
-    def values(self, data: BarData) -> Floats:
+    def values(self, data: BarData, since: int | None) -> Floats:
+        """The model is kept current from the time `since` on."""
         features, periods = usable(self.features, data), np.concatenate(data.periods)
         table, later = feature_table(data, features), returns(data, self.horizon)
         iv = np.concatenate([history.extras[IV] for history in data.histories])
@@ -43,8 +45,9 @@ class Forecasts:
         examples = Examples(table, tuple(each.name for each in features), target, 0 if self.of_size else 2)
         rows, out = np.flatnonzero(np.isfinite(table.sum(axis=1) + iv)), np.full(len(table), np.nan)
         if len(np.unique(periods[rows])) > _TRAIN:
-            ends = label_ends(data, self.horizon)[rows]
-            for train, test in WalkForward(_TRAIN, _REFIT, starts=periods[rows], ends=ends).split():
+            times = np.append(data.times, data.times[-1] + 1)  # the last stands for beyond the data
+            starts, ends = times[periods[rows]], times[label_ends(data, self.horizon)[rows]]
+            for train, test in past_only(starts, ends, _TRAIN, self.refit, since).split():
                 known = rows[train][~np.isnan(target[rows[train]])]
                 predicted = self.fitter.predict({}, Fold(examples, known, rows[test]))
                 out[rows[test]] = predicted if self.of_size else predicted[:, 1]

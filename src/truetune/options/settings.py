@@ -45,6 +45,7 @@ class OptionTerms(Settings):
     features: list[Any] | None = None
     predicts: Literal["size", "direction"] = "size"
     horizon: int = Field(21, ge=1)
+    refit: float | None = Field(None, gt=0)  # as `learn.refit`
     rank: int = Field(252, ge=0)  # the signal becomes its rank among this many bars; 0 leaves it as it is
 
     @model_validator(mode="after")

@@ -51,7 +51,9 @@ class Signal:
             named = isinstance(terms.model, str) and ":" not in terms.model
             fitter = Fitter(as_model(terms.model if named else resolve.code(terms.model)))
             features = features_of(terms.features or ["squeeze", "iv_premium"], resolve, "options.features")
-            return cls(Forecasts(fitter, features, terms.predicts == "size", terms.horizon), terms.rank)
+            return cls(
+                Forecasts(fitter, features, terms.predicts == "size", terms.horizon, terms.refit), terms.rank
+            )
         if terms.signal is None:
             return None
         found = features_of([terms.signal], resolve, "options.signal")
@@ -77,20 +79,21 @@ class Signal:
     def constraints(self) -> tuple[str, ...]:
         return ("above < below",) if self.rank else ()
 
-    def values(self, data: BarData, params: Params) -> Floats:
+    def values(self, data: BarData, params: Params, since: int | None = None) -> Floats:
+        """A model is kept current from the time `since` on."""
         source = self.source.tuned(params)
-        return data.cache.get((self, repr(source)), self._ranked, data, source)
+        return data.cache.get((self, repr(source), since), self._ranked, data, source, since)
 
-    def _ranked(self, data: BarData, source: Feature | Forecasts) -> Floats:
-        values = source.values(data)
+    def _ranked(self, data: BarData, source: Feature | Forecasts, since: int | None) -> Floats:
+        values = source.values(data, since) if isinstance(source, Forecasts) else source.values(data)
         if not self.rank:
             return values
         parts = np.split(values, data.offsets[1:-1])
         ranks = [pd.Series(each).rolling(self.rank, self.rank // 2 + 1).rank(pct=True) for each in parts]
         return np.concatenate(ranks)
 
-    def allows(self, data: BarData, params: Params) -> Bools:
-        values, above, below = self.values(data, params), params["above"], params["below"]
+    def allows(self, data: BarData, params: Params, since: int | None) -> Bools:
+        values, above, below = self.values(data, params, since), params["above"], params["below"]
         return (values > (-np.inf if above is None else above)) & (
             values <= (np.inf if below is None else below)
         )

@@ -64,6 +64,9 @@ class OptionStrategy(Strategy[OptionData]):
         """The first on which an order can fill: there is a volatility, and any trial's signal has a value."""
         if self.settings.warmup is not None:
             return self.settings.warmup
+        return data.cache.get((self, "first period"), self._first_period, data)
+
+    def _first_period(self, data: OptionData) -> int:
         series = [np.concatenate([history.extras[IV] for history in data.histories])]
         series += [self.signal.values(data, params) for params in self.space.corners()] if self.signal else []
         periods = np.concatenate(data.periods)
@@ -72,7 +75,8 @@ class OptionStrategy(Strategy[OptionData]):
     def batch_size(self, data: OptionData) -> int:
         return 8
 
-    def plan(self, data: OptionData, params: Params) -> Plan:
+    def plan(self, data: OptionData, params: Params, first: int = 0) -> Plan:
+        """For trades from period `first` on. Where that lies past the search's start, a model is kept current."""
         own = params if self.signature.takes_any else {name: params[name] for name in self.signature.names}
         try:
             with USER_CODE, np.errstate(divide="ignore", invalid="ignore"):
@@ -83,7 +87,8 @@ class OptionStrategy(Strategy[OptionData]):
                 }
                 exit = self.exit.ready(params)
             if self.signal:
-                barred = ~self.signal.allows(data, params)
+                is_later = self.settings.options.model is not None and first > self.first_period(data)
+                barred = ~self.signal.allows(data, params, int(data.times[first - 1]) if is_later else None)
                 for symbol, each in wishes.items():
                     each.choice[barred[data.offsets[symbol] : data.offsets[symbol + 1]]] = -1
         except (Exception, SystemExit) as error:
@@ -95,7 +100,7 @@ class OptionStrategy(Strategy[OptionData]):
         figures = {name: np.zeros(len(batch)) for name in self.desk.figure_names}
         for trial, params in enumerate(batch):
             try:
-                traded = self.desk.run(data, self.plan(data, params), window)
+                traded = self.desk.run(data, self.plan(data, params, window.start), window)
             except StrategyError as error:
                 errors[trial] = str(error)
                 continue
@@ -111,7 +116,7 @@ class OptionStrategy(Strategy[OptionData]):
     def backtest(self, data: OptionData, pick: Pick, window: Window) -> Ledger:
         if len(pick) > 1:
             raise InputError("params: option trades cannot be blended; give one parameter set")
-        return self._ledger(data, self.plan(data, pick[0]), window)
+        return self._ledger(data, self.plan(data, pick[0], window.start), window)
 
     def decisions(self, data: OptionData, pick: Pick) -> Decisions:
         """For each symbol, the order wanted if flat (from 1; 0 for none), and all else that `enter` gave.
@@ -132,10 +137,11 @@ class OptionStrategy(Strategy[OptionData]):
         return Decisions(np.concatenate(times), instrument, np.concatenate([*series.values()]), tuple(series))
 
     def paper(self, data: OptionData, pick: Pick, recorded: Recorded) -> Paper:
-        return paper_account(data, self.plan(data, pick[0]), self._ledger, recorded)
+        first = int(np.searchsorted(data.times, recorded.start))
+        return paper_account(data, self.plan(data, pick[0], first), self._ledger, recorded)
 
     def twins(self, data: OptionData, pick: Pick, window: Window) -> Mapping[str, Ledger]:
-        plan = self.plan(data, pick[0])
+        plan = self.plan(data, pick[0], window.start)
         always = replace(plan, wishes={symbol: each.always() for symbol, each in plan.wishes.items()})
         return {ALWAYS: self._ledger(data, always, window)}
 
@@ -143,14 +149,14 @@ class OptionStrategy(Strategy[OptionData]):
         return giveaways_of(data, lambda each: self.decisions(each, pick))
 
     def exhibits(self, data: OptionData, pick: Pick, windows: Mapping[str, Window]) -> list[Exhibit]:
-        plan = self.plan(data, pick[0])
+        plans = {name: self.plan(data, pick[0], window.start) for name, window in windows.items()}
 
         def profits(name: str, dearer: float) -> dict[str, float]:
-            traded = self.desk.run(data, plan, windows[name], detail=True, dearer=dearer)
+            traded = self.desk.run(data, plans[name], windows[name], detail=True, dearer=dearer)
             trades = np.concatenate([own for own, _ in traded.trades.values()])
             return dict(zip(SOURCES, np.bincount(trades["proxy"], trades["pnl"], 2).tolist(), strict=True))
 
-        own = {name: self._ledger(data, plan, window).trades for name, window in windows.items()}
+        own = {name: self._ledger(data, plans[name], window).trades for name, window in windows.items()}
         beside = {
             name: {"Strategy": own[name], ALWAYS: self.twins(data, pick, window)[ALWAYS].trades}
             for name, window in windows.items()

@@ -38,7 +38,10 @@ class OptionVenue(Venue):
         self.settings = self.settings.model_copy(update={"account": account, "options": terms})
 
     def describe(self) -> dict[str, Any]:
-        keys = self.settings.model_dump(mode="json", exclude={"options": {"signal", "model", "features"}})
+        unused = {"refit"} if self.settings.options.model is None else set()
+        keys = self.settings.model_dump(
+            mode="json", exclude={"options": {"signal", "model", "features", *unused}}
+        )
         code = {name: getattr(self.settings.options, name) for name in ("signal", "model", "features")}
         return keys | {"options": keys["options"] | self._resolve.named(code)}
 

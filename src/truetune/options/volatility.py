@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,8 @@ INDEX, STALE, PROXY = 0.0, 1.0, 2.0
 _STALE_BARS = 3  # an index may miss this many before the proxy takes over
 _SPANS, _MONTH = (21, 126), 21
 _FEWEST_ROWS = 40
+_AN_INDEX, _REALISED = "the volatility index", "the next month's realised volatility"
+_SAME_CALENDAR = 0.8  # weekdays are five sevenths of a market that never closes
 _LEAST = 0.01  # the proxy's floor, for a price that has stood still
 
 
@@ -47,6 +50,13 @@ def read_index(history: History, source: str | None, resolve: Resolver) -> Float
     return np.where(values > 0, values / (100 if np.median(values[values > 0]) > 3 else 1), np.nan)
 
 
+def bars_a_year(data: BarData, symbol: int) -> float:
+    """The symbol's own, where it stands beside one that trades on more days."""
+    own = data.periods[symbol]
+    share = len(own) / (own[-1] - own[0] + 1) if len(own) else 1.0
+    return float(data.periods_per_year * (share if share < _SAME_CALENDAR else 1))
+
+
 @dataclass(frozen=True)
 class Proxy:
     """A weighted sum of recent and of longer realised volatility. With no constant, it suits any symbol."""
@@ -56,44 +66,70 @@ class Proxy:
     last_time: int  # of the training dates
 
     @classmethod
-    def fit(cls, training: BarData, indices: Sequence[Floats]) -> "Proxy | None":
-        """To the indices where the training dates have any, and else to the next month's volatility."""
+    def fit(cls, trailing: Floats, target: Floats, fitted_to: str, last_time: int) -> "Proxy | None":
         from scipy.optimize import nnls
 
-        trailing = np.concatenate([_trailing(training, at) for at in range(len(indices))])
-        quoted = [index[: len(bars)] for index, bars in zip(indices, training.views, strict=True)]
-        coming = [
-            np.sqrt(mean(log_return(bars) ** 2, _MONTH) * training.periods_per_year)
-            for bars in training.views
-        ]
-        targets: dict[str, list[Floats]] = {
-            "the volatility index": quoted,
-            "the next month's realised volatility": [
-                pd.Series(each).shift(-_MONTH).to_numpy() for each in coming
-            ],
-        }
-        for words, parts in targets.items():
-            target = np.concatenate(parts)
-            known = (trailing > _LEAST).all(axis=1) & np.isfinite(trailing.sum(axis=1) + target)
-            if np.count_nonzero(known) >= _FEWEST_ROWS:
-                level = trailing[known, -1]  # errors count as shares, so that calm symbols count too
-                weights = nnls(trailing[known] / level[:, np.newaxis], target[known] / level)[0]
-                return cls(tuple(weights.tolist()), words, int(training.times[-1]))
-        return None
+        known = (trailing > _LEAST).all(axis=1) & np.isfinite(trailing.sum(axis=1) + target)
+        if np.count_nonzero(known) < _FEWEST_ROWS:
+            return None
+        level = trailing[known, -1]  # errors count as shares, so that calm symbols count too
+        weights = nnls(trailing[known] / level[:, np.newaxis], target[known] / level)[0]
+        return cls(tuple(weights.tolist()), fitted_to, last_time)
 
-    def values(self, data: BarData, symbol: int) -> Floats:
-        """NaN on the training dates, whose fit has seen what followed them."""
-        fitted = np.maximum(_trailing(data, symbol) @ self.weights, _LEAST)
-        return np.where(data.histories[symbol].time > self.last_time, fitted, np.nan)
+    def values(self, trailing: Floats) -> Floats:
+        return np.asarray(np.maximum(trailing @ self.weights, _LEAST))
 
     def in_words(self) -> str:
         terms = " + ".join(f"{w:.2f} x {span}-bar" for w, span in zip(self.weights, _SPANS, strict=True))
         return f"{terms} realised volatility, fitted to {self.fitted_to} up to {spell(self.last_time)}"
 
 
-def _trailing(data: BarData, symbol: int) -> Floats:
-    spans = [volatility(data.views[symbol], span) for span in _SPANS]
-    return np.asarray(np.column_stack(spans) * np.sqrt(data.periods_per_year))
+class Proxies:
+    """The fits that stand in for missing indices. None depends on where another symbol's bars start."""
+
+    def __init__(self, data: BarData, indices: Sequence[Floats], train: int) -> None:
+        self.data, self.indices, self.train = data, indices, train
+        self.trailing = [
+            np.column_stack([volatility(bars, span) for span in _SPANS]) * np.sqrt(bars_a_year(data, symbol))
+            for symbol, bars in enumerate(data.views)
+        ]
+
+    def values(self, symbol: int) -> tuple[Floats, Proxy | None]:
+        """The symbol's proxy, and the latest fit behind it. A fit prices only the dates after its own."""
+        time, trailing = self.data.histories[symbol].time, self.trailing[symbol]
+        own = self._on_first_bars(symbol, self.indices[symbol], _AN_INDEX)
+        fits = [own] if own else [self._on_first_bars(symbol, self._coming(symbol), _REALISED), *self._yearly]
+        values, latest = np.full(len(time), np.nan), None
+        for proxy in filter(None, fits):
+            later = np.searchsorted(time, proxy.last_time, side="right")
+            if later < len(time):
+                values[later:], latest = proxy.values(trailing[later:]), proxy
+        return values, latest
+
+    def _on_first_bars(self, symbol: int, target: Floats, words: str) -> Proxy | None:
+        last = self.data.histories[symbol].time[: self.train][-1]
+        return Proxy.fit(self.trailing[symbol][: self.train], target[: self.train], words, int(last))
+
+    def _coming(self, symbol: int) -> Floats:
+        """The next month's realised volatility, as far as the training bars tell it."""
+        squares = log_return(self.data.views[symbol])[: self.train] ** 2
+        realised = np.sqrt(mean(squares, _MONTH) * bars_a_year(self.data, symbol))
+        return np.asarray(pd.Series(realised).shift(-_MONTH))
+
+    @cached_property
+    def _yearly(self) -> list[Proxy | None]:
+        """At each new year, a fit to the latest `train` bars of the symbols that have an index."""
+        quoted = [symbol for symbol, index in enumerate(self.indices) if np.isfinite(index).any()]
+        years = np.unique(self.data.times.view("M8[ns]").astype("M8[Y]")) if quoted else ()
+        fits = []
+        for new_year in np.array(years, "M8[ns]").view(np.int64).tolist():
+            stops = {each: int(np.searchsorted(self.data.histories[each].time, new_year)) for each in quoted}
+            trailing, index = (
+                np.concatenate([series[each][:stop][-self.train :] for each, stop in stops.items()])
+                for series in (self.trailing, self.indices)
+            )
+            fits.append(Proxy.fit(trailing, index, _AN_INDEX, new_year - DAY))
+        return fits
 
 
 def implied_columns(
@@ -101,22 +137,25 @@ def implied_columns(
 ) -> tuple[list[dict[str, Floats]], list[str]]:
     """For each symbol the columns IV and SOURCE, and the notes that say where they came from."""
     held = [pd.Series(index).ffill(limit=_STALE_BARS).to_numpy() for index in indices]
-    lacking = any(np.isnan(each).any() for each in held)
-    proxy = Proxy.fit(data.up_to(train), indices) if lacking else None
-    columns, standing_in = [], []
+    proxies = Proxies(data, indices, train)
+    columns, standing_in, example = [], [], ""
     for symbol, (index, iv) in enumerate(zip(indices, held, strict=True)):
         source = np.where(np.isnan(iv), PROXY, np.where(np.isnan(index), STALE, INDEX))
-        iv = np.where(np.isnan(iv), proxy.values(data, symbol), iv) if proxy else iv
+        if np.isnan(iv).any():
+            values, proxy = proxies.values(symbol)
+            iv = np.where(np.isnan(iv), values, iv)
+            if proxy and (count := np.count_nonzero((source == PROXY) & np.isfinite(iv))):
+                standing_in.append(count)
+                example = example or f"For {data.instruments[symbol]}, lately: {proxy.in_words()}."
         columns.append({IV: iv, SOURCE: source})
-        standing_in.append(int(np.count_nonzero((source == PROXY) & np.isfinite(iv))))
-    if not any(np.isfinite(each[IV]).any() for each in columns):
-        raise DataError(
-            f"with no index in options.iv, the first {train:,} bars train a proxy (options.proxy_train), and "
-            f"{len(data.times):,} bars leave none to trade"
+    unpriced = [name for name, own in zip(data.instruments, columns, strict=True) if np.isnan(own[IV]).all()]
+    training = f"with no index in options.iv, the first {train:,} bars train a proxy (options.proxy_train)"
+    if len(unpriced) == len(columns):
+        raise DataError(f"{training}, and {max(map(len, indices)):,} bars leave none to trade")
+    note = "Implied volatility: from the index on every bar that can be traded."
+    if standing_in:
+        note = (
+            f"Implied volatility: a proxy stands in for an index on {sum(standing_in):,} bars of "
+            f"{len(standing_in)} symbol(s). {example}"
         )
-    if not (proxy and any(standing_in)):
-        return columns, ["Implied volatility: from the index on every bar that can be traded."]
-    return columns, [
-        f"Implied volatility: a proxy stands in for an index on {sum(standing_in):,} bars of "
-        f"{np.count_nonzero(standing_in)} symbol(s): {proxy.in_words()}."
-    ]
+    return columns, [note, f"Never traded: {', '.join(unpriced)}; {training}."] if unpriced else [note]

@@ -132,4 +132,5 @@ def read_record(path: Path) -> dict[str, Any]:
 def implied_settings(study: Mapping[str, Any]) -> dict[str, Any]:
     """What a spelled-out study, nested or flat, meant by lacking settings that were added since."""
     earns = study.get("risk_free") and study.get("venue") in ("bars", "eras", "options")
-    return {"account.cash_rate": 0.0} if earns else {}
+    refits = study.get("options.model") or study.get("options", {}).get("model")
+    return ({"account.cash_rate": 0.0} if earns else {}) | ({"options.refit": 0.25} if refits else {})

@@ -28,7 +28,7 @@ _FATES = {
 
 def best_trial(trials: Trials, objective: Objective) -> int | None:
     """The number of the best trial that counts, the earliest on a tie; None if none counts."""
-    return int(np.argmax(trials.scores * objective.sign)) if len(trials.complete) else None
+    return int(np.argmax(objective.merits(trials.columns))) if len(trials.complete) else None
 
 
 def why_no_winner(trials: Trials, objective: Objective) -> str:
@@ -53,7 +53,10 @@ def choose(
 def bootstrap_winners(
     trials: Trials, batches: Iterable[tuple[int, Blocks]], periods: int, seed: int
 ) -> list[int]:
-    """The trial with the best Sharpe ratio in each block-bootstrap resample of the search window."""
+    """The trial with the best Sharpe ratio in each block-bootstrap resample of the search window.
+
+    Where all lose, it is the one that loses least.
+    """
     lengths = np.diff(block_edges(periods))
     draws = stream(seed, "blend").multinomial(
         len(lengths), np.full(len(lengths), 1 / len(lengths)), BLEND_MEMBERS
@@ -61,6 +64,8 @@ def bootstrap_winners(
     best, winners = np.full(BLEND_MEMBERS, -np.inf), np.full(BLEND_MEMBERS, trials.complete[0])
     for first, blocks in batches:
         sharpes = resampled_sharpes(blocks, lengths, draws).T
+        losing = (sharpes < 0) & np.isfinite(sharpes)
+        sharpes[losing] = np.minimum(blocks[:, 0] @ draws.T, 0)[losing]
         sharpes[trials.columns["state"][first : first + len(blocks)] != State.COMPLETE] = -np.inf
         better = sharpes.max(axis=0) > best
         winners[better] = first + sharpes.argmax(axis=0)[better]

@@ -1,7 +1,7 @@
 """Bars as rows to learn from, and the backtest paths that splits lay through them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, Literal
@@ -14,14 +14,14 @@ from truetune.bars.features.feature import Feature, feature_table
 from truetune.bars.features.prices import log_return, volatility
 from truetune.bars.labels import Labels, forward_direction, forward_return, triple_barrier, uniqueness
 from truetune.bars.models.settings import Label, LearnSettings
-from truetune.core.arrays import Floats, Ints
+from truetune.core.arrays import Floats, Ints, Times
 from truetune.core.clock import Window
 from truetune.core.errors import InputError
 from truetune.core.space import Params
 from truetune.learn.examples import Examples
 from truetune.learn.samples import Sample, Split
 from truetune.learn.sequences import Windows
-from truetune.learn.splits import CombinatorialPurged, WalkForward
+from truetune.learn.splits import CombinatorialPurged, past_only
 
 # What a model is given: rows of features, windows of them, or windows of returns with nothing to learn.
 Inputs = Literal["rows", "windows", "returns"]
@@ -69,12 +69,14 @@ class Rows:
     """The bars on which a decision is made and every feature has a value, in time order."""
 
     sample: Sample
+    times: Times  # of the periods
     settings: LearnSettings
     learns: bool
     standing: Ints  # for each row of the data, the sample row whose forecast holds there; -1 for none
     widths: Floats | None  # of the barriers, for each row of the data
     blank: Ints  # the periods of the bars that were left out for want of a feature
     nbytes: int
+    _current: dict[int, Path] = field(default_factory=dict)
 
     def share_blank(self, window: Window) -> float:
         lost, kept = (
@@ -86,19 +88,26 @@ class Rows:
     @cached_property
     def past_only(self) -> Path:
         """Each row forecast by a model that was fitted on earlier rows alone."""
+        return self._walk_forward(None)
+
+    def kept_current(self, first: int) -> Path:
+        """The same with fresher models, for trades from period `first` on."""
+        if self.settings.refit or not self.learns:
+            return self.past_only
+        if first not in self._current:
+            self._current[first] = self._walk_forward(int(self.times[max(first - 1, 0)]))
+        return self._current[first]
+
+    def _walk_forward(self, since: int | None) -> Path:
         sample, settings = self.sample, self.settings
         if not self.learns:
             chunks = np.split(np.arange(len(sample.starts)), range(_CHUNK, len(sample.starts), _CHUNK))
             return [Leg.whole(Split(sample, np.arange(1), chunk)) for chunk in chunks if len(chunk)]
         if len(np.unique(sample.starts)) <= settings.train:
             return []
-        splitter = WalkForward(
-            settings.train,
-            settings.refit,
-            settings.gap,
-            settings.rolling,
-            starts=sample.starts,
-            ends=sample.ends,
+        starts, ends = self.times[sample.starts], self.times[sample.ends]
+        splitter = past_only(
+            starts, ends, settings.train, settings.refit, since, settings.gap, settings.rolling
         )
         return [Leg.whole(sample.split(*each)) for each in splitter.split()]
 
@@ -193,6 +202,7 @@ class Dataset:
             standing = np.where(kept, standing[latest], -1)
         return Rows(
             sample,
+            data.times,
             self.settings,
             inputs != "returns",
             standing,

@@ -141,7 +141,7 @@ class ModelStrategy(BarStrategy):
     def paths(self, trial: Trial, window: Window) -> list[Path]:
         """The legs that decide inside `window`."""
         rows, data = trial.rows, trial.data
-        paths = rows.searched if self._is_searched(data, window) else [rows.past_only]
+        paths = rows.searched if self._is_searched(data, window) else [rows.kept_current(window.start)]
         if self._previewed:
             paths = thrifty_paths(paths, max(round(len(paths) * self._previewed), 1))
         return [self._deciding(trial, path, window) for path in paths]
@@ -217,7 +217,7 @@ class ModelStrategy(BarStrategy):
         targets = np.empty(data.offsets[-1])
         try:
             trial = self.trial(data, pick[0])
-            path = self._deciding(trial, trial.rows.past_only, Window(first, len(data.times) + 1))
+            path = self._deciding(trial, trial.rows.kept_current(first), Window(first, len(data.times) + 1))
             trial.write_targets(trial.forecast(path), targets)
         except (Exception, SystemExit) as failure:
             raise StrategyError(explain(failure)) from failure
