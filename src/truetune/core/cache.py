@@ -4,18 +4,14 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
+from truetune.core.sizes import footprint
+
 T = TypeVar("T")
 
 DEFAULT_BYTES = 512 * 2**20
 _ENTRY_BYTES = 400  # the key, the dictionary slots and the object header
-
-
-def size_of(value: Any) -> int:
-    if isinstance(value, tuple | list):
-        return sum(map(size_of, value))
-    if hasattr(value, "memory_usage"):
-        return int(value.size) * 8
-    return int(getattr(value, "nbytes", 0))
 
 
 class StageCache:
@@ -30,7 +26,8 @@ class StageCache:
         self.used_bytes = 0
         self._values: dict[Hashable, Any] = {}
         self.peek: Callable[[Hashable], Any] = self._values.get  # None when absent; for the hottest paths
-        self._sizes: dict[Hashable, int] = {}
+        self._footprints: dict[Hashable, tuple[int, list[np.ndarray]]] = {}  # the oldest first
+        self._holders: dict[int, int] = {}  # by an array's id, the entries that hold it; it is counted once
         self._reused: set[Hashable] = set()
         self._computing: dict[Hashable, threading.Lock] = {}
         self._lock = threading.Lock()
@@ -58,16 +55,33 @@ class StageCache:
         return list(self._values.values())
 
     def _keep(self, key: Hashable, value: Any) -> None:
-        size = size_of(value) + _ENTRY_BYTES
+        held = footprint(value, StageCache)
         with self._lock:
-            self.used_bytes += size - self._sizes.get(key, 0)
-            self._values[key], self._sizes[key] = value, size
-            while self.used_bytes > self.max_bytes and len(self._sizes) > 1:
-                oldest = next(each for each in self._sizes if each != key)
-                size = self._sizes.pop(oldest)
+            if key in self._footprints:
+                self._release(*self._footprints[key])
+            self._values[key], self._footprints[key] = value, held
+            self._hold(*held)
+            while self.used_bytes > self.max_bytes and len(self._footprints) > 1:
+                oldest = next(each for each in self._footprints if each != key)
+                held = self._footprints.pop(oldest)
                 if oldest in self._reused:  # it goes round once more
                     self._reused.discard(oldest)
-                    self._sizes[oldest] = size
+                    self._footprints[oldest] = held
                 else:
-                    self.used_bytes -= size
+                    self._release(*held)
                     del self._values[oldest]
+
+    def _hold(self, size: int, arrays: list[np.ndarray]) -> None:
+        self.used_bytes += size + _ENTRY_BYTES
+        for array in arrays:
+            if id(array) not in self._holders:
+                self.used_bytes += array.nbytes
+            self._holders[id(array)] = self._holders.get(id(array), 0) + 1
+
+    def _release(self, size: int, arrays: list[np.ndarray]) -> None:
+        self.used_bytes -= size + _ENTRY_BYTES
+        for array in arrays:
+            self._holders[id(array)] -= 1
+            if not self._holders[id(array)]:
+                del self._holders[id(array)]
+                self.used_bytes -= array.nbytes
