@@ -47,7 +47,9 @@ def _race(scorer: BacktestScorer, trials: Trials, parameter: str) -> Table:
         own = ranked[rivals[ranked] == rival]
         cells = [str(rival), str(len(own))]
         try:
-            if len(own):
+            if len(own) and own[0] in trials.errors:  # it may have hung, and would again
+                cells.append("failed")
+            elif len(own):
                 ledger = scorer.strategy.backtest(
                     scorer.data, space.batch(trials.points[own[:1]]), scorer.window
                 )

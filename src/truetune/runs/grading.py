@@ -1,12 +1,10 @@
 """Backtesting a pick on the study's windows, beside its twins, and counting the look."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from truetune.audit.auditor import SEARCH
 from truetune.core.digest import digest
-from truetune.core.errors import InputError, StrategyError, unknown
+from truetune.core.errors import InputError, unknown
 from truetune.core.metrics import measure
 from truetune.core.space import Params, Space
 from truetune.core.waist import Pick
@@ -14,22 +12,22 @@ from truetune.report.contents import Graded
 from truetune.runs.documents import plain_data
 from truetune.runs.looks import count_look
 from truetune.runs.setup import MarketSetup
+from truetune.runs.untuned import untuned_twins
 
 UNTUNED = "untuned defaults"
 
 
 def grade(
-    setup: MarketSetup, pick: Pick, windows: Iterable[str], with_twins: bool = True
+    setup: MarketSetup, pick: Pick, windows: Collection[str], with_twins: bool = True
 ) -> dict[str, Graded]:
     strategy, risk_free, grades = setup.strategy, setup.settings.risk_free, {}
+    untuned = untuned_twins(setup, pick, windows) if with_twins else {}
     for name in windows:
-        window, data = setup.windows[name], setup.scorer.data if name == SEARCH else setup.data
+        window, data = setup.windows[name], setup.data_for(name)
         ledger, twins = strategy.backtest(data, pick, window), {}
         if with_twins:
             twins = dict(strategy.twins(data, pick, window))
-            if (untuned := strategy.space.untuned) is not None and [untuned] != list(pick):
-                with suppress(StrategyError):  # defaults that do not run are no twin
-                    twins[UNTUNED] = strategy.backtest(data, [untuned], window)
+            twins |= {UNTUNED: untuned[name]} if name in untuned else {}
         score, state = setup.scorer.score_of(ledger)
         metrics = {"score": score, **measure(ledger, risk_free)}
         grades[name] = Graded(

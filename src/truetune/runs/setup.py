@@ -130,6 +130,10 @@ class MarketSetup(Setup):
         self.scorer = BacktestScorer(self.strategy, early, search, objective)
         self.windows = {SEARCH: search} | ({HOLDOUT: Window(split, end)} if split < end else {})
 
+    def data_for(self, window: str) -> Data:
+        """The search dates are backtested on data that ends with them."""
+        return self.scorer.data if window == SEARCH else self.data
+
     def _objective(self) -> Objective:
         settings = self.settings
         goal = settings.objective or self.venue.default_objective

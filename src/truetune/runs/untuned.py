@@ -1,0 +1,48 @@
+"""The twin that trades the strategy's defaults. No trial need have run them, so they may fail or hang."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from truetune.core.clock import Window
+from truetune.core.errors import StrategyError
+from truetune.core.ledger import Ledger
+from truetune.core.waist import Data, Pick, Strategy
+from truetune.runs.setup import MarketSetup
+from truetune.search.processes import Lost
+from truetune.search.workers import Workers
+
+
+@dataclass(frozen=True)
+class _Backtests:
+    strategy: Strategy[Any]
+    windows: dict[str, tuple[Data, Window]]
+    known_to_end: Pick
+
+    def compile(self) -> None:
+        """A worker calls this before it starts the clock."""
+        self(self.known_to_end[:1])
+
+    def __call__(self, pick: Pick) -> dict[str, Ledger]:
+        ledgers = {}
+        for name, (data, window) in self.windows.items():
+            with suppress(StrategyError):
+                ledgers[name] = self.strategy.backtest(data, pick, window)
+        return ledgers
+
+
+def untuned_twins(setup: MarketSetup, pick: Pick, windows: Collection[str]) -> dict[str, Ledger]:
+    """By window. Defaults that fail, or run past the timeout, are no twin."""
+    untuned, timeout = setup.strategy.space.untuned, setup.settings.search.timeout
+    if untuned is None or [untuned] == list(pick):
+        return {}
+    wanted = {name: (setup.data_for(name), setup.windows[name]) for name in windows}
+    job = _Backtests(setup.strategy, wanted, pick)
+    if timeout is None:
+        return job([untuned])
+    # The timeout is for one trial on the search dates; each window gets it in proportion to its data.
+    allowed = timeout * sum(len(data.times) for data, _ in wanted.values()) / len(setup.scorer.data.times)
+    with Workers(1) as worker:
+        (ledgers,) = worker.map(job, [[untuned]], allowed)
+    return {} if isinstance(ledgers, Lost) else ledgers
