@@ -10,16 +10,24 @@ import filelock
 from truetune.core.errors import RunError
 
 
-def replace_file(path: Path, write: Callable[[Path], object]) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
     try:
-        write(draft)
-        draft.replace(path)
+        yield
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise RunError(
             f"cannot write {path}: {error.strerror or error}; mend that and run the same command again"
         ) from None
+
+
+def replace_file(path: Path, write: Callable[[Path], object]) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    with writing(path):
+        try:
+            write(draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from truetune.runs.documents import plain_data
 from truetune.runs.folder import RECORD
 from truetune.runs.grading import grade, imported
 from truetune.runs.record import changed_code, differences, library_versions, read_record
+from truetune.runs.replacing import settle_results
 from truetune.runs.setup import MarketSetup, Setup, prepare
 from truetune.runs.study import Study
 from truetune.search.loop import Search
@@ -66,6 +67,7 @@ def run_reproduce(
 ) -> Reproduction:
     """`given` holds the parts of the study that a record cannot, such as a notebook's function."""
     path = path / RECORD if path.is_dir() else path
+    settle_results(path.parent)
     record = read_record(path)
     if search and "tuning" not in record:
         raise InputError(f"{path} records a backtest, so there is no search to repeat")

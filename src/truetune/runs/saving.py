@@ -12,6 +12,7 @@ from truetune.report.page import page
 from truetune.runs import folder as names
 from truetune.runs.documents import write_bytes, write_csv, write_json, write_parquet
 from truetune.runs.record import add_tuning, make_record
+from truetune.runs.replacing import begin_results, finish_results, results_in_progress
 from truetune.runs.result import Result
 from truetune.runs.setup import MarketSetup, Setup
 
@@ -19,11 +20,13 @@ _DATA_COPY = "data"
 
 
 def save_winner(result: Result, setup: Setup, folder: Path) -> dict[str, Any]:
-    """All that is known before the audit, so that a long audit can be cut short at no loss."""
-    for name in names.RESULT_FILES:  # from an earlier sitting, with fewer trials or another verdict
-        (folder / name).unlink(missing_ok=True)
+    """All that is known before the audit, so that a long audit can be cut short at no loss.
+
+    Where the folder has results already, they stand until `save_rest` has made these whole.
+    """
     metrics = {name: grade.metrics for name, grade in result.grades.items()}
     record = make_record(setup, folder, result.pick, metrics or {"search": {"score": result.score}})
+    folder = begin_results(folder, tuned=result.searched is not None)
     if record["study"].get("data") == "<table>" and isinstance(setup, MarketSetup):
         record["data"]["copy"] = _keep_table(setup, folder)
     if result.searched:
@@ -43,18 +46,19 @@ def save_winner(result: Result, setup: Setup, folder: Path) -> dict[str, Any]:
 
 
 def save_rest(result: Result, record: dict[str, Any], folder: Path) -> None:
-    told = result.to_dict()
+    told, draft = result.to_dict(), results_in_progress(folder)
     later = {
         key: told[key]
         for key in ("verdict", "p_value", "reasons", "audit", "evidence", "walk_forward", "previous")
         if told.get(key)
     }
     if later:
-        write_json(folder / names.RECORD, record | later | {"notes": result.notes})
+        write_json(draft / names.RECORD, record | later | {"notes": result.notes})
     if result.walk_forward:
         curve = {"time": result.walk_forward.times.view("M8[ns]"), "growth": result.walk_forward.growth[1:]}
-        write_csv(folder / names.WALK_FORWARD, pd.DataFrame(curve))
-    write_bytes(folder / names.REPORT, *page(result))
+        write_csv(draft / names.WALK_FORWARD, pd.DataFrame(curve))
+    write_bytes(draft / names.REPORT, *page(result))
+    finish_results(folder)
 
 
 def _keep_table(setup: MarketSetup, folder: Path) -> dict[str, str] | str:
