@@ -359,11 +359,11 @@ class Clock:
     """Is long while it is no older than 40 days, and short after."""
 
     def fit(self, features, labels, sample_weight=None):
-        self.newest = features[:, 0].max()
+        self.newest = features["counter"].max()
         return self
 
     def predict(self, features):
-        return np.where(features[:, 0] - self.newest <= 40, 1.0, -1.0)
+        return np.where(features["counter"] - self.newest <= 40, 1.0, -1.0)
 
 
 @pytest.mark.parametrize(("refit", "sides"), [(None, {"long"}), (0.25, {"long", "short"})])
