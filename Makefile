@@ -1,4 +1,4 @@
-# Each target sets up what it needs in .venv. Only Python 3.11+ and make are assumed.
+# Each target sets up what it needs in .venv. The README says what each system must have.
 PYTHON ?= python3
 BIN := .venv/bin
 

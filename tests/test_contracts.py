@@ -52,7 +52,7 @@ def test_built_in_models_keep_the_model_contract(name, regressor):
 
 
 def test_estimators_keep_it_even_when_unseeded():
-    check_model(LogisticRegression(), {"C": 0.1})
+    check_model(LogisticRegression(), {"fit_intercept": False})
     check_model(GradientBoostingRegressor(subsample=0.5), regressor=True)
 
 

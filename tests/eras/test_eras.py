@@ -155,7 +155,12 @@ def test_the_exported_models_are_scikit_learns_with_each_symbol_weighing_the_sam
     )
     later = samples.outcome(setup.data, "return")
     for name, era, model, target in (
-        ("direction", models.train, LogisticRegression(C=1 / 50, tol=1e-9), later > 0),
+        (
+            "direction",
+            models.train,
+            LogisticRegression(class_weight={0: 1 / 50, 1: 1 / 50}, tol=1e-9),
+            later > 0,
+        ),
         ("size", Window(0, setup.scorer.window.stop), Ridge(500), np.abs(later)),
     ):
         rows = samples.within(era)

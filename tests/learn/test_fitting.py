@@ -67,11 +67,11 @@ def test_every_tree_count_comes_from_one_fit_and_one_binning(monkeypatch, extra)
 def test_a_copy_of_the_rows_reuses_the_fit_and_a_changed_label_does_not(monkeypatch):
     data, fitter = examples(), Fitter(as_model(LogisticRegression()))
     fits = counted(monkeypatch, type(fitter.model), "fit")
-    fitter.predict({"C": 2.0}, Fold(data, TRAIN, TEST))
-    fitter.predict({"C": 2.0}, Fold(data.take(np.arange(600)), TRAIN, TEST))
+    fitter.predict({"tol": 1e-3}, Fold(data, TRAIN, TEST))
+    fitter.predict({"tol": 1e-3}, Fold(data.take(np.arange(600)), TRAIN, TEST))
     assert len(fits) == 1
     fitter.predict(
-        {"C": 2.0}, Fold(replace(data, target=np.r_[1 - data.target[0], data.target[1:]]), TRAIN, TEST)
+        {"tol": 1e-3}, Fold(replace(data, target=np.r_[1 - data.target[0], data.target[1:]]), TRAIN, TEST)
     )
     assert len(fits) == 2
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
-from truetune.core.errors import Refused, TruetuneError
+from truetune.core.errors import Refused, TruetuneError, is_out_of_memory
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -48,6 +48,14 @@ def _load_library() -> None:
     gc.enable()
 
 
+def _lack_of_memory(error: Exception) -> str:
+    cause = " ".join(str(error).split())
+    return (
+        f"out of memory{f' ({cause})' if cause else ''}; use fewer --workers, less data or narrower ranges, "
+        "or a larger machine. Finished trials are stored"
+    )
+
+
 def respond(as_json: bool, work: Callable[[], Answer], needs_library: bool = True) -> None:
     try:
         with _stdout_kept_clean():
@@ -56,10 +64,16 @@ def respond(as_json: bool, work: Callable[[], Answer], needs_library: bool = Tru
             answer = work()
     except Refused as refusal:
         answer = Answer({"refused": True, "reasons": refusal.reasons}, str(refusal), passed=False)
-    except (TruetuneError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+    except Exception as error:
+        if is_out_of_memory(error):
+            told = _lack_of_memory(error)
+        elif isinstance(error, TruetuneError | OSError):
+            told = str(error)
+        else:
+            raise
+        print(f"error: {told}", file=sys.stderr)
         if as_json:
-            print(json.dumps({"error": str(error)}))
+            print(json.dumps({"error": told}))
         raise typer.Exit(BAD_INPUT) from None
     except KeyboardInterrupt as stop:
         told = "Stopped. Finished work is stored; the same command resumes."

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from truetune.core.errors import InputError, TruetuneError, unknown
+from truetune.core.errors import InputError, TruetuneError, is_out_of_memory, unknown
 
 _NOT_USERS = (
     str(Path(__file__).parents[1]),
@@ -86,7 +86,14 @@ def name_of(function: Any) -> str:
 
 
 def explain(error: BaseException) -> str:
-    """An exception in one line, with the last place in the user's own code that it passed through."""
+    """An exception in one line, with the last place in the user's own code that it passed through.
+
+    A lack of memory is raised instead. It is the machine's fault, and a trial that was marked as failed for it
+    would change the pick, or weaken a search on edge-free data and so flatter the verdict.
+    """
+    if is_out_of_memory(error):
+        places = _users_places(traceback.walk_tb(error.__traceback__))
+        raise MemoryError(", at ".join(filter(None, [str(error), *places[-1:]]))) from error
     text = str(error) if isinstance(error, TruetuneError) else f"{type(error).__name__}: {error}"
     stack = [*traceback.walk_tb(error.__traceback__)]
     if not isinstance(error, TruetuneError):

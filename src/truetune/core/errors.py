@@ -1,5 +1,6 @@
 """The errors a user can mend. The command prints them without a traceback."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -34,6 +35,25 @@ class Refused(TruetuneError):
     def __init__(self, what: str, reasons: Iterable[str] = ()) -> None:
         self.reasons = list(reasons)
         super().__init__("\n- ".join([what, *self.reasons]))
+
+
+# How LightGBM, PyTorch, the loader and `threading` say it, none of which raises MemoryError.
+_NO_MEMORY = (
+    "bad_alloc",
+    "bad allocation",
+    "can't allocate memory",
+    "CUDA out of memory",
+    "failed to map segment",
+    "can't start new thread",
+)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return (
+        isinstance(error, MemoryError)
+        or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
+        or any(words in str(error) for words in _NO_MEMORY)
+    )
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

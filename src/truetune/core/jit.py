@@ -2,29 +2,45 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 
 from truetune.core.arrays import Floats
+from truetune.core.cache_folder import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels take their arrays from the caller and allocate nothing. That lets Numba drop reference counting,
 # whose atomic operations would otherwise cost more than the arithmetic in calls between kernels.
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _INNER = _OPTIONS | {
-    "cache": False,
     "forceinline": True,
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
 }
 
 
+def cached_on_disk(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """`function` under one of Numba's decorators, with a disk cache wherever one can be kept."""
+    with suppress(RuntimeError):  # Numba can write neither beside the source nor in the user's home
+        return compiler(cache=True)(function)
+    if folder := cache_folder():
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder / "numba")
+        try:
+            with suppress(RuntimeError):
+                return compiler(cache=True)(function)
+        finally:
+            numba.config.CACHE_DIR = usual
+    return compiler(cache=False)(function)
+
+
 def kernel(function: F) -> F:
     """Compile `function`, cached on disk and free of the GIL. Never use it on a user's code."""
-    return cast(F, numba.njit(**_OPTIONS)(function))
+    return cast(F, cached_on_disk(partial(numba.njit, **_OPTIONS), function))
 
 
 def inner(function: F) -> F:

@@ -4,7 +4,7 @@ A struct is passed as one pointer, which keeps a call to a user's step as cheap 
 """
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Annotated, Any, ClassVar, TypeVar, cast, get_args, get_origin
 
 import numba
@@ -17,6 +17,7 @@ from numba.np.numpy_support import as_struct_dtype
 
 from truetune.core.digest import digest
 from truetune.core.errors import unknown
+from truetune.core.jit import cached_on_disk
 
 F = TypeVar("F", bound=Callable[..., Any])
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
@@ -122,6 +123,7 @@ def link() -> list[Any]:
     """The result is cached because the compiled code lives only as long as it does."""
     compiled = []
     for name, (function, signature) in _LINKED.items():
-        compiled.append(numba.cfunc(signature, cache=True, error_model="numpy", _nrt=False)(function))
+        compiler = partial(numba.cfunc, signature, error_model="numpy", _nrt=False)
+        compiled.append(cached_on_disk(compiler, function))
         add_symbol(name, compiled[-1].address)
     return compiled

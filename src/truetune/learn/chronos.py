@@ -1,13 +1,16 @@
 """Chronos-Bolt (Ansari and others, 2024): a pretrained forecaster of one series, used with no training."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from truetune.core.arrays import Floats
+from truetune.core.cache_folder import cache_folder, is_writable
 from truetune.core.clock import parse_time, spell
 from truetune.core.errors import InputError
 from truetune.core.space import Params
@@ -17,12 +20,24 @@ from truetune.learn.sequences import SequenceModel, Windows, device_for
 _RELEASED = "2024-11-26"  # of amazon/chronos-bolt-*
 
 
+def _download_folder() -> Path | None:
+    """None for the hub's own cache, unless that is missing and cannot be made, as with no writable home."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    if os.access(HF_HUB_CACHE, os.R_OK) or is_writable(Path(HF_HUB_CACHE).absolute()):
+        return None
+    ours = cache_folder()
+    return ours and ours / "models"
+
+
 @lru_cache(maxsize=2)
 def _pipeline(checkpoint: str, contents: str, device: str) -> Any:
     from chronos import ChronosBoltPipeline
 
     try:
-        pipeline = ChronosBoltPipeline.from_pretrained(checkpoint, use_safetensors=True)
+        pipeline = ChronosBoltPipeline.from_pretrained(
+            checkpoint, use_safetensors=True, cache_dir=_download_folder()
+        )
     except (OSError, ValueError, AssertionError) as error:
         raise InputError(
             f"learn.checkpoint: {checkpoint!r} is neither a folder nor a hub model that loads as Chronos-Bolt: "

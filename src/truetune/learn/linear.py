@@ -12,7 +12,14 @@ def penalised(classes: int, penalty: float) -> Any:
     """The scikit-learn estimator, for features that are standardised already."""
     from sklearn.linear_model import LogisticRegression, Ridge
 
-    return LogisticRegression(C=1 / penalty, solver="newton-cholesky") if classes else Ridge(alpha=penalty)
+    if not classes:
+        return Ridge(alpha=penalty)
+    logistic = LogisticRegression(solver="newton-cholesky")
+    if hasattr(logistic, "alpha"):  # it takes the place of C from scikit-learn 1.10
+        logistic.alpha = penalty
+    else:
+        logistic.C = 1 / penalty
+    return logistic
 
 
 class Linear(Model):

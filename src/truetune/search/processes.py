@@ -1,6 +1,7 @@
 """One worker process, which can hang or die without harming the others."""
 
 import io
+import marshal
 import os
 import pickle
 import signal
@@ -8,15 +9,19 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 import cloudpickle
 import loky
+import psutil
 
-from truetune.core.errors import InputError
+from truetune.core.errors import InputError, StrategyError
 
 _COMPILING_SECONDS = 60
+_HOPELESS = 5  # tasks that killed a worker which has never finished one
 # loky takes a worker whose caches have grown for a leaking one, and would swap in one that has no job.
 _NEVER_RECYCLE = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 _shared: Any  # set in the worker, once for all jobs
@@ -35,6 +40,8 @@ def pack(job: Any, shared: object = None) -> bytes:
 
     class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, CodeType):  # cloudpickle would drop the name of its file, which errors need
+                return marshal.loads, (marshal.dumps(value),)
             return (_shared_copy, ()) if value is shared else super().reducer_override(value)
 
     try:
@@ -51,9 +58,12 @@ def _shared_copy() -> Any:
     return _shared
 
 
-def _watch(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
+def _watch(parent_id: int) -> None:
+    # Not by `os.getppid`, which on Windows never changes.
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(parent_id)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
     os._exit(1)
 
 
@@ -88,7 +98,8 @@ class WorkerProcess:
         self._shared = shared
         self._pool: Any = None
         self._holds: bytes | None = None
-        self._closed = self._compiling_failed = False
+        self._closed = self._compiling_failed = self._has_finished = False
+        self._lost = 0
 
     def run(self, packed_job: bytes, task: Any, timeout: float | None) -> Any:
         for _ in range(2):
@@ -107,12 +118,20 @@ class WorkerProcess:
                     self._holds = packed_job
                     if timeout is not None and not self._compiled(pool, timeout):
                         return self.run(packed_job, task, timeout)
-                return pool.submit(_run, task).result(timeout)
+                result = pool.submit(_run, task).result(timeout)
+                self._has_finished = True
+                return result
             except TimeoutError:
                 self._stop()
                 return Lost(f"it ran past the timeout of {timeout:g} s")
             except BrokenExecutor:
                 self._stop()
+        self._lost += 1
+        if self._lost >= _HOPELESS and not (self._has_finished or self._closed):
+            raise StrategyError(
+                "a worker process dies at every trial: it runs out of memory, or your code crashes it; "
+                "use fewer workers or less data, or try the strategy in a backtest"
+            )
         return Lost("its worker process died twice (a crash, or too little memory)")
 
     def _compiled(self, pool: Any, timeout: float) -> bool:

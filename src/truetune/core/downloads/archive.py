@@ -24,6 +24,8 @@ class Archive:
         if path.exists():
             try:
                 table = pyarrow.parquet.read_table(path)
+            except MemoryError:
+                raise
             except (pyarrow.ArrowException, OSError) as error:
                 raise DownloadError(
                     f"{path} cannot be read ({error}); move it away to start afresh"

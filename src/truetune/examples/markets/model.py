@@ -12,14 +12,15 @@ class PriceAndSignal:
 
     def __init__(self, signal: str = "feature_poll") -> None:
         self.signal = signal
-        self.regression = LogisticRegression(C=100)
+        self.regression = LogisticRegression()
 
     def inputs(self, X: pd.DataFrame) -> np.ndarray:
         price = X["fair_price"].to_numpy()
         return np.column_stack([np.log(price / (1 - price)), X[self.signal]])
 
     def fit(self, X: pd.DataFrame, y: Any) -> None:
-        self.regression.fit(self.inputs(X), y)
+        # Heavy rows weaken the penalty, whose own parameter changed its name in scikit-learn 1.10.
+        self.regression.fit(self.inputs(X), y, sample_weight=np.full(len(X), 100.0))
 
     def predict_proba(self, X: pd.DataFrame) -> Any:
         return self.regression.predict_proba(self.inputs(X))

@@ -19,8 +19,8 @@ from typing import IO, Any
 
 import numpy as np
 import orjson
-import platformdirs
 
+from truetune.core.cache_folder import cache_folder
 from truetune.core.errors import DataError
 from truetune.exchange.reading.flatten import flatten
 from truetune.exchange.reading.messages import read_messages
@@ -139,10 +139,6 @@ def _write_tape(path: Path, out: IO[bytes]) -> Contents:
     return whole
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("TRUETUNE_CACHE") or platformdirs.user_cache_dir("truetune")) / "streams"
-
-
 def read_file(path: Path, cached: bool) -> tuple[Contents, Tape]:
     try:
         with path.open("rb") as file:
@@ -150,12 +146,12 @@ def read_file(path: Path, cached: bool) -> tuple[Contents, Tape]:
             size = file.tell()
     except OSError as error:
         return Contents(faults=[("", f"was left out: {error.strerror}")]), Tape(np.empty(0, EVENT))
-    if not cached:
+    if not (cached and (folder := cache_folder())):
         buffer = io.BytesIO()
         return _write_tape(path, buffer), Tape(np.frombuffer(buffer.getvalue(), EVENT))
     # The endings say how the content is unpacked.
     content.update(repr((_FORMAT, [each for each in path.suffixes if each[1:2].isalpha()])).encode())
-    entry = cache_folder() / content.hexdigest()[:32]
+    entry = folder / "streams" / content.hexdigest()[:32]
     if (contents := _stored(entry)) is not None:
         return contents, Tape(entry)
     try:
