@@ -257,9 +257,13 @@ def test_folders_and_globs_give_only_tables(tmp_path):
         ("a.csv", CLEAN.encode("utf-16"), "set encoding"),
         ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be read"),
         ("a.parquet", b"not parquet", "cannot be read"),
-        ("a.xlsx", b"", "not CSV or Parquet"),
+        ("a.pkl", b"", "save it as CSV or Parquet"),
+        ("a.xlsx", b"junk", "cannot be read as a workbook"),
+        ("a.json", b"{}", "list of rows"),
+        ("a.json", b"[[1,", "not JSON"),
+        ("a.feather", b"junk", "cannot be read"),
     ],
-    ids=["encoding", "cut short", "not parquet", "spreadsheet"],
+    ids=["encoding", "cut short", "not parquet", "pickle", "workbook", "no rows", "half json", "feather"],
 )
 def test_an_unreadable_file_is_a_data_error(tmp_path, name, data, message):
     (tmp_path / name).write_bytes(data)

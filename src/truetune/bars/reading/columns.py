@@ -4,36 +4,45 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import cached_property
 
 import pyarrow.compute as pc
 
+from truetune.bars.reading import vendors
+from truetune.bars.reading.vendors import Vendor, vendor_of
 from truetune.core.errors import DataError
 from truetune.core.tables import Column, Table, holds_clocks, holds_dates, name_key, snake_case
 
 _ALIASES = {
     "time": "opentime datetime date timestamp time tradedate tradingday observationdate datum fecha data day "
-    "starttime start gmttime localtime timeutc dateutc timestamputc unix unixtimestamp epoch ts dt t 日期",
-    "clock": "time uhrzeit zeit hora heure",
-    "symbol": "symbol ticker sym instrument pair tickersymbol",
+    "starttime start gmttime localtime timeutc dateutc timestamputc unix unixtimestamp epoch ts dt t 日期 时间",
+    "clock": "time uhrzeit zeit hora heure czas",
+    "symbol": "symbol ticker sym instrument pair tickersymbol 股票代码",
+    "series": "",
     "open": "open openprice opening openingprice erster eröffnung eröffn ouverture apertura abertura "
-    "pxopen o 开盘",
-    "high": "high highprice hoch haut plushaut máximo máxima massimo pxhigh h 最高",
-    "low": "low lowprice tief bas plusbas mínimo mínima minimo pxlow l 最低",
+    "pxopen otwarcie o 开盘 开盘价",
+    "high": "high highprice hoch haut plushaut máximo máxima massimo pxhigh najwyzszy najwyższy h 最高 "
+    "最高价",
+    "low": "low lowprice tief bas plusbas mínimo mínima minimo pxlow najnizszy najniższy l 最低 最低价",
     "close": "close closeprice closing closingprice closelast schlusskurs schluss zuletzt clôture "
-    "dernier cierre último fechamento chiusura pxlast last lastprice settle price c 收盘",
+    "dernier cierre último fechamento chiusura zamkniecie zamknięcie pxlast last lastprice settle price c "
+    "收盘 收盘价",
     "adj_close": "adjclose adjustedclose closeadj closeadjusted adjcloseprice",
-    "volume": "volume vol tickvol tickvolume realvolume basevolume stuecke stück volumen v 成交量",
+    "volume": "volume vol tickvol tickvolume realvolume basevolume stuecke stück volumen wolumen v 成交量",
     "dividend": "dividends dividend dividendamount divcash exdividend",
     "split": "stocksplits splits split splitcoefficient splitfactor splitratio",
     "member": "member inuniverse",
 }
 ROLES = {role: tuple(aliases.split()) for role, aliases in _ALIASES.items()}
-KNOWN = frozenset(alias for aliases in ROLES.values() for alias in aliases)
+KNOWN = frozenset(
+    " ".join(
+        [*_ALIASES.values(), *(names for each in vendors.VENDORS for names in each.columns.values())]
+    ).split()
+)
 _PRICES = ("open", "high", "low", "close")
 # These would show a strategy its future or its calendar twice, or say nothing at all.
 _WITHHELD = re.compile(r"adj(usted)?(open|high|low|close|volume).*|close(time|ts)|ignore|unnamed\d*|index|")
 _TICKER = re.compile(r"(?!\d$)[A-Z\d^.=/_-]+")  # a lone digit is a position
-_BINANCE = ("", "quote_volume", "count", "taker_buy_volume", "taker_buy_quote_volume", "ignore")
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,10 @@ class Layout:
     roles: Mapping[str, Column]
     extras: Mapping[str, Column]
     symbol: str | None = None  # where the header names it
+
+    @cached_property
+    def vendor(self) -> Vendor:
+        return vendor_of(self.table)
 
 
 def find_layouts(table: Table, mapping: Mapping[str, str]) -> list[Layout]:
@@ -82,7 +95,11 @@ def _closes_alone(layout: Layout) -> list[Layout]:
 
 def _layout(table: Table, mapping: Mapping[str, str], need_close: bool = True) -> Layout:
     roles = {role: table.column(name) for role, name in mapping.items()}
-    free = replace(table, columns=tuple(c for c in table.columns if c not in roles.values()))
+    for role, names in vendor_of(table).columns.items():
+        if role not in roles and (own := [c for c in table.find(names.split()) if c not in roles.values()]):
+            roles[role] = own[0]
+    taken = [column for role, column in roles.items() if role != "series"]
+    free = replace(table, columns=tuple(c for c in table.columns if c not in taken))
     if "time" not in roles:
         roles["time"] = _time_column(free)
     for role, aliases in ROLES.items():
@@ -101,7 +118,8 @@ def _layout(table: Table, mapping: Mapping[str, str], need_close: bool = True) -
     for column in free.columns:
         name = snake_case(column.name)
         is_time = holds_dates(column) or (len(column.key) > 1 and column.key in ROLES["time"])
-        if not (column in roles.values() or name in ROLES or is_time or _WITHHELD.fullmatch(column.key)):
+        has_role = column is not roles.get("series") and (column in roles.values() or ROLES.get(name))
+        if not (has_role or is_time or _WITHHELD.fullmatch(column.key)):
             extras.setdefault(name, column)
     return Layout(table, roles, extras)
 
@@ -167,13 +185,18 @@ def _name_by_position(table: Table) -> Table:
     """Names for the layouts that vendors write without a header."""
     has_clock = len(table.columns) > 2 and ":" in str(table.columns[1].first())
     times = ("date", "time") if has_clock else ("date",)
-    bar = (*_PRICES, "volume")
-    for values in (("close",), _PRICES, bar, bar + _BINANCE):
-        if len(names := times + values) == len(table.columns):
+    layouts = [*vendors.HEADERLESS, vendors.BINANCE]
+    if not has_clock and re.fullmatch(r"\d{10}", str(table.columns[0].first())):
+        layouts += vendors.HEADERLESS_AFTER_AN_EPOCH
+    for values in layouts:
+        if len(names := (*times, *values.split())) == len(table.columns):
             columns = tuple(replace(c, name=name) for c, name in zip(table.columns, names, strict=True))
             return replace(table, columns=columns)
     example = "columns = { time = 1, open = 2, high = 3, low = 4, close = 5 }"
-    raise DataError(f"{table.source} has no header; add one, or number the columns, as in {example}")
+    raise DataError(
+        f"{table.source} has no header, and its {len(table.columns)} columns are in no known order; add one, "
+        f"or number the columns, as in {example}"
+    )
 
 
 def _missing(table: Table, role: str) -> DataError:

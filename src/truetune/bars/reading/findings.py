@@ -9,6 +9,7 @@ KINDS = {
     "rescaled_jump": ("price jump{s} taken as a split", "earlier prices were rescaled"),
     "spike": ("suspect price spike{s} that reverted at once", "dropped"),
     "delisting": ("price{s} that fell to 0 at the end", "booked as a total loss"),
+    "spread": ("row{s} of spreads, whose prices give no returns", "left out"),
     "duplicate": ("repeated row{s} for one bar", "dropped; the first was kept"),
     "forming": ("last bar{s} still forming", "dropped; see keep_last_bar"),
     "no_price": ("row{s} with no close above 0", "dropped"),

@@ -16,11 +16,13 @@ from truetune.bars.reading.cleaning import (
     find_padding,
     mend_bars,
 )
+from truetune.bars.reading.conventions import is_spread, undo_conventions
 from truetune.bars.reading.findings import KINDS, Finding, summarise
 from truetune.bars.reading.jumps import drop_spikes, find_jumps
 from truetune.bars.reading.options import ReadOptions
 from truetune.bars.reading.rows import PRICES, Rows
 from truetune.bars.reading.sources import Piece, Source, load_pieces
+from truetune.bars.reading.symbols import choose, name_securities
 from truetune.core.arrays import Times
 from truetune.core.clock import spell_duration
 from truetune.core.errors import DataError
@@ -86,7 +88,8 @@ def check_bars(source: Source, options: ReadOptions = _DEFAULTS) -> dict[str, An
 
 
 def _load(source: Source, options: ReadOptions, until: int | None) -> list[Rows]:
-    pieces = load_pieces(source, options)
+    pieces = name_securities(load_pieces(source, options))
+    pieces = choose(pieces, options.symbols) if options.symbols else pieces
     first, last = options.window(until)
     by_symbol: dict[str, tuple[list[Piece], list[Times]]] = {}
     for piece, time in zip(pieces, bar_times(pieces, last), strict=True):
@@ -98,10 +101,16 @@ def _load(source: Source, options: ReadOptions, until: int | None) -> list[Rows]
     if not by_symbol:
         ends = f"{pieces[0].stamps.spell(0)} to {pieces[0].stamps.spell(-1)}"
         raise DataError(f"no bars lie between start and end; {pieces[0].symbol} runs from {ends}")
-    return [Rows(*by_symbol[symbol]) for symbol in sorted(by_symbol)]
+    symbols = [Rows(*by_symbol[symbol]) for symbol in sorted(by_symbol)]
+    for rows in symbols:
+        undo_conventions(rows)
+    return symbols
 
 
 def _clean(symbols: list[Rows], options: ReadOptions) -> Reading:
+    spreads = [rows for rows in symbols if is_spread(rows)]
+    for rows in spreads if len(spreads) < len(symbols) else ():
+        rows.drop("spread", np.ones(len(rows), bool))
     for rows in symbols:
         drop_unpriced(rows)
     if not (priced := [rows for rows in symbols if len(rows)]):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from truetune.bars.reading.findings import Finding
@@ -24,7 +25,7 @@ class Rows:
 
     def __init__(self, pieces: Sequence[Piece], times: Sequence[Times]) -> None:
         self.symbol = pieces[0].symbol
-        self.pieces = pieces
+        self.pieces, self.vendor = pieces, pieces[0].layout.vendor
         self.findings: list[Finding] = []
         self._starts = np.cumsum([0, *(len(time) for time in times)])
         self._origin = np.arange(self._starts[-1])
@@ -40,6 +41,13 @@ class Rows:
     def __getitem__(self, role: str) -> Floats:
         """A column by its role, all NaN where the table lacks it."""
         return self.values[role] if role in self.values else np.full(len(self), np.nan)
+
+    def numbers(self, *names: str) -> Floats:
+        """The first of these extra columns that the table has, NaN where it holds no number."""
+        column = next(
+            (self.extras[name] for name in names if name in self.extras), np.full(len(self), np.nan)
+        )
+        return np.asarray(pd.to_numeric(column, errors="coerce"), dtype=np.float64)
 
     def origin(self, row: int) -> tuple[Piece, int]:
         origin = int(self._origin[row])

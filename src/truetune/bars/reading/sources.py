@@ -4,9 +4,8 @@ import hashlib
 import os
 import re
 import time
-import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -18,7 +17,7 @@ import pyarrow as pa
 from truetune.bars.reading.columns import KNOWN, Layout, find_layouts
 from truetune.bars.reading.options import ReadOptions
 from truetune.core.arrays import Ints
-from truetune.core.errors import DataError, InputError, unknown
+from truetune.core.errors import DataError, InputError
 from truetune.core.tables import (
     MAX_ROWS,
     NO_TIME,
@@ -51,6 +50,7 @@ class Piece:
     rows: Ints
     stamps: Stamps
     saved: int  # when the table was last written, in nanoseconds
+    series: str = ""  # where one symbol lists several securities
 
     def take(self, kept: Ints) -> Self:
         return replace(self, rows=self.rows[kept], stamps=self.stamps.take(kept))
@@ -60,10 +60,18 @@ def load_pieces(source: Source, options: ReadOptions) -> list[Piece]:
     pieces = []
     if isinstance(source, str | os.PathLike):
         paths = find_files(source)
+        markets: dict[Hashable, list[tuple[Table, int]]] = {}
         for path, name, table in zip(
             paths, symbols_of(paths), read_tables(paths, options, KNOWN), strict=True
         ):
-            pieces += _pieces(table, name, path.stat().st_mtime_ns, options)
+            if len(paths) > 1 and _lists_a_market(table, options):
+                form = (table.decimal, *((column.name, column.cells.type) for column in table.columns))
+                markets.setdefault(form, []).append((table, path.stat().st_mtime_ns))
+            else:
+                pieces += _pieces(table, name, path.stat().st_mtime_ns, options)
+        for files in markets.values():
+            tables, saved = zip(*files, strict=True)
+            pieces += _pieces(Table.join(tables), None, max(saved), options)
     elif isinstance(source, Mapping):
         for symbol, frame in source.items():
             own = _pieces(
@@ -80,8 +88,14 @@ def load_pieces(source: Source, options: ReadOptions) -> list[Piece]:
         pieces = _pieces(table, str(source.name) if named else None, time.time_ns(), options)
     if not pieces:
         raise DataError("the data holds no bars")
-    pieces = _one_spelling(pieces)
-    return _chosen(pieces, options.symbols) if options.symbols else pieces
+    return pieces
+
+
+def _lists_a_market(table: Table, options: ReadOptions) -> bool:
+    """Exchanges write a file a day with a row a symbol. Joined first, those make one piece for each symbol."""
+    layout = find_layouts(table, options.columns)[0]
+    symbols = layout.roles.get("symbol")
+    return symbols is not None and not table.footer and len(symbols.cells.unique()) > 1
 
 
 def _table(frame: object, label: str, options: ReadOptions) -> Table:
@@ -138,13 +152,23 @@ def _pieces(table: Table, name: str | None, saved: int, options: ReadOptions) ->
             groups = rows_by_symbol(table, layout.roles["symbol"], rows)
         else:
             groups = {layout.symbol or name or "": rows}
-        for symbol, own in groups.items():
-            if len(own):
+        for symbol, listed in groups.items():
+            for series, own in _by_series(layout, listed).items():
                 own = own[::-1] if stamps.utc[own[0]] > stamps.utc[own[-1]] else own
                 own = own[np.argsort(stamps.utc[own], kind="stable")]
-                symbol = symbol or _name_by_content(layout, stamps, own[:3])
-                pieces.append(Piece(symbol, layout, own, stamps.take(own), saved))
+                # An apostrophe keeps a spreadsheet from reading a code as a number.
+                symbol = symbol.removeprefix("'") or _name_by_content(layout, stamps, own[:3])
+                pieces.append(Piece(symbol, layout, own, stamps.take(own), saved, series))
     return pieces
+
+
+def _by_series(layout: Layout, rows: Ints) -> dict[str, Ints]:
+    if (
+        "series" not in layout.roles or len(str(layout.roles["series"].first())) > 2
+    ):  # codes such as EQ and N5
+        return {"": rows} if len(rows) else {}
+    series = layout.roles["series"].take(rows).text()
+    return {name: rows[series == name] for name in dict.fromkeys(series)}
 
 
 def rows_by_symbol(table: Table, column: Column, rows: Ints) -> dict[str, Ints]:
@@ -161,22 +185,3 @@ def _name_by_content(layout: Layout, stamps: Stamps, first_rows: Ints) -> str:
     table = replace(layout.table, columns=(layout.roles["close"],)).take(first_rows)
     content = read_numbers(table, table.columns[0]).tobytes() + stamps.utc[first_rows].tobytes()
     return f"series-{hashlib.sha256(content).hexdigest()[:6]}"
-
-
-def _one_spelling(pieces: list[Piece]) -> list[Piece]:
-    """A stray aapl among rows of AAPL is the same symbol."""
-    spellings = {_folded(piece.symbol): piece.symbol for piece in sorted(pieces, key=lambda p: len(p.rows))}
-    return [replace(piece, symbol=spellings[_folded(piece.symbol)]) for piece in pieces]
-
-
-def _folded(symbol: str) -> str:
-    return unicodedata.normalize("NFKC", symbol).casefold()
-
-
-def _chosen(pieces: list[Piece], symbols: tuple[str, ...]) -> list[Piece]:
-    present = {_folded(piece.symbol): piece.symbol for piece in pieces}
-    for symbol in symbols:
-        if _folded(symbol) not in present:
-            raise DataError(f"symbols: {unknown('symbol', symbol, present.values())}")
-    wanted = {_folded(symbol) for symbol in symbols}
-    return [piece for piece in pieces if _folded(piece.symbol) in wanted]

@@ -5,7 +5,7 @@ from truetune.core.tables.frames import from_frame
 from truetune.core.tables.names import name_key, snake_case
 from truetune.core.tables.numbers import read_flags, read_numbers, read_values
 from truetune.core.tables.table import Column, Spelling, Table
-from truetune.core.tables.times import NO_TIME, Stamps, holds_clocks, holds_dates, read_times
+from truetune.core.tables.times import NO_TIME, Stamps, holds_clocks, holds_dates, read_times, wall_clock
 
 __all__ = [
     "MAX_ROWS",
@@ -28,4 +28,5 @@ __all__ = [
     "read_times",
     "read_values",
     "snake_case",
+    "wall_clock",
 ]

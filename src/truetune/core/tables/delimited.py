@@ -28,6 +28,7 @@ _VALUE_WORDS = re.compile(
     r"|[ap]m|utc|gmt|\d(st|nd|rd|th| ?[tzekmb])",
     re.I,
 )
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean)\W*", re.I)
 
 Row = list[str]
@@ -47,6 +48,8 @@ def parse_delimited(text: str, source: str, spelling: Spelling, known: Collectio
     if start == len(head):
         raise DataError(f"{source} has no rows of data")
     width = max(len(row) for _, row in head[max(start - 1, 0) :])
+    if start and _leaves_out_the_clock(head[start - 1][1], head[start][1]):
+        head[start - 1][1].insert(1, "Time")
     names, labels = _header([row for _, row in head[:start]], width, known)
     first_line = head[start][0]
     cells, lines = _body(
@@ -135,6 +138,12 @@ def _is_data(row: Row, valued: list[int]) -> bool:
     # A header of numeric names, such as Date,7203,6758, starts with a word that has no digit.
     starts_with_name = bool(filled) and not _DIGIT.search(row[min(filled)])
     return len(row) > 1 and 2 * values >= len(filled) > 0 and values > 0 and not starts_with_name
+
+
+def _leaves_out_the_clock(header: Row, row: Row) -> bool:
+    """Whether a time of day follows the date, in a column that the header has no name for."""
+    is_one_short = len(row) == len(header) + 1 > 2 and bool(row[-1])
+    return is_one_short and bool(_CLOCK.fullmatch(row[1])) and "time" not in name_key(header[1])
 
 
 def _header(above: list[Row], width: int, known: Collection[str]) -> tuple[Row, list[Row]]:

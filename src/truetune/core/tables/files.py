@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from truetune.core.errors import DataError, unknown
 from truetune.core.tables.delimited import parse_delimited
+from truetune.core.tables.formats import parse_json, sheet_as_text, unpacked_size
 from truetune.core.tables.frames import from_frame
 from truetune.core.tables.names import name_key
 from truetune.core.tables.table import Spelling, Table
@@ -27,7 +28,11 @@ MAX_TOTAL_BYTES = 4_000_000_000
 MAX_ROWS = 20_000_000
 _TEXT = (".csv", ".tsv", ".txt")
 _PARQUET = (".parquet", ".pq")
-_NOT_TABLES = (".xlsx", ".xls", ".ods", ".json", ".pkl", ".pickle", ".feather", ".h5")
+_FEATHER = (".feather", ".arrow")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_JSON = (".json",)
+_TABLES = _TEXT + _PARQUET + _FEATHER + _WORKBOOKS + _JSON
+_NOT_TABLES = (".pkl", ".pickle", ".h5")
 _UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
@@ -50,7 +55,7 @@ _UNPACKERS: dict[str, Callable[[Path], Any]] = {
 
 def file_stem(path: Path) -> str:
     """The name without its table and compression endings: BRK.B.csv.gz gives BRK.B."""
-    for endings in (_UNPACKERS, _TEXT + _PARQUET):
+    for endings in (_UNPACKERS, _TABLES):
         path = path.with_suffix("") if path.suffix.lower() in endings else path
     return path.name
 
@@ -61,7 +66,12 @@ def _is_table(path: Path) -> bool:
     return is_table and name.lower() not in ("readme", "license")
 
 
-_A_TABLE = f"table: none of its files ends in {', '.join(_TEXT + _PARQUET)}"
+def _ending(path: Path) -> str:
+    """The ending that tells the format, under that of any packing."""
+    return (path.with_suffix("") if path.suffix.lower() in _UNPACKERS else path).suffix.lower()
+
+
+_A_TABLE = f"table: none of its files ends in {', '.join(_TABLES)}"
 
 
 def find_files(
@@ -81,6 +91,9 @@ def find_files(
     files = {file for match in matches for file in _files_in(match) if wanted(file)}
     if not files:
         raise DataError(f"{path} holds no {kind}")
+    if wanted is _is_table:  # beside other tables, these are manifests and people's own workings
+        for endings in (_JSON, _WORKBOOKS):
+            files = {file for file in files if _ending(file) not in endings} or files
     return sorted(files)
 
 
@@ -101,11 +114,13 @@ def peek(source: Any) -> set[str]:
             import pyarrow.parquet as parquet
 
             return set(map(name_key, parquet.read_schema(path).names))
+        if _ending(path) in _FEATHER + _WORKBOOKS:
+            return {column.key for column in read_table(path, Spelling()).columns}
         with _open(path) as stream:
             head = stream.read(8192).decode("ascii", errors="ignore")
     except (TypeError, DataError, *_UNREADABLE):
         return set()  # the reader will say what is wrong
-    return {name_key(cell) for cell in re.split(r"[,;\t|\r\n]", head)}
+    return {name_key(cell) for cell in re.split(r'[,;\t|\r\n]|":', head)}
 
 
 def _open(path: Path) -> Any:
@@ -132,10 +147,10 @@ def read_tables(paths: Sequence[Path], spelling: Spelling, known: Collection[str
 
 
 def read_table(path: Path, spelling: Spelling, known: Collection[str] = ()) -> Table:
-    """One CSV or Parquet file. `known` holds the `name_key`s that its header is likely to have."""
-    ending = path.suffix.lower()
+    """One file. `known` holds the `name_key`s that its header is likely to have."""
+    ending = _ending(path)
     if ending in _NOT_TABLES:
-        raise DataError(f"{path} is not CSV or Parquet; save it as one of those")
+        raise DataError(f"{path} is not in a format that can be read; save it as CSV or Parquet")
     try:
         _limit(path, path.stat().st_size, MAX_FILE_BYTES, "bytes")
         if ending in _PARQUET:
@@ -144,23 +159,33 @@ def read_table(path: Path, spelling: Spelling, known: Collection[str] = ()) -> T
             with parquet.ParquetFile(path) as file:
                 _limit(path, file.metadata.num_rows, MAX_ROWS, "rows")
                 return from_frame(file.read().to_pandas(), str(path), spelling, known)
-        with _open(path) as stream:
-            data = bytearray()
-            while block := stream.read(1 << 22):
-                data += block
-                _limit(path, len(data), MAX_FILE_BYTES, "bytes once unpacked")
-        text = io.TextIOWrapper(
-            io.BytesIO(data), encoding=spelling.encoding, errors=spelling.undecodable
-        ).read()
+        if ending in _FEATHER:
+            import pyarrow.dataset as dataset
+
+            feather = dataset.dataset(path, format="feather")
+            _limit(path, feather.count_rows(), MAX_ROWS, "rows")
+            return from_frame(feather.to_table().to_pandas(), str(path), spelling, known)
+        if ending in _WORKBOOKS:
+            _limit(path, unpacked_size(path), MAX_FILE_BYTES, "bytes once unpacked")
+            return parse_delimited(sheet_as_text(path, known), str(path), spelling, known)
+        text = _text(path, spelling)
     except UnicodeError:
         mend = 'save it as UTF-8, or set encoding, such as "cp1252" or "utf-16"'
         raise DataError(f"{path} is not {spelling.encoding.removesuffix('-sig')} text; {mend}") from None
     except _UNREADABLE as error:
         raise DataError(f"{path} cannot be read: {error}") from None
-    del data
-    table = parse_delimited(text, str(path), spelling, known)
+    table = (parse_json if ending in _JSON else parse_delimited)(text, str(path), spelling, known)
     _limit(path, len(table), MAX_ROWS, "rows")
     return table
+
+
+def _text(path: Path, spelling: Spelling) -> str:
+    with _open(path) as stream:
+        data = bytearray()
+        while block := stream.read(1 << 22):
+            data += block
+            _limit(path, len(data), MAX_FILE_BYTES, "bytes once unpacked")
+    return io.TextIOWrapper(io.BytesIO(data), encoding=spelling.encoding, errors=spelling.undecodable).read()
 
 
 def _limit(path: Path, size: int, limit: int, unit: str) -> None:

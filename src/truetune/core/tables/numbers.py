@@ -1,5 +1,6 @@
 """Numbers and yes/no flags in the spellings that exports and spreadsheets use."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,7 +21,9 @@ _FLAGS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromk
 )
 _SUFFIXES = {"k": "e3", "m": "e6", "b": "e9", "%": "e-2"}
 _DECORATION = r"[\s\p{Zs}\p{Sc}'\x{2019}]"  # spaces, currency signs and Swiss thousands marks
-_SAMPLE = 50
+_SAMPLE, _CODE_SAMPLE = 50, 1000
+_SIZE_LABEL, _MOST_LABELS = re.compile(r"\d{1,3} ?[kmb]", re.I), 12
+_CODE = r"^(0\d{4,}|\d{2,}[eE]\d+)$"  # with leading zeros, or an E that is no exponent
 
 
 def decimal_mark(columns: Sequence[Column], expect_points: bool = False) -> str | None:
@@ -103,10 +106,19 @@ def _plain(table: Table, column: Column) -> pa.Array:
 def read_values(table: Table, column: Column) -> NDArray[Any]:
     """The column as floats where every cell is a number, else as text."""
     first = str(column.first()).lower()
-    if not column.is_text or first in BLANKS or any(map(str.isdigit, first)):
+    if not column.is_text or ((first in BLANKS or any(map(str.isdigit, first))) and not _are_labels(column)):
         with suppress(DataError):
             return read_numbers(table, column)
     return column.text()
+
+
+def _are_labels(column: Column) -> bool:
+    """Whether cells that could be numbers are names: 5m, 3M and 10K, or codes such as 000001 and 12E456."""
+    first = str(column.first())
+    if _SIZE_LABEL.fullmatch(first):
+        distinct = column.cells.drop_null().unique()
+        return len(distinct) <= _MOST_LABELS and all(map(_SIZE_LABEL.fullmatch, distinct.to_pylist()))
+    return first.isalnum() and len(first) >= 5 and _count(column.cells[:_CODE_SAMPLE], _CODE) > 0
 
 
 def read_flags(table: Table, column: Column) -> Bools:

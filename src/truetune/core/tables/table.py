@@ -1,7 +1,7 @@
 """A table's cells, still untyped, with the place that each row came from."""
 
 import codecs
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -88,12 +88,25 @@ class Table:
     unit: Literal["line", "row"] = "line"
     has_header: bool = True
     footer: tuple[int, ...] = ()  # the lines left out below the data: totals, remarks or half a row
+    sources: NDArray[Any] | None = None  # of each row, in a table joined from several files
+
+    @classmethod
+    def join(cls, tables: Sequence["Table"]) -> "Table":
+        """Tables with the same columns, end to end."""
+        columns = tuple(
+            replace(same[0], cells=pa.concat_arrays([column.cells for column in same]))
+            for same in zip(*(table.columns for table in tables), strict=True)
+        )
+        sources = np.array([table.source for table in tables], object).repeat(list(map(len, tables)))
+        lines = np.concatenate([table.lines for table in tables])
+        return replace(tables[0], columns=columns, lines=lines, sources=sources)
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def place(self, row: int) -> str:
-        return f"{self.source} {self.unit} {self.lines[row]}"
+        source = self.source if self.sources is None else self.sources[row]
+        return f"{source} {self.unit} {self.lines[row]}"
 
     def fault(self, column: Column, row: int, problem: str) -> DataError:
         """The error for one cell: its place and its value, then `problem`."""
@@ -116,4 +129,6 @@ class Table:
         return [column for key in keys for column in by_key.get(key, ())]
 
     def take(self, rows: Ints | slice) -> Self:
-        return replace(self, columns=tuple(c.take(rows) for c in self.columns), lines=self.lines[rows])
+        columns = tuple(column.take(rows) for column in self.columns)
+        sources = None if self.sources is None else self.sources[rows]
+        return replace(self, columns=columns, lines=self.lines[rows], sources=sources)

@@ -16,9 +16,9 @@ from truetune.core.clock import DAY, MINUTE, SECOND
 from truetune.core.errors import DataError
 from truetune.core.tables.dates import NO_TIME, read_dates
 from truetune.core.tables.numbers import BLANKS, read_numbers
-from truetune.core.tables.table import Column, Table
+from truetune.core.tables.table import Column, Table, known_zone
 
-__all__ = ["NO_TIME", "Stamps", "holds_clocks", "holds_dates", "read_times"]
+__all__ = ["NO_TIME", "Stamps", "holds_clocks", "holds_dates", "read_times", "wall_clock"]
 
 _PARTS = (
     r"(?i)^(?P<date>.*?)(?:[T\s,]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
@@ -200,11 +200,19 @@ def _from_text(table: Table, column: Column) -> Stamps:
             else "has no time zone, unlike the rows above"
         )
         raise table.fault(column, row, f"{problem}; write all the times one way")
-    offsets = [_offset(zone) for zone in zones.dictionary.to_pylist()]
-    if None in offsets:
-        row = int((codes == offsets.index(None)).argmax())
-        raise table.fault(column, row, "has an unknown time zone; write it as an offset, such as +01:00")
-    return Stamps(local, local - np.array(offsets)[codes], zoned=True, has_clock=True)
+    utc = local.copy()
+    for code, zone in enumerate(zones.dictionary.to_pylist()):
+        rows = np.flatnonzero(codes == code)
+        if (offset := _offset(zone)) is not None:
+            utc[rows] -= offset
+            continue
+        try:
+            known_zone(zone)
+        except ValueError:
+            mend = "write it as an offset, such as +01:00, or as a place, such as Europe/London"
+            raise table.fault(column, int(rows[0]), f"has an unknown time zone; {mend}") from None
+        utc[rows] = _placed(table.take(rows), column.take(rows), local[rows], zone)
+    return Stamps(local, utc, zoned=True, has_clock=True)
 
 
 def _offset(zone: str) -> int | None:
@@ -220,17 +228,30 @@ def _in_zone(table: Table, column: Column, stamps: Stamps, zone: str) -> Stamps:
     if stamps.zoned:
         if (stamps.local != stamps.utc).any():
             return stamps
-        wall = pd.DatetimeIndex(stamps.utc.view("M8[ns]"), tz="UTC").tz_convert(zone).tz_localize(None)
-        return replace(stamps, local=wall.to_numpy().view(np.int64))
-    wall = pd.DatetimeIndex(stamps.local.view("M8[ns]"))
-    if not (stamps.local[stamps.local != NO_TIME] % DAY).any():  # a date stands even if its midnight does not
+        return replace(stamps, local=wall_clock(stamps.utc, zone))
+    return replace(stamps, utc=_placed(table, column, stamps.local, zone), zoned=True)
+
+
+def wall_clock(utc: Times, zone: str) -> Times:
+    wall = pd.DatetimeIndex(utc.view("M8[ns]"), tz="UTC").tz_convert(zone).tz_localize(None)
+    return wall.to_numpy().view(np.int64)
+
+
+def _placed(table: Table, column: Column, local: Times, zone: str) -> Times:
+    """The UTC of times on the wall clock of `zone`."""
+    wall = pd.DatetimeIndex(local.view("M8[ns]"))
+    if not (local[local != NO_TIME] % DAY).any():  # a date stands even if its midnight does not
         placed = wall.tz_localize(zone, ambiguous=np.ones(len(wall), bool), nonexistent="shift_forward")
     else:
-        placed = wall.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
-    utc = placed.tz_convert(None).to_numpy().view(np.int64)
-    if (lost := (utc == NO_TIME) & (stamps.local != NO_TIME)).any():
+        order = slice(None, None, -1 if local[0] > local[-1] else 1)
+        try:  # an hour that the clocks repeat is told apart by the order of its rows
+            placed = wall[order].tz_localize(zone, ambiguous="infer", nonexistent="NaT")[order]
+        except ValueError:
+            placed = wall.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    utc: Times = placed.tz_convert(None).to_numpy().view(np.int64)
+    if (lost := (utc == NO_TIME) & (local != NO_TIME)).any():
         problem = (
             f"happens twice or never in {zone}, as the clocks change; write the times with offsets or in UTC"
         )
         raise table.fault(column, int(lost.argmax()), problem)
-    return replace(stamps, utc=utc, zoned=True)
+    return utc
