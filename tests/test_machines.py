@@ -35,7 +35,7 @@ def homeless(tmp_path, monkeypatch):
 
 
 def race():
-    Path("race.jsonl").write_text(streams(races=1, seed=1, overshoot=0))
+    Path("race.jsonl").write_bytes(streams(races=1, seed=1, overshoot=0))
     return "race.jsonl"
 
 
