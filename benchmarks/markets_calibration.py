@@ -25,7 +25,7 @@ STUDIES = {
 def judge(study, kind, seed):
     """Whether it says GO, and whether p alone would."""
     panel = KINDS[kind](np.random.default_rng([seed, [*KINDS].index(kind), [*STUDIES].index(study)]))
-    settings = {"costs": {"half_spread": 0, "price_floor": 0}, "audit": {"evidence": False}, **STUDIES[study]}
+    settings = {"costs": "free", "settle_after": "1h", "audit": {"evidence": False}, **STUDIES[study]}
     with tempfile.TemporaryDirectory() as folder:
         audit = truetune.tune(data=panel, seed=seed, workers=1, folder=folder, **settings).audit
     return audit.go, (audit.p_value or 1) <= 0.05

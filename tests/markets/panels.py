@@ -6,7 +6,7 @@ import pandas as pd
 import truetune as tt
 from truetune.markets.venue import MarketVenue
 
-FREE = {"half_spread": 0, "price_floor": 0}
+FREE = {"fee_bps": 0, "half_spread": 0, "price_floor": 0}
 
 
 def ready(panel, model="column", space=None, **tables):
@@ -63,4 +63,5 @@ class Feature:
 
 
 def quick_tune(strategy, panel, **settings):
-    return tt.tune(strategy, panel, **{"costs": FREE, "audit": {"evidence": False}, "workers": 1, **settings})
+    usual = {"costs": FREE, "settle_after": "1h", "audit": {"evidence": False}, "workers": 1}
+    return tt.tune(strategy, panel, **usual | settings)

@@ -52,7 +52,7 @@ def test_a_study_does_not_let_long_shots_pay_a_thousand_times():
 
 
 def test_the_flat_fee_is_on_the_stake_and_the_edge_pays_its_whole_rate():
-    trade = only(bet({"price": 0.25}, costs={"taker_bps": 100, "slippage_bps": 400}, stake=13))
+    trade = only(bet({"price": 0.25}, costs={"fee_bps": 100, "slippage_bps": 400}, stake=13))
     assert (trade.fill, trade.shares, trade.fees) == pytest.approx((0.26, 50, 0.13))
     assert (trade.edge, trade.pnl) == pytest.approx((0.9 - 0.26 - 0.01, 50 - 13 - 0.13))
 

@@ -78,7 +78,7 @@ def test_too_few_rows_to_train_on_is_an_error():
 def test_calibration_mends_overconfidence_from_training_rows_alone(calibration):
     panel = panel_of(markets=1500)
     panel["feature_view"] = 1 / (1 + (1 / panel["market_price"] - 1) ** 3)
-    strategy, data = ready(panel)
+    strategy, data = ready(panel, space={"calibration": ["none", calibration]})
     raw, mended = (strategy.betting(data, {"calibration": each}) for each in ("none", calibration))
     excess = [run.figures["brier"] - run.figures["market_brier"] for run in (raw, mended)]
     assert excess[1] < excess[0] / 4

@@ -18,9 +18,9 @@ b,2026-01-14,Yes,Yes,0.25,
 b,2026-01-14,No,Yes,0.75,4.5
 """
 FOOTBALL = """Div,Date,HomeTeam,AwayTeam,FTHG,FTR,HS,B365H,B365D,B365A,VCH,VCD,VCA,B365AHH,B365AHA,PSCH,PSCD,PSCA
-E0,15/08/26,Alaves,Köln,2,H,14,2.0,3.2,4.0,2.1,3.1,4.1,1.9,1.9,1.8,3.5,5.0
-E0,17/08/26,Betis,Cadiz,0,D,9,2.5,3.0,3.0,2.4,3.1,3.1,1.9,1.9,2.6,3.0,3.0,,,
-E0,19/08/26,Derby,Elche,1,A,3,,,,2.4,3.1,3.1,1.9,1.9,2.6,3.0,3.0
+E0,15/08/20,Alaves,Köln,2,H,14,2.0,3.2,4.0,2.1,3.1,4.1,1.9,1.9,1.8,3.5,5.0
+E0,17/08/20,Betis,Cadiz,0,D,9,2.5,3.0,3.0,2.4,3.1,3.1,1.9,1.9,2.6,3.0,3.0,,,
+E0,19/08/20,Derby,Elche,1,A,3,,,,2.4,3.1,3.1,1.9,1.9,2.6,3.0,3.0
 """
 
 
@@ -187,12 +187,12 @@ def test_football_files_offer_only_what_was_known_when_the_odds_were_taken():
         [0, 0, 1, 0, 1, 0],
     )
     assert set(times(early)) == {
-        "2026-08-14T00:00"
+        "2020-08-14T00:00"
     }  # the Friday before, so Saturday teaches nothing for Monday
     closing = read(FOOTBALL, "utf-8-sig", read={"book": "psc"})
-    assert closing.contracts.names[2] == "2026-08-15 Alaves v Köln: H"
-    assert closing.feature_names[-5] == "PSC" and times(closing)[-1] == "2026-08-19T00:00"
-    assert times(read(FOOTBALL, read={"book": "VC"}))[-1] == "2026-08-18T00:00"
+    assert closing.contracts.names[2] == "2020-08-15 Alaves v Köln: H"
+    assert closing.feature_names[-5] == "PSC" and times(closing)[-1] == "2020-08-19T00:00"
+    assert times(read(FOOTBALL, read={"book": "VC"}))[-1] == "2020-08-18T00:00"
     for name in ("FTHG", "HS", "PSC"):
         with pytest.raises(tt.DataError, match=f"'{name}' is not known when B365's odds are taken"):
             read(FOOTBALL, features=["VC", name])

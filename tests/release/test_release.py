@@ -17,7 +17,7 @@ TRADED = ("rule", "model", "runs/markets", "runs/exchange", "runs/options")
 # Runs whose numbers have been corrected since, each with the correction. CHANGELOG.md tells users the same.
 CORRECTED = {}
 # The upgrade steps of CHANGELOG.md that a study needs to resume its run: a default that has changed is spelled out.
-UPGRADED = {"builtin": {"costs": {"borrow_rate": 0}}}
+UPGRADED = {"builtin": {"costs": {"borrow_rate": 0}}, "markets": {"costs": {"fee_bps": 30}}}
 
 
 @pytest.fixture(autouse=True)

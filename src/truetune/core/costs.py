@@ -109,9 +109,9 @@ class CostModel(Settings):
             parts.append(f"{self.per_contract:g} a contract")
         if self.commission:
             parts.append(f"{self.commission * 100:g}% commission on net winnings")
-        if self.fee_rate is not None:
+        if self.fee_rate:
             parts.append(f"a fee curve at rate {self.fee_rate:g}")
-        elif self.fee_curve:
+        elif self.fee_curve and self.fee_rate is None:
             parts.append(f"{self.fee_curve.title()}'s fee curve")
         if self.depth:
             parts.append(f"at most {self.depth:g} staked at a quote")

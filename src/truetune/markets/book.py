@@ -6,10 +6,12 @@ import numpy as np
 
 from truetune.core.arrays import Floats, Ints
 from truetune.core.costs import CostModel
-from truetune.markets.fees import curve_rates, fee_step
-from truetune.markets.panel import Panel
+from truetune.markets.fees import charged, fee_step, quote_rates
+from truetune.markets.panel import Panel, run_starts
 
 YES, NO = 0, 1
+_LOWEST_ODDS = 1.01  # a non-runner never reduces odds below this
+_ROUNDING = 1e-12
 
 
 class Book(NamedTuple):
@@ -18,9 +20,12 @@ class Book(NamedTuple):
     fill: Floats  # the price of a share; NaN where none can be bought
     curve_fee: Floats  # a share
     most: Floats  # the largest stake on offer
+    odds_kept: Floats
     price: Floats
     contract: Ints
     market: Ints
+    group: Ints
+    first_contract: Ints  # of each market, then their number
     payout: Floats
     settles_in: Ints
     snapshots: Ints
@@ -32,22 +37,26 @@ class Book(NamedTuple):
 
 
 def open_book(panel: Panel, costs: CostModel) -> Book:
-    quotes = panel.quotes
+    quotes, costs = panel.quotes, charged(costs, panel.usual_fee)
     shown, price = np.column_stack([quotes.ask, 1 - quotes.bid]), quotes.price[:, np.newaxis]
     assumed = np.maximum(np.hstack([price, 1 - price]) + (costs.half_spread or 0), costs.price_floor or 0)
     assumed[(quotes.price <= 0) | (quotes.price >= 1)] = np.nan
     fill = np.where(np.isnan(shown), assumed, shown) * (1 + costs.slippage)
-    fill[~((fill > 0) & (fill < 1))] = np.nan
+    fill[~((fill > 0) & (fill < 1 - _ROUNDING))] = np.nan
     sizes = np.column_stack([quotes.ask_size, quotes.bid_size])
     fill[sizes == 0] = np.nan
-    rate = np.where(np.isnan(quotes.fee_rate), curve_rates(costs, quotes.time), quotes.fee_rate)
+    rate = quote_rates(costs, quotes.time, quotes.fee_rate)
+    least_kept = np.minimum(_LOWEST_ODDS * np.column_stack([fill[:, YES], 1 - fill[:, NO]]), 1)
     return Book(
         fill,
         rate[:, np.newaxis] * fill * (1 - fill),
         np.where(np.isnan(sizes), costs.depth or np.inf, sizes * fill),
+        np.fmax(quotes.odds_kept[:, np.newaxis], least_kept),
         quotes.price,
         quotes.contract,
         panel.market,
+        panel.contracts.group[quotes.contract],
+        run_starts(panel.contracts.market),
         panel.payout,
         panel.settles_in,
         panel.snapshots,

@@ -47,10 +47,16 @@ class PriceBias(Model):
 
 @dataclass(frozen=True)
 class _Read(Fitted):
+    name: str
     position: int
 
     def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
-        return np.column_stack([1 - features[:, self.position], features[:, self.position]])
+        chance = features[:, self.position]
+        if (outside := np.abs(chance - 0.5) > 0.5 + 1e-9).any():
+            raise StrategyError(
+                f"{self.name!r} holds {chance[outside][0]:g}, a probability outside 0 to 1; for 55% write 0.55"
+            )
+        return np.column_stack([1 - chance, chance])
 
 
 class Column(Model):
@@ -59,7 +65,12 @@ class Column(Model):
     defaults: Mapping[str, Any] = {"column": ""}
 
     def fit(self, params: Params, training: Training) -> Fitted:
-        names = training.rows.names
+        return self.reader(params, training.rows.names)
+
+    @staticmethod
+    def reader(params: Params, names: tuple[str, ...]) -> Fitted:
+        params = {**Column.defaults, **params}
         if params["column"] and params["column"] not in names:
             raise InputError(f"space.column: {unknown('feature', params['column'], names)}")
-        return _Read(names.index(params["column"] or names[0]))
+        name = params["column"] or names[0]
+        return _Read(name, names.index(name))

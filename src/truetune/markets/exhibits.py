@@ -24,7 +24,7 @@ def scorecard(runs: Mapping[str, Betting]) -> list[Exhibit]:
         "Forecasts and profit",
         ("", *(_WINDOWS[name] for name in runs)),
         [(label, *(column[label] for column in columns)) for label in columns[0]],
-        "Lower scores are better. They cover every settled quote, traded or not.",
+        "Lower scores are better. They cover every settled quote that no non-runner reduced, traded or not.",
         headline=True,
     )
     name, run = list(runs.items())[-1]

@@ -1,4 +1,6 @@
-"""Kalshi's and Polymarket's taker fees: rate x contracts x price x (1 - price)."""
+"""Which fee a table pays, and Kalshi's and Polymarket's curves: rate x contracts x price x (1 - price)."""
+
+from typing import Any
 
 import numpy as np
 
@@ -21,12 +23,34 @@ _POLYMARKET = {
 }
 _WEATHER_FREE_UNTIL = parse_time("2026-03-30")
 
+KALSHI = CostModel(fee_curve="kalshi")
+# Where the venue is not known: the dearest curve, or the highest usual base rate on Betfair.
+CAUTIOUS_CURVE, CAUTIOUS_COMMISSION = CostModel(fee_rate=KALSHI_RATE), CostModel(commission=0.07)
+_FEES = ("fee_bps", "fee_curve", "fee_rate", "commission")
+_WITHOUT_A_BOOK = {"half_spread": 0.01, "price_floor": 0.02}
+
+
+def charged(costs: CostModel, usual_fee: CostModel) -> CostModel:
+    """The study's costs, completed. Any named fee replaces a cautious one, but only another curve replaces Kalshi's."""
+    names_a_fee = any(getattr(costs, name) is not None for name in costs.model_fields_set.intersection(_FEES))
+    whole = costs.over(CostModel() if names_a_fee and not usual_fee.fee_curve else usual_fee)
+    unset = {name: value for name, value in _WITHOUT_A_BOOK.items() if getattr(whole, name) is None}
+    values: dict[str, Any] = dict(whole) | unset
+    return CostModel.model_construct(whole.model_fields_set, **values)
+
 
 def check_fee_category(costs: CostModel) -> None:
     if costs.fee_category and costs.fee_curve != "polymarket":
         raise InputError('costs.fee_category needs fee_curve = "polymarket"')
     if costs.fee_category and costs.fee_category not in _POLYMARKET:
         raise InputError(f"costs.fee_category: {unknown('category', costs.fee_category, _POLYMARKET)}")
+
+
+def quote_rates(costs: CostModel, times: Times, stored: Floats) -> Floats:
+    """The study's own rate goes before a table's column. A blank in that column is not free."""
+    if costs.fee_rate is not None or np.isnan(stored).all():
+        return curve_rates(costs, times)
+    return np.where(np.isnan(stored), curve_rates(costs, times) if costs.fee_curve else KALSHI_RATE, stored)
 
 
 def curve_rates(costs: CostModel, times: Times) -> Floats:

@@ -12,6 +12,7 @@ from truetune.core.errors import StrategyError
 from truetune.core.space import Params
 from truetune.learn.examples import Fold
 from truetune.learn.fitting import Fitter
+from truetune.markets.builtins import Column
 from truetune.markets.folds import Walk
 from truetune.markets.odds import brier, corrected, fit_correction, log_loss, log_odds
 from truetune.markets.panel import Panel
@@ -32,8 +33,9 @@ class Forecast:
 
 
 def graded_rows(panel: Panel, chance: Floats, window: Window) -> Ints:
-    """The window's rows that have a forecast, and a result by its end."""
+    """The window's rows that have a forecast, and a result by its end that no non-runner made likelier."""
     rows = np.arange(panel.periods[window.start], panel.periods[window.stop])
+    rows = rows[~panel.is_reduced[rows]]
     graded: Ints = rows[
         (panel.settles_in[rows] < window.stop) & (panel.payout[rows] >= 0) & ~np.isnan(chance[rows])
     ]
@@ -47,7 +49,7 @@ def forecast(
     folds = list(walk.folds[needed.start : needed.stop])
     earlier = [] if calibration == "none" else [*filter(None, [walk.rehearsal]), *walk.folds[: needed.start]]
     raw = raw_chances(panel, fitter, params, [*earlier, *folds])
-    if folds and np.isnan(raw).all():
+    if folds and np.isnan(raw).all() and not isinstance(fitter.model, Column):
         raise StrategyError("the model gave NaN for every bin")
     chance = raw.copy()
     for fold in folds if calibration != "none" else ():
@@ -59,6 +61,11 @@ def forecast(
 
 
 def raw_chances(panel: Panel, fitter: Fitter, params: Params, folds: Sequence[Fold]) -> Floats:
+    if isinstance(fitter.model, Column) and folds:  # it needs no training rows
+        examples, tested = folds[0].examples, np.concatenate([fold.test for fold in folds])
+        read = np.full(len(panel.payout), np.nan)
+        read[tested] = Column.reader(params, examples.names).predict(examples.features[tested])[:, 1]
+        return read
     chances = fitter.out_of_sample(params, folds, len(panel.payout))
     return chances[:, 1] if folds else chances
 

@@ -49,6 +49,15 @@ class Betting:
         """A probability or payout for each row, as it stands for the side of each bet."""
         return np.where(self.bets.side == YES, of_yes[self.bets.row], 1 - of_yes[self.bets.row])
 
+    @property
+    def odds_kept(self) -> Floats:
+        return self.book.odds_kept[self.bets.row, self.bets.side]
+
+    def paid(self, side_wins: Floats) -> Floats:
+        """What a share of each bet pays. A reduction cuts both the backer's winnings and the layer's loss."""
+        kept = self.odds_kept
+        return kept * side_wins + np.where(self.bets.side == YES, 0.0, 1 - kept)
+
     def trades(self) -> pd.DataFrame:
         contracts, bets, contract = self.panel.contracts, self.bets, self.contract
         payout = np.where(self.decided, self.of_side(self.panel.payout), np.nan)
@@ -67,7 +76,7 @@ class Betting:
                 "stake": bets.stake,
                 "shares": bets.stake / self.fill,
                 "fees": bets.fees,
-                "payout": payout,
+                "payout": self.paid(payout),
                 "outcome": np.select(list(kinds.values()), list(kinds), "split"),
                 "pnl": bets.pnl,
             }
@@ -94,6 +103,7 @@ class Betting:
             notes=tuple(
                 note.format(self.figures[name]) for name, note in notes.items() if self.figures[name]
             ),
+            objections=self.panel.objections,
         )
 
     def chance_timing(self, seed: int) -> Iterator[float]:
@@ -102,12 +112,14 @@ class Betting:
         Bets on one market or group share a draw, so they win and lose together as far as their odds allow.
         """
         decided, contracts, book = self.decided, self.panel.contracts, self.book
-        odds, stake, fill = self._fair_odds()[decided], self.bets.stake[decided], self.fill[decided]
+        stake, fill, kept = self.bets.stake[decided], self.fill[decided], self.odds_kept[decided]
+        if_lost = self.paid(np.zeros(len(decided)))[decided]
+        odds = (self._fair_odds()[decided] - if_lost) / kept  # the chances among the runners that are left
         groups, group = np.unique(contracts.group[self.contract[decided]], return_inverse=True)
         market = np.unique(contracts.market[self.contract[decided]], return_inverse=True)[1]
 
-        def winnings(payout: Floats | Bools) -> float:
-            net = np.bincount(market, stake / fill * payout - stake)
+        def winnings(wins: Floats | Bools) -> float:
+            net = np.bincount(market, stake / fill * (kept * wins + if_lost) - stake)
             return float(net.sum() - book.commission * net[net > 0].sum())
 
         # Entry fees and open bets are the same in every draw.
@@ -127,11 +139,13 @@ class Betting:
         listed = np.repeat(np.diff(markets), np.diff(markets))[quotes.contract]
         was_won = run_sums(np.fmax(panel.contracts.payout, 0), markets)[quotes.contract] > 0
         ask, bid = (np.where(np.isnan(shown), quotes.price, shown) for shown in (quotes.ask, quotes.bid))
+        left = (panel.payout != VOID) / quotes.odds_kept  # prices as they stand once the non-runners are out
+        asked, bidden = (run_sums(each * left, panel.snapshots) for each in (ask, bid))
         # Asks that sum to less than 1 are a gift only when they cover every bin that can win.
-        asks = np.where((bins == listed) & (bins > 1) & was_won, run_sums(ask, panel.snapshots), 1)
+        asks = np.where((bins == listed) & (bins > 1) & was_won, asked, 1)
         is_yes, row = self.bets.side == YES, self.bets.row
         price = np.where(is_yes, ask[row], bid[row])
-        total = np.where(is_yes, np.minimum(asks[row], 1), np.maximum(run_sums(bid, panel.snapshots)[row], 1))
+        total = np.where(is_yes, np.minimum(asks[row], 1), np.maximum(bidden[row], 1))
         ways = np.array([price / total, price - (total - 1) / bins[row]])
         odds: Floats = np.maximum(np.where(is_yes, ways, 1 - ways).max(axis=0), self.fill)
         return odds

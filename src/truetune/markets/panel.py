@@ -1,5 +1,6 @@
 """Quotes on the bins of many markets, and how each market settled."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -9,12 +10,16 @@ from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Floats, Ints, Times
 from truetune.core.cache import StageCache
+from truetune.core.clock import MINUTE
+from truetune.core.costs import CostModel
 from truetune.core.digest import digest
 from truetune.core.seeds import stream
 from truetune.core.waist import Data
 
 NEVER = np.iinfo(np.int64).max  # when an unresolved market settles
 VOID = -1.0  # the payout of a contract whose stakes are refunded
+ONE_SNAPSHOT = MINUTE  # quotes on a market's bins that span less than this were taken together
+_HARDLY_REDUCED = 0.975
 
 
 def run_starts(*keys: NDArray[Any]) -> Ints:
@@ -41,6 +46,7 @@ class Quotes:
     bid_size: Floats
     fee_rate: Floats  # the market's own rate on the fee curve, or NaN
     features: Floats
+    odds_kept: Floats  # the share of its decimal odds that later non-runners leave; known only at settlement
 
     def head(self, rows: int) -> Self:
         return type(self)(*(getattr(self, each.name)[:rows] for each in fields(self)))
@@ -73,6 +79,11 @@ class Panel(Data):
     periods_per_year: float
     instruments: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    usual_fee: CostModel = field(
+        default_factory=CostModel
+    )  # what the table pays unless the study names a fee
+    guessed_settlements: int = 0  # markets whose results may have come later than `settled` says
+    objections: Mapping[str, str] = field(default_factory=dict)  # as in a Ledger
     times: Times = field(init=False)
     periods: Ints = field(init=False)  # the first row of each period, then the number of rows
     cache: StageCache = field(init=False, default_factory=StageCache)
@@ -103,6 +114,17 @@ class Panel(Data):
         """The first row of each market at each time, then the number of rows."""
         return run_starts(self.quotes.time, self.market)
 
+    @cached_property
+    def is_scattered(self) -> bool:
+        """Whether most snapshots lack half of their market's bins."""
+        listed = np.bincount(self.contracts.market)[self.market[self.snapshots[:-1]]]
+        return bool(np.mean(np.diff(self.snapshots) * 2 <= listed) > 0.5)
+
+    @cached_property
+    def is_reduced(self) -> Bools:
+        """Rows whose price was the chance in a field that then lost a runner."""
+        return self.quotes.odds_kept < _HARDLY_REDUCED
+
     @property
     def fair_price(self) -> Floats:
         return self.quotes.features[:, self.feature_names.index("fair_price")]
@@ -112,6 +134,10 @@ class Panel(Data):
         last = np.full(len(self.contracts.market), -1)
         np.maximum.at(last, self.quotes.contract[: self.periods[stop]], np.arange(self.periods[stop]))
         return np.where(last >= 0, values[last], 0.0)
+
+    def marks(self, stop: int) -> Floats:
+        """Each contract's last price before period `stop`, grossed up for the reductions that are yet to come."""
+        return self.latest(self.quotes.price / self.quotes.odds_kept, stop)
 
     def before(self, time: int) -> Self:
         known: Bools = self.contracts.settled < time
@@ -132,6 +158,7 @@ class Panel(Data):
             "prices": digest(quotes.price, quotes.ask, quotes.bid),
             "sizes and fees": digest(quotes.ask_size, quotes.bid_size, quotes.fee_rate),
             "results": digest(contracts.payout, contracts.settled),
+            **({"non-runners": digest(quotes.odds_kept)} if (quotes.odds_kept < 1).any() else {}),
             **{f"feature {name}": digest(quotes.features[:, i]) for i, name in enumerate(self.feature_names)},
         }
 

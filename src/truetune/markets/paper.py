@@ -12,7 +12,7 @@ from truetune.core.errors import InputError
 from truetune.core.paper import Paper, Recorded, period_returns, usual_age
 from truetune.markets.book import NO, YES, Book
 from truetune.markets.ledgers import Betting
-from truetune.markets.panel import NEVER, Panel, run_sums
+from truetune.markets.panel import NEVER, ONE_SNAPSHOT, Panel, run_sums
 from truetune.markets.policy import Policy
 from truetune.markets.simulator import FIGURES, simulate
 
@@ -41,13 +41,15 @@ def paper_account(
     chance[run_sums(placed.sum(axis=1), panel.snapshots) > 0] = np.nan
     book = book._replace(placed=placed, fill=fill, curve_fee=np.nan_to_num(book.curve_fee))
     equity, figures = np.full(len(window) + 1, policy.bankroll), np.empty(len(FIGURES))
-    marks = panel.latest(panel.quotes.price, end)
+    marks = panel.marks(end)
     bets = simulate(book, chance, marks, policy.rule(), window, equity, figures)
 
     trades = Betting(panel, book, window, chance, bets, equity, {}).trades()
     stated = old[["probability", "edge"]].set_axis(rows).reindex(bets.row).reset_index(drop=True)
     trades = trades.fillna(stated.astype(float))
-    time, contract = panel.quotes.time[bets.row], panel.quotes.contract[bets.row]
+    decided = panel.quotes.time.copy()
+    decided[rows] = old["time"]
+    time, contract = decided[bets.row], panel.quotes.contract[bets.row]
     newest = panel.latest(np.arange(len(chance), dtype=np.float64), end)[contract]
     late = (bets.row < newest) | (panel.contracts.settled[contract] != NEVER)
     late |= time < panel.times[-1] - (max_age := usual_age(panel.times))
@@ -67,17 +69,16 @@ def _recorded_bets(panel: Panel, recorded: Recorded) -> tuple[Ints, pd.DataFrame
     """The recorded bets, and the row of the quote that each one took."""
     bets: list[Any] = [{**bet, "market": name} for name, own in recorded.decisions.items() for bet in own]
     table = pd.DataFrame(bets, columns=["time", "market", *_ORDER])
-    since = int(np.searchsorted(panel.quotes.time, min((bet["time"] for bet in bets), default=NEVER)))
-    contracts, own = panel.contracts, panel.quotes.contract[since:]
-    quotes = zip(
-        panel.quotes.time[since:].tolist(), contracts.market_name[own], contracts.label[own], strict=True
-    )
-    row_of = {quote: row for row, quote in enumerate(quotes, start=since)}
-    try:
-        return np.array([row_of[bet["time"], bet["market"], bet["bin"]] for bet in bets], np.int64), table
-    except KeyError as missing:
-        time, market, label = missing.args[0]
-        raise InputError(
-            f"the journal bet on {market!r}, bin {label!r}, at {spell(time)}, and the data no longer has that "
-            "quote; keep old rows when adding new ones, or start another journal"
-        ) from None
+    contracts, rows = panel.contracts, []
+    for time, market, label in table[["time", "market", "bin"]].itertuples(index=False):
+        # A snapshot that was bet on before all its bins had come now bears a later stamp.
+        near = np.arange(*np.searchsorted(panel.quotes.time, [time, time + ONE_SNAPSHOT]))
+        own = panel.quotes.contract[near]
+        found = near[(contracts.market_name[own] == market) & (contracts.label[own] == label)]
+        if not len(found):
+            raise InputError(
+                f"the journal bet on {market!r}, bin {label!r}, at {spell(time)}, and the data no longer has that "
+                "quote; keep old rows when adding new ones, or start another journal"
+            )
+        rows.append(found[0])
+    return np.array(rows, np.int64), table

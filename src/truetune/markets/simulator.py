@@ -9,6 +9,7 @@ from truetune.core.arrays import Floats, Ints
 from truetune.core.clock import Window
 from truetune.core.jit import inner, kernel
 from truetune.markets.book import NO, YES, Book
+from truetune.markets.kelly import Held, hold, kelly_stake, release
 from truetune.markets.panel import VOID
 from truetune.markets.policy import Rule
 
@@ -17,6 +18,7 @@ _RUIN = 0.01  # of the bankroll
 _DUST = 0.01  # with cash for less than this share of the stakes wanted, nothing is bet
 FIGURES = ("trades", "wins", "open_trades", "worst_case", "ruined", "cut_stakes")
 _TRADES, _WINS, _OPEN, _WORST, _RUINED, _CUT = range(len(FIGURES))
+_NOT_COUNTED = Held.nothing(0, 0)  # flat stakes do not depend on what is held
 
 
 class Bets(NamedTuple):
@@ -42,8 +44,9 @@ def simulate(
     most = book.first_snapshot[window.stop] - book.first_snapshot[window.start]
     bets = Bets(*np.empty((2, most), dtype=np.int64), *np.empty((4, most)))
     accounts = _Accounts(*np.zeros((2, window.stop)), *np.zeros((2, len(marks))))
+    held = Held.nothing(len(marks), window.stop) if rule.kelly else _NOT_COUNTED
     figures[:] = 0
-    count = _run(book, chance, marks, rule, window.start, window.stop, accounts, bets, equity, figures)
+    count = _run(book, chance, marks, rule, window.start, window.stop, accounts, held, bets, equity, figures)
     return Bets(*(column[:count] for column in bets))  # type: ignore[arg-type]
 
 
@@ -56,6 +59,7 @@ def _run(
     start: int,
     stop: int,
     accounts: _Accounts,
+    held: Held,
     bets: Bets,
     equity: Floats,
     figures: Floats,
@@ -70,8 +74,10 @@ def _run(
                 bets.row[count], bets.side[count] = row, side
                 bets.edge[count], bets.stake[count] = np.nan, book.placed[row, side]
                 cash -= _place(book, marks, stop, accounts, bets, count, figures)
+                if rule.kelly:
+                    hold(book, held, row, side, book.placed[row, side])
                 count += 1
-        first, outlay = count, 0.0
+        first = count
         for snapshot in range(book.first_snapshot[period], book.first_snapshot[period + 1]):
             top = book.snapshots[snapshot]
             if figures[_RUINED] or (rule.once and accounts.entered[book.market[top]]):
@@ -80,7 +86,10 @@ def _run(
             if row < 0:
                 continue
             edge = _edge(book, chance, row, side)
-            stake = min(_stake(book, rule, row, side, edge, wealth), book.most[row, side])
+            wanted = (
+                kelly_stake(book, held, row, side, edge, rule.kelly * wealth) if rule.kelly else rule.stake
+            )
+            stake = min(wanted, book.most[row, side])
             if stake > TOLERANCE:
                 bets.row[count], bets.side[count], bets.edge[count], bets.stake[count] = (
                     row,
@@ -88,17 +97,26 @@ def _run(
                     edge,
                     stake,
                 )
-                outlay += stake * (1 + book.fee + book.curve_fee[row, side] / book.fill[row, side])
                 count += 1
+        if rule.kelly:
+            _share_within_groups(book, held, bets, first, count)
+        outlay = 0.0
+        for bet in range(first, count):
+            row, side = bets.row[bet], bets.side[bet]
+            outlay += bets.stake[bet] * (1 + book.fee + book.curve_fee[row, side] / book.fill[row, side])
         # Short of cash, all of a period's stakes shrink alike, so that the order of markets decides nothing.
         share = min((cash - book.fee_step * (count - first)) / outlay, 1.0) if count > first else 1.0
-        if share < 1:
+        if share < 1 - TOLERANCE:
             figures[_CUT] += count - first
         if share < _DUST:
             count = first
         for bet in range(first, count):
             bets.stake[bet] *= share
             cash -= _place(book, marks, stop, accounts, bets, bet, figures)
+            if rule.kelly:
+                hold(book, held, bets.row[bet], bets.side[bet], bets.stake[bet])
+        if rule.kelly:
+            release(book, held, period)
         cash += accounts.cash_due[period]
         wealth += accounts.pnl_due[period]
         equity[period - start + 1] = wealth
@@ -138,14 +156,14 @@ def _choose(book: Book, chance: Floats, rule: Rule, top: int, bottom: int) -> tu
 
 
 @inner
-def _stake(book: Book, rule: Rule, row: int, side: int, edge: float, wealth: float) -> float:
-    if rule.kelly == 0:
-        return rule.stake
-    if edge <= 0:
-        return 0.0
-    fill, fees = book.fill[row, side], book.fee + book.curve_fee[row, side]
-    at_risk = wealth * edge / ((1 - fill) * (1 - book.commission) - fees)
-    return rule.kelly * at_risk * fill / (fill + fees)  # type: ignore[no-any-return]
+def _share_within_groups(book: Book, held: Held, bets: Bets, first: int, stop: int) -> None:
+    """Bets made together on one group win and lose together, so they share one Kelly stake."""
+    for bet in range(first, stop):
+        held.sized_together[book.group[bets.row[bet]]] += 1
+    for bet in range(first, stop):
+        bets.stake[bet] /= held.sized_together[book.group[bets.row[bet]]]
+    for bet in range(first, stop):
+        held.sized_together[book.group[bets.row[bet]]] = 0
 
 
 @inner
@@ -164,6 +182,7 @@ def _place(
     if value == VOID:
         pnl = fees = 0.0
     else:
+        value *= book.odds_kept[row, side]
         gain, net = shares * (value if side == YES else 1 - value) - stake, accounts.net[market]
         accounts.net[market] = net + gain
         fees += book.commission * (max(net + gain, 0.0) - max(net, 0.0))

@@ -21,7 +21,7 @@ from truetune.learn.fitting import Fitter
 from truetune.learn.model import Fitted, Model
 from truetune.markets import exhibits, giveaways
 from truetune.markets.book import YES, Book, open_book
-from truetune.markets.builtins import PriceBias
+from truetune.markets.builtins import Column, PriceBias
 from truetune.markets.folds import Walk, feature_rows, plan_walk
 from truetune.markets.forecasts import SCORES, Calibration, Forecast, calibrated, forecast, raw_chances
 from truetune.markets.ledgers import Betting
@@ -48,6 +48,7 @@ class MarketStrategy(Strategy[Panel]):
         searched = {name: each for name, each in space.dimensions.items() if name not in self.reserved}
         self._models = Space(searched)
         self._fitter = Fitter.for_space(model, space, searched)
+        self._learns = not isinstance(model, Column)
         self._policy = settings.policy.model_dump()
         for share in (0, 0.25, 0.5, 0.75, 0.999):  # a wrong value is refused now, not in every trial
             self._stages(space.batch(space.spread(np.full((1, len(space.dimensions)), share)))[0])
@@ -77,7 +78,7 @@ class MarketStrategy(Strategy[Panel]):
         return own if own and not self.settings.price_features else data.feature_names
 
     def walk(self, data: Panel) -> Walk:
-        plan = self.features(data), self.settings.min_train_rows, self.settings.stride
+        plan = self.features(data), self.settings.min_train_rows, self.settings.stride, self._learns
         return data.cache.get(plan, plan_walk, data, *plan)
 
     def _book(self, data: Panel) -> Book:
@@ -100,7 +101,7 @@ class MarketStrategy(Strategy[Panel]):
     def _bet(
         self, data: Panel, made: Forecast, policy: Policy, window: Window, equity: Floats, figures: Floats
     ) -> Bets:
-        marks = data.cache.get(("marks", window.stop), data.latest, data.quotes.price, window.stop)
+        marks = data.cache.get(("marks", window.stop), data.marks, window.stop)
         equity[0], figures[len(FIGURES) :] = policy.bankroll, (*made.scores, 0.0)
         return simulate(
             self._book(data), made.chance, marks, policy.rule(), window, equity, figures[: len(FIGURES)]
@@ -112,6 +113,7 @@ class MarketStrategy(Strategy[Panel]):
         for trial, params in enumerate(batch):
             try:
                 own, calibration, policy = self._stages(params)
+                _refuse_blind_favourite(data, policy)
                 made = self._forecast(data, own, calibration, window)
             except (Exception, SystemExit) as error:
                 errors[trial] = explain(error)
@@ -125,6 +127,7 @@ class MarketStrategy(Strategy[Panel]):
         """One backtest in full: over every tradable period unless a window is given."""
         window = window or Window(self.first_period(data), len(data.times))
         own, calibration, policy = self._stages(params)
+        _refuse_blind_favourite(data, policy)
         try:
             made = made or self._forecast(data, own, calibration, window)
         except (Exception, SystemExit) as error:
@@ -135,7 +138,17 @@ class MarketStrategy(Strategy[Panel]):
         return Betting(data, self._book(data), window, made.chance, bets, equity, named)
 
     def backtest(self, data: Panel, pick: Pick, window: Window) -> Ledger:
-        return self.betting(data, pick[0], window).ledger()
+        if len(pick) > 1:
+            raise InputError("bets on markets cannot be blended; give one parameter set")
+        ledger = self.betting(data, pick[0], window).ledger()
+        if not (data.guessed_settlements and (self._learns or self._stages(pick[0])[1] != "none")):
+            return ledger
+        why = (
+            f"The data does not say when {data.guessed_settlements:,} markets were settled, so the model may have "
+            'learned results before they were known. Map a `settled` column, or set settle_after, such as "1d", '
+            "to the longest wait from a market's last quote or close to its result."
+        )
+        return replace(ledger, objections={**ledger.objections, "settlement times": why})
 
     def decisions(self, data: Panel, pick: Pick) -> Decisions:
         """The stake on YES, or minus the stake on NO."""
@@ -169,6 +182,8 @@ class MarketStrategy(Strategy[Panel]):
         return pd.DataFrame({"time": data.quotes.time.view("M8[ns]"), **names, "probability": chance})
 
     def twins(self, data: Panel, pick: Pick, window: Window) -> Mapping[str, Ledger]:
+        if data.is_scattered:
+            return {}
         believed = Forecast(np.ascontiguousarray(data.fair_price), (np.nan,) * len(SCORES))
         flat = {**pick[0], "selection": "top_prob", "kelly": 0.0, "entry": "once"}
         return {"back the favourite": self.betting(data, flat, window, believed).ledger()}
@@ -214,3 +229,11 @@ class MarketStrategy(Strategy[Panel]):
             profits[rule] = made.tolist()
         names = [", ".join(f"{name} = {value}" for name, value in model.items()) for model in models]
         return exhibits.rules_compared(names, profits)
+
+
+def _refuse_blind_favourite(data: Panel, policy: Policy) -> None:
+    if policy.selection == "top_prob" and data.is_scattered:
+        raise InputError(
+            "most times quote only some of a market's bins, so top_prob would buy whichever comes first; "
+            'set decide_at, such as "every 1h", to see the bins together'
+        )

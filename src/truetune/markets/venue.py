@@ -11,6 +11,7 @@ from truetune.core.space import Space
 from truetune.core.waist import Resolver, Venue
 from truetune.learn.catalogue import MODELS, as_model
 from truetune.markets.builtins import Column, PriceBias
+from truetune.markets.fees import charged
 from truetune.markets.panel import Panel
 from truetune.markets.reading import check_panel, is_panel, read_panel
 from truetune.markets.settings import MarketSettings
@@ -38,20 +39,21 @@ class MarketVenue(Venue):
 
     def __init__(self, tables: Mapping[str, Any], resolve: Resolver) -> None:
         self.settings = MarketSettings.parse(tables)
+        self._charged = self.settings.costs  # completed once the data is read
 
     @classmethod
     def recognises(cls, source: Any) -> bool:
         return is_panel(source)
 
     def describe(self) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json")
+        return self.settings.model_copy(update={"costs": self._charged}).model_dump(mode="json")
 
     def load(self, source: Any, until: int | None = None) -> Panel:
-        panel, costs = read_panel(source, self.settings, until), self.settings.costs
-        origin = (
-            "as set" if "costs" in self.settings.model_fields_set else "the default; set your own in [costs]"
-        )
-        notes = [f"Costs ({origin}): {costs.in_words()}."]
+        panel = read_panel(source, self.settings, until)
+        costs = self._charged = charged(self.settings.costs, panel.usual_fee)
+        stored = costs.fee_rate is None and not np.isnan(panel.quotes.fee_rate).all()
+        rates = ", with the fee curve at the table's own rates" if stored else ""
+        notes = [f"Costs ({costs.origin}): {costs.in_words()}{rates}."]
         if unquoted := np.count_nonzero(np.isnan(panel.quotes.ask) | np.isnan(panel.quotes.bid)):
             notes.append(
                 f"{unquoted:,} of {len(panel.payout):,} quotes lack a bid or an ask, so they fill at the price plus "
@@ -68,6 +70,9 @@ class MarketVenue(Venue):
     ) -> MarketStrategy:
         policy, built_in = self.settings.policy, isinstance(definition, _Builtin)
         model = as_model(definition.model if built_in else definition)
+        fits = not isinstance(model, Column) or self.settings.calibration != "none" or "calibration" in space
+        if not fits and "min_train_rows" not in self.settings.model_fields_set:
+            self.settings = self.settings.model_copy(update={"min_train_rows": 0})
         specs, reserved = {**model.space, **space}, MarketStrategy.reserved
         if built_in and policy.selection == "best_edge" and "min_edge" not in policy.model_fields_set:
             specs.setdefault("min_edge", _EDGES)

@@ -22,6 +22,8 @@ ROLES = {
         "fee_rate": "feerate",
         "winner": "winninglabel winner winningoutcome winningbin",
         "won": "won runnerstatus winresult iswinner payout result resolution outcome",
+        "status": "runnerstatus selectionstatus nonrunner isnonrunner scratched isscratched withdrawn status",
+        "reduction": "reductionfactor adjustmentfactor",
         "close": "closetime closedate enddate endtime",
         "settled": "settled settledat settletime settledate settleddate settledtime settlementtime settlementdate "
         "settlement resolvedat resolutiondate resolutiontime",

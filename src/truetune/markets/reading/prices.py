@@ -11,6 +11,7 @@ from truetune.markets.reading.options import Unit
 from truetune.markets.reading.rows import Rows
 
 _MEND = 'correct it, or set read.prices to "probability", "cents" or "odds"'
+_ROUNDING = 1e-9  # a bid worked out as 1 less the price of NO can pass an equal ask by a hair
 
 
 def unit_of(rows: Rows) -> Unit:
@@ -67,7 +68,7 @@ def in_share_prices(rows: Rows, unit: Unit) -> tuple[Rows, int]:
     ask_alone = (bid == 0) if unit == "odds" else np.isnan(bid)
     ask = np.where((ask == 0) | np.isnan(ask) & np.isnan(price), 1.0, ask)
     bid = np.where((bid == 1) | np.isnan(bid) & np.isnan(price), 0.0, bid)
-    crossed = bid > ask  # one side is stale, and nothing says which
+    crossed = bid > ask + _ROUNDING  # one side is stale, and nothing says which
     middle = np.where(ask == 1, bid, np.where(ask_alone, ask, (bid + ask) / 2))
     middle[(ask == 1) & (bid == 0)] = np.nan
     price = np.where(np.isnan(price) | crossed, middle, np.fmin(np.fmax(price, bid), ask))

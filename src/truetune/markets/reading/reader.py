@@ -1,25 +1,31 @@
 """From a path or a DataFrame to a checked panel."""
 
 import os
+import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from truetune.core.clock import YEAR, spell
+from truetune.core.costs import CostModel
 from truetune.core.errors import DataError
-from truetune.core.tables import NO_TIME, Table, find_files, from_frame, peek, read_tables
-from truetune.markets.panel import Contracts, Panel, Quotes, run_starts
+from truetune.core.tables import NO_TIME, Table, find_files, from_frame, name_key, peek, read_tables
+from truetune.markets.fees import CAUTIOUS_COMMISSION, CAUTIOUS_CURVE, KALSHI
+from truetune.markets.panel import VOID, Contracts, Panel, Quotes, run_starts
 from truetune.markets.price_features import PRICE_FEATURES, price_features
 from truetune.markets.reading import football
 from truetune.markets.reading.columns import KNOWN, PRICES, has_roles
-from truetune.markets.reading.options import ReadSettings
+from truetune.markets.reading.non_runners import Field
+from truetune.markets.reading.options import ReadSettings, Unit
 from truetune.markets.reading.prices import in_share_prices, unit_of
 from truetune.markets.reading.results import each_distinct, identity, read_payouts
 from truetune.markets.reading.rows import FEATURE, Rows, coded, panel_rows
-from truetune.markets.reading.timing import at_decisions, with_settlement
+from truetune.markets.reading.timing import at_decisions, in_snapshots, with_settlement
 
 _SAMPLED_MARKETS = 200  # enough to tell that two panels overlap
+_KALSHI_TICKER = re.compile(r"KX[A-Z0-9]+-")
 
 
 def is_panel(source: Any) -> bool:
@@ -85,26 +91,56 @@ def _read(source: Any, settings: ReadSettings, until: int | None) -> tuple[Panel
     rows, settlement_notes = with_settlement(rows, settings)
     late = rows["time"] > np.minimum(rows["close"], rows["settled"])
     left_out["come after their market closed or settled"] = int(late.sum())
-    rows = (
-        at_decisions(rows.take(~late), settings)
-        if settings.decide_at and not late.all()
-        else rows.take(~late)
-    )
+    field, rows = Field.of(rows), rows.take(~late)
+    if settings.decide_at and len(rows):
+        rows = at_decisions(rows, settings)
     left_out["have no price"] = int(np.isnan(rows["price"]).sum())
     rows = rows.take(~np.isnan(rows["price"]) & (True if until is None else rows["time"] <= until))
     notes += [f"{count:,} quotes {why}, and are left out." for why, count in left_out.items() if count]
     if not len(rows):
         raise DataError(f"no quote is left to trade. {' '.join(notes)}")
+    if is_football:
+        notes += football.stale_notes(given, settings)
     if crossed:
         notes.append(f"{crossed:,} quotes have a bid above the ask, and cannot be traded.")
     if unit != "probability":
         laid = "" if unit == "cents" or rows["bid"].any() else "; with no lay odds, only YES can be bought"
         notes.insert(0, f"Prices are read as {'cents' if unit == 'cents' else 'decimal odds'}{laid}.")
     facts = {"rows": len(given) // (3 if is_football else 1), "prices": unit, "columns": given.names}
-    return _panel(rows, [*notes, *settlement_notes]), facts
+    panel = _panel(rows if settings.decide_at else in_snapshots(rows), field, [*notes, *settlement_notes])
+    usual_fee = football.usual_fee(settings) if is_football else _usual_fee(rows, unit)
+    return replace(panel, usual_fee=usual_fee, objections=_objections(panel, unit)), facts
 
 
-def _panel(rows: Rows, notes: list[str]) -> Panel:
+def _usual_fee(rows: Rows, unit: Unit) -> CostModel:
+    ids = [role for role in ("market", "bin") if role in rows]
+    if any(
+        name_key(rows.names[role]) in ("eventticker", "marketticker") or _KALSHI_TICKER.match(rows[role][0])
+        for role in ids
+    ):
+        return KALSHI
+    if not np.isnan(rows.numbers("fee_rate")).all():
+        return CostModel()
+    return CAUTIOUS_COMMISSION if unit == "odds" else CAUTIOUS_CURVE
+
+
+def _objections(panel: Panel, unit: Unit) -> dict[str, str]:
+    """Where each runner is a market of its own, as for a place, nothing tells how far a non-runner cuts the rest."""
+    contracts = panel.contracts
+    alone = np.bincount(contracts.market)[contracts.market] == 1
+    void, ran = (
+        contracts.group[alone & which] for which in (contracts.payout == VOID, contracts.payout >= 0)
+    )
+    if unit != "odds" or not (groups := len(np.intersect1d(void, ran))):
+        return {}
+    why = (
+        f"{groups:,} groups of one-runner markets had a non-runner, and the others' odds are not reduced for it. "
+        "Map `market` to the race if it has one winner; else give the reduced odds and remove the non-runners' rows."
+    )
+    return {"non-runners": why}
+
+
+def _panel(rows: Rows, field: Field, notes: list[str]) -> Panel:
     firsts, contract = np.unique(rows["contract"], return_index=True, return_inverse=True)[1:]
     each = rows.take(firsts)
     market = np.unique(each["market_code"], return_inverse=True)[1]
@@ -129,9 +165,10 @@ def _panel(rows: Rows, notes: list[str]) -> Panel:
     derived = price_features(rows["price"], rows["ask"], rows["bid"], contract, snapshots)
     numbers = {name: rows.numbers(name) for name in (*PRICES, "ask_size", "bid_size", "fee_rate")}
     features = np.column_stack([*(rows[name] for name in own), derived])
-    quotes = Quotes(rows["time"], contract, features=features, **numbers)
-    if np.mean(np.diff(snapshots) * 2 <= np.bincount(market)[market[contract[snapshots[:-1]]]]) > 0.5:
-        notes.append("Most times quote only some of a market's bins. Set decide_at to see the bins together.")
+    odds_kept = field.odds_kept(rows, snapshots, derived[:, PRICE_FEATURES.index("fair_price")])
+    quotes = Quotes(rows["time"], contract, features=features, odds_kept=odds_kept, **numbers)
+    if reduced := len(np.unique(rows["market_code"][odds_kept < 1])):
+        notes.append(f"In {reduced:,} markets a non-runner reduces the odds taken before it left.")
     if group.max() < market.max():
         notes.append(
             f"Bets on markets with the same {rows.names['group']} count as one, and are redrawn together."
@@ -139,7 +176,11 @@ def _panel(rows: Rows, notes: list[str]) -> Panel:
     markets = pd.unique(each["market"])
     sample = tuple(markets[np.argsort(pd.util.hash_array(markets))[:_SAMPLED_MARKETS]])
     per_year = (len(times) - 1) * YEAR / float(times[-1] - times[0]) if len(times) > 1 else 365.0
-    return Panel(quotes, contracts, (*names, *PRICE_FEATURES), per_year, sample, tuple(notes))
+    guessed = len(np.unique(rows["market_code"][rows["guessed"]]))
+    panel = Panel(quotes, contracts, (*names, *PRICE_FEATURES), per_year, sample, guessed_settlements=guessed)
+    if panel.is_scattered:
+        notes.append("Most times quote only some of a market's bins. Set decide_at to see the bins together.")
+    return replace(panel, notes=tuple(notes))
 
 
 def read_panel(source: Any, settings: ReadSettings, until: int | None = None) -> Panel:

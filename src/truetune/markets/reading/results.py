@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truetune.core.arrays import Floats, Ints
+from truetune.core.arrays import Bools, Floats, Ints
 from truetune.core.tables.numbers import BLANKS
 from truetune.markets.panel import VOID, run_starts, run_sums
 from truetune.markets.reading.rows import Rows, coded
@@ -20,9 +20,10 @@ _NO_WINNER = {
     **dict.fromkeys(("void", "voided", "cancelled", "canceled", "refund", "refunded", "abandoned"), VOID),
     **dict.fromkeys(("50-50", "50/50", "50:50", "split"), _SPLIT),
 }
+_NON_RUNNERS = ("removed", "scratched", "scr", "withdrawn", "non-runner", "non runner", "nonrunner", "nr")
 _PAYOUTS = {
     **_NO_WINNER,
-    **dict.fromkeys(("removed", "scratched"), VOID),
+    **dict.fromkeys((*_NON_RUNNERS, "removed_vacant"), VOID),
     **dict.fromkeys(("yes", "y", "true", "t", "won", "win", "winner", "w"), 1.0),
     **dict.fromkeys(("no", "n", "false", "f", "lost", "lose", "loss", "loser", "l"), 0.0),
 }
@@ -63,6 +64,8 @@ def read_payouts(rows: Rows, market: Ints, labels: NDArray[Any]) -> tuple[Floats
     for role, said in words.items():
         names_winners = role == "winner" or _names_winners(rows, said, labels)
         payout = np.fmax(payout, (_by_name if names_winners else _by_bin)(rows, role, said, market, labels))
+    if "status" in rows:
+        payout[rows["contract"][_is_non_runner(rows)]] = VOID
     winners, bins = run_sums(payout == 1, starts), run_sums(np.ones(len(payout)), starts)
     tied, contested = (
         np.count_nonzero(each[starts[:-1]]) for each in (winners > 1, (winners > 0) & (bins > 1))
@@ -84,6 +87,14 @@ def read_payouts(rows: Rows, market: Ints, labels: NDArray[Any]) -> tuple[Floats
     }
     counts = {what: len(np.unique(market[which])) for what, which in shares.items()}
     return payout, [f"{count:,} markets {what}." for what, count in counts.items() if count]
+
+
+def _is_non_runner(rows: Rows) -> Bools:
+    """By a status beside the result, or by a column of flags such as `scratched`."""
+    said = each_distinct(identity, rows["status"])
+    if "status" in rows.names["status"].lower():
+        return each_distinct(_NON_RUNNERS.__contains__, said, bool)
+    return np.isin(each_distinct(_payout, said, float), (1.0, VOID))
 
 
 def _names_winners(rows: Rows, said: NDArray[Any], labels: NDArray[Any]) -> bool:

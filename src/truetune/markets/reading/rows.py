@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from truetune.core.arrays import Bools, Ints, Times
+from truetune.core.arrays import Bools, Floats, Ints, Times
 from truetune.core.clock import DAY, SECOND
 from truetune.core.errors import DataError
 from truetune.core.tables import NO_TIME, Column, Table, read_numbers, read_times
@@ -15,8 +16,8 @@ from truetune.markets.reading.columns import PRICES, find_roles
 from truetune.markets.reading.options import ReadSettings
 
 FEATURE = "feature:"  # starts the name of a feature among the other columns
-_NUMBERS = (*PRICES, "ask_size", "bid_size", "fee_rate")
-_TEXTS = ("market", "bin", "group", "winner", "won")
+_NUMBERS = (*PRICES, "ask_size", "bid_size", "fee_rate", "reduction")
+_TEXTS = ("market", "bin", "group", "winner", "won", "status")
 _BLANK: dict[str, Any] = {"i": NO_TIME, "f": np.nan, "O": ""}
 
 
@@ -98,7 +99,7 @@ def coded(texts: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
 def panel_rows(table: Table, settings: ReadSettings) -> Rows:
     roles = find_roles(table, settings.read.columns)
     columns: dict[str, NDArray[Any]] = {role: roles[role].text() for role in _TEXTS if role in roles}
-    columns |= {role: read_numbers(table, roles[role]) for role in _NUMBERS if role in roles}
+    columns |= {role: _as_written(table, roles[role]) for role in _NUMBERS if role in roles}
     columns["time"] = read_times(table, roles["time"], roles.get("clock")).utc
     for role in roles.keys() & {"close", "settled"}:
         stamps = read_times(table, roles[role])
@@ -107,8 +108,15 @@ def panel_rows(table: Table, settings: ReadSettings) -> Rows:
         timed = stamps.has_clock and (role == "close" or (stamps.local[stamps.local != NO_TIME] % DAY).any())
         columns[role] = stamps.utc if timed else end_of_day(stamps.utc)
     for name, column in _feature_columns(table, settings).items():
-        columns[FEATURE + name] = read_numbers(table, column)
+        columns[FEATURE + name] = _as_written(table, column)
     return Rows.of(table, columns, {role: column.name for role, column in roles.items()})
+
+
+def _as_written(table: Table, column: Column) -> Floats:
+    """A 32-bit 0.6 is read as 0.6, and not as the 0.60000002 that would miss a level."""
+    if pa.types.is_float32(column.cells.type):
+        column = replace(column, cells=column.cells.cast(pa.string()).cast(pa.float64()))
+    return read_numbers(table, column)
 
 
 def _feature_columns(table: Table, settings: ReadSettings) -> dict[str, Column]:

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from truetune.core.arrays import Times
+from truetune.core.arrays import Bools, Ints, Times
 from truetune.core.clock import parse_duration
 from truetune.core.errors import DataError
+from truetune.core.jit import kernel
 from truetune.core.tables import MAX_ROWS, NO_TIME
-from truetune.markets.panel import NEVER
+from truetune.markets.panel import NEVER, ONE_SNAPSHOT
 from truetune.markets.reading.options import Moment, ReadSettings
 from truetune.markets.reading.rows import Rows
 
@@ -21,23 +22,61 @@ def latest_by_market(rows: Rows, role: str) -> Times:
 
 
 def with_settlement(rows: Rows, settings: ReadSettings) -> tuple[Rows, list[str]]:
-    """`rows` with their markets' `close` and `settled` times. NEVER stands for one that is not known."""
+    """`rows` with their markets' `close` and `settled` times. NEVER stands for one that is not known.
+
+    `guessed` marks the rows whose settlement neither the table nor the study gives.
+    """
     close, given, resolved = (
         latest_by_market(rows, "close"),
         latest_by_market(rows, "settled"),
         ~np.isnan(rows["payout"]),
     )
-    inferred = np.maximum(close, latest_by_market(rows, "time")) + parse_duration(settings.settle_after)
+    wait, untimed = parse_duration(settings.settle_after), resolved & (given == NO_TIME)
+    inferred = np.maximum(close, latest_by_market(rows, "time")) + wait
     settled = np.where(resolved, np.where(given == NO_TIME, inferred, given), NEVER)
     notes = []
-    if guessed := len(np.unique(rows["market_code"][resolved & (given == NO_TIME)])):
-        wait = f"{settings.settle_after} " if parse_duration(settings.settle_after) else ""
-        notes.append(
-            f"With no settlement time, {guessed:,} markets count as settled {wait}after their last quote"
-            f"{' or their close, whichever is later' if 'close' in rows else ''}. If results came later, the model "
-            "learns them too early: map a `settled` column, or set settle_after."
+    if count := len(np.unique(rows["market_code"][untimed])):
+        later = f"{settings.settle_after} " if wait else ""
+        mend = (
+            ""
+            if wait
+            else " A fitted model earns no GO until you map a `settled` column or set settle_after."
         )
-    return rows.adding(close=np.where(close == NO_TIME, NEVER, close), settled=settled), notes
+        notes.append(
+            f"With no settlement time, {count:,} markets count as settled {later}after their last quote"
+            f"{' or their close, whichever is later' if 'close' in rows else ''}.{mend}"
+        )
+    guessed = untimed & (rows["payout"] >= 0) & (wait == 0)
+    return rows.adding(
+        close=np.where(close == NO_TIME, NEVER, close), settled=settled, guessed=guessed
+    ), notes
+
+
+def in_snapshots(rows: Rows) -> Rows:
+    """Quotes on a market's bins that come seconds apart get the time of the last, when all of them were known."""
+    order = np.argsort(rows["market_code"], kind="stable")
+    market, time = rows["market_code"][order], rows["time"][order]
+    gaps = np.diff(time)[np.diff(market) == 0]
+    if "bin" not in rows or not ((gaps > 0) & (gaps < ONE_SNAPSHOT)).any():
+        return rows
+    is_first, last_seen = np.zeros(len(rows), dtype=bool), np.full(rows["contract"].max() + 1, -1)
+    _mark_snapshots(market, time, rows["contract"][order], last_seen, is_first)
+    starts = np.append(np.flatnonzero(is_first), len(rows))
+    rows = rows.take(order).adding(time=np.repeat(time[starts[1:] - 1], np.diff(starts)))
+    return rows.take(np.lexsort((rows["contract"], rows["time"])))
+
+
+@kernel
+def _mark_snapshots(market: Ints, time: Times, contract: Ints, last_seen: Ints, is_first: Bools) -> None:
+    """A snapshot ends with its minute, or where a bin is quoted again. Quotes with one stamp stay together."""
+    first = stamp = 0  # the first rows of this snapshot, and of this stamp
+    for row in range(len(time)):
+        is_new_market = market[row] != market[first]
+        if is_new_market or time[row] != time[stamp]:
+            stamp = row
+        if is_new_market or time[row] - time[first] >= ONE_SNAPSHOT or last_seen[contract[row]] >= first:
+            first = stamp
+        is_first[first], last_seen[contract[row]] = True, row
 
 
 def at_decisions(rows: Rows, settings: ReadSettings) -> Rows:

@@ -14,10 +14,11 @@ from truetune.core.space import Space
 from truetune.learn.catalogue import as_model
 from truetune.markets.policy import DEFAULT_MIN_EDGE, Policy
 from truetune.markets.reading import read_panel
-from truetune.markets.settings import DEFAULT_COSTS, MarketSettings
+from truetune.markets.settings import MarketSettings
 from truetune.markets.strategy import MarketStrategy
 
 _METRICS = ("trades", "total_pnl", "mean_pnl", "hit_rate", "brier")
+_DEFAULT_COSTS = CostModel(fee_bps=30)
 _ENDLESS_STAKES = 1e6  # these calls have no bankroll
 
 
@@ -82,7 +83,8 @@ class Terms:
     ) -> Self:
         if costs is not None and taker_bps is not None:
             raise InputError("give taker_bps or costs, not both: costs holds the fee")
-        costs = costs or (DEFAULT_COSTS if taker_bps is None else CostModel.parse({"taker_bps": taker_bps}))
+        given = costs or ({} if taker_bps is None else {"taker_bps": taker_bps})
+        costs = MarketSettings.parse({"costs": given}).costs.over(_DEFAULT_COSTS)
         terms = cls(policy or TradePolicy.top_bin_yes(), costs, stride, min_train_rows, flat_stake)
         terms.settings()
         return terms
