@@ -47,7 +47,7 @@ def read_only_kernel():
 
 def test_with_no_home_kernels_and_streams_are_cached_in_a_private_folder(homeless):
     assert read_only_kernel()(21) == 42
-    assert tt.check_data(race())["markets"] == 1
+    assert len(tt.check_data(race())["markets"]) == 1
     assert len([*homeless.glob("numba/*/*.nbi")]) == len([*homeless.glob("streams/*.json")]) == 1
     assert homeless.stat().st_mode & 0o777 == 0o700 and numba.config.CACHE_DIR == ""
 
@@ -57,7 +57,7 @@ def test_a_temporary_cache_that_others_can_write_to_is_done_without(homeless):
     homeless.chmod(0o777)
     assert cache_folder() is None
     assert read_only_kernel()(21) == 42
-    assert tt.check_data(race())["markets"] == 1
+    assert len(tt.check_data(race())["markets"]) == 1
     assert not any(homeless.iterdir())
 
 

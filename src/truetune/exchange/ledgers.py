@@ -88,7 +88,7 @@ def bet_table(markets: Sequence[Played]) -> pd.DataFrame:
             "instrument": np.concatenate([np.empty(0, object), *names]),
             "side": np.where(orders["_side"] == BACK, "back", "lay").astype(object),
             "entry_time": (orders["_sent"].astype(np.int64) * MILLISECOND).view("M8[ns]"),
-            "exit_time": np.where(settled, closed, np.datetime64("NaT")),
+            "exit_time": np.where(settled, closed, np.datetime64("NaT", "ns")),
             "price": orders["_asked"],
             "stake": orders["stake"],
             "matched": orders["matched"],
