@@ -30,10 +30,17 @@ _FEES = ("fee_bps", "fee_curve", "fee_rate", "commission")
 _WITHOUT_A_BOOK = {"half_spread": 0.01, "price_floor": 0.02}
 
 
+def _names_a_fee(costs: CostModel) -> bool:
+    return any(getattr(costs, name) is not None for name in costs.model_fields_set.intersection(_FEES))
+
+
+def is_cautious(costs: CostModel, usual_fee: CostModel) -> bool:
+    return usual_fee in (CAUTIOUS_CURVE, CAUTIOUS_COMMISSION) and not _names_a_fee(costs)
+
+
 def charged(costs: CostModel, usual_fee: CostModel) -> CostModel:
     """The study's costs, completed. Any named fee replaces a cautious one, but only another curve replaces Kalshi's."""
-    names_a_fee = any(getattr(costs, name) is not None for name in costs.model_fields_set.intersection(_FEES))
-    whole = costs.over(CostModel() if names_a_fee and not usual_fee.fee_curve else usual_fee)
+    whole = costs.over(CostModel() if _names_a_fee(costs) and not usual_fee.fee_curve else usual_fee)
     unset = {name: value for name, value in _WITHOUT_A_BOOK.items() if getattr(whole, name) is None}
     values: dict[str, Any] = dict(whole) | unset
     return CostModel.model_construct(whole.model_fields_set, **values)

@@ -11,7 +11,7 @@ from truetune.core.space import Space
 from truetune.core.waist import Resolver, Venue
 from truetune.learn.catalogue import MODELS, as_model
 from truetune.markets.builtins import Column, PriceBias
-from truetune.markets.fees import charged
+from truetune.markets.fees import charged, is_cautious
 from truetune.markets.panel import Panel
 from truetune.markets.reading import check_panel, is_panel, read_panel
 from truetune.markets.settings import MarketSettings
@@ -54,6 +54,8 @@ class MarketVenue(Venue):
         stored = costs.fee_rate is None and not np.isnan(panel.quotes.fee_rate).all()
         rates = ", with the fee curve at the table's own rates" if stored else ""
         notes = [f"Costs ({costs.origin}): {costs.in_words()}{rates}."]
+        if is_cautious(self.settings.costs, panel.usual_fee):
+            notes[0] += " The table does not show your venue's fee, so this is a cautious one: name your own."
         if unquoted := np.count_nonzero(np.isnan(panel.quotes.ask) | np.isnan(panel.quotes.bid)):
             notes.append(
                 f"{unquoted:,} of {len(panel.payout):,} quotes lack a bid or an ask, so they fill at the price plus "
