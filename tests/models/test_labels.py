@@ -80,3 +80,7 @@ def test_no_label_starts_on_a_locked_bar():
     bars = generated.load(table([*[(100, 101, 99, 100)] * 8, 110, 121, (125, 126, 120, 122)])).histories[0]
     for labels in (forward_return(bars, 1), triple_barrier(bars, 1, 0.02)):
         assert np.flatnonzero(np.isnan(labels.value)).tolist() == [7, 8, 10]
+
+
+def test_a_fall_to_nothing_is_in_every_label_that_it_cuts_short():
+    assert forward_return(history([100, 101, 102, 99, 0]), 3).returns[1:4].tolist() == [-1, -1, -1]

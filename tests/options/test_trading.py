@@ -230,3 +230,20 @@ def test_bad_input_names_its_cause():
     }.items():
         with pytest.raises(tt.InputError, match=message):
             backtest(data, enter, **settings)
+
+
+def test_cash_that_is_not_paid_out_earns_interest_and_the_twin_earns_it_too():
+    bars, settings = table([100] * 12, iv=20.0), {"options": FLAT | {"rate": 0}, "account": {"risk": 0.5}}
+    idle, earning = (backtest(bars, once(tt.Leg("call")), risk_free=rate, **settings) for rate in (0, 0.05))
+    rate = 1.05 ** (1 / earning.periods_per_year) - 1
+    assert earning.pnl - idle.pnl == pytest.approx(
+        rate * np.array([100_000] * 2 + [50_000] * 8 + [100_000] * 2)
+    )
+    assert earning.returns - earning.twin_returns == pytest.approx(idle.returns - idle.twin_returns)
+
+
+def test_options_are_priced_at_the_risk_free_rate_unless_they_have_their_own():
+    def premium(**settings):
+        return backtest(table([100] * 12, iv=20.0), once(tt.Leg("call")), **settings).trades.entry_price[0]
+
+    assert premium(risk_free=0.05) == premium(options=FLAT | {"rate": 0.05}) > premium()

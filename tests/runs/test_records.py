@@ -250,3 +250,14 @@ def test_notes_name_a_file_by_its_place_in_the_studys_folder(tmp_path):
     table.to_csv(tmp_path / "holed.csv", index_label="date")
     notes = " ".join(tt.backtest("sma_cross", "holed.csv", folder=tmp_path).notes)
     assert "holed.csv line 302" in notes and str(tmp_path) not in notes
+
+
+def test_a_record_from_before_cash_earned_interest_keeps_its_figures():
+    walk(200).to_csv("bars.csv", index_label="date")
+    tt.backtest(
+        "sma_cross", "bars.csv", {"fast": 3, "slow": 10}, risk_free=0.04, account={"cash_rate": 0}, out="old"
+    )
+    record = json.loads(Path("old/record.json").read_text())
+    del record["study"]["account"]["cash_rate"]
+    Path("old/record.json").write_text(json.dumps(record))
+    assert tt.reproduce("old").reproduced

@@ -37,11 +37,13 @@ def _can_enter(history: History) -> Bools:
 
 
 def forward_return(history: History, horizon: int) -> Labels:
-    """The return from the fill to the close `horizon` bars on."""
+    """The return from the fill to the close `horizon` bars on. A fall to nothing counts, however soon it came."""
     count, end = len(history.close), last_rows(history, horizon)
     returns, known = np.full(count, np.nan), np.flatnonzero((end < count) & _can_enter(history))
     with np.errstate(invalid="ignore"):
         returns[known] = history.close[end[known]] / history.open[known + 1] - 1
+    if count and history.close[-1] == 0:  # or models would learn from survivors alone
+        returns[:-1][end[:-1] >= count] = -1.0
     return Labels(returns, returns, np.minimum(end, count - 1))
 
 

@@ -82,7 +82,10 @@ def walk_forward(
             )
         )
         returns.append(ledger.returns)
-        totals = {name: total + traded[name] for name, total in totals.items()}
+        for name in ("trades", "wins", "twin_return"):
+            totals[name] += traded[name]
+        if "interest" in traded:  # on the joined curve, which starts at 1
+            totals["interest"] = totals.get("interest", 0.0) + traded["interest"] / ledger.equity[0]
     joined = np.concatenate([[0.0], *returns])
     growth = np.cumprod(np.maximum(1 + joined, 0)) if compounding else 1 + np.cumsum(joined)
     times = data.times[pairs[0][1].start : scorer.window.stop]
