@@ -1,6 +1,7 @@
 """Machines with little in them: nowhere to write, no programs, little memory."""
 
 import os
+import pwd
 import runpy
 import subprocess
 import sys
@@ -50,6 +51,14 @@ def test_with_no_home_kernels_and_streams_are_cached_in_a_private_folder(homeles
     assert len(tt.check_data(race())["markets"]) == 1
     assert len([*homeless.glob("numba/*/*.nbi")]) == len([*homeless.glob("streams/*.json")]) == 1
     assert homeless.stat().st_mode & 0o777 == 0o700 and numba.config.CACHE_DIR == ""
+
+
+def test_a_user_who_is_not_known_gets_no_folder_named_tilde(homeless, monkeypatch):
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    assert read_only_kernel()(21) == 42
+    assert any(homeless.glob("numba/*/*.nbi")) and not Path("~").exists()
 
 
 def test_a_temporary_cache_that_others_can_write_to_is_done_without(homeless):

@@ -63,6 +63,7 @@ def test_the_flat_fee_is_on_the_stake_and_the_edge_pays_its_whole_rate():
         ({"fee_curve": "polymarket"}, 0.13, 25, 0.141375),
         ({"fee_curve": "polymarket", "fee_rate": 0}, 0.13, 25, 0),
         ({"fee_curve": "Kalshi"}, 0.5, 1, 0.02),
+        ({"fee_curve": "kalshi", "fee_rounding": 0.0001}, 0.13, 1, 0.008),
         ({"fee_curve": "kalshi"}, 0.5, 100, 1.75),
     ],
 )

@@ -39,6 +39,9 @@ class CostModel(Settings):
     fee_curve: Literal["kalshi", "polymarket"] | None = None
     fee_category: str | None = None  # which of Polymarket's rates applies
     fee_rate: Share | None = Field(None, ge=0)  # in place of the curve's own rates
+    fee_rounding: float | None = Field(
+        None, ge=0, le=0.01
+    )  # an order's curve fee goes up to a multiple of it
     depth: float | None = Field(None, gt=0)  # the stake on offer at a quote that shows no size
     half_spread: float | None = Field(None, ge=0, lt=0.5)  # added where the data has no bid and ask
     price_floor: float | None = Field(None, ge=0, lt=0.5)  # the least such a contract costs

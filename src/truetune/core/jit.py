@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -26,8 +27,11 @@ _INNER = _OPTIONS | {
 
 def cached_on_disk(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
     """`function` under one of Numba's decorators, with a disk cache wherever one can be kept."""
-    with suppress(RuntimeError):  # Numba can write neither beside the source nor in the user's home
-        return compiler(cache=True)(function)
+    # Numba raises if it can write neither beside the source nor in the user's home. For a user who has none,
+    # it would make a folder named "~" in the working folder.
+    with suppress(RuntimeError):
+        if numba.config.CACHE_DIR or Path.home().is_absolute():
+            return compiler(cache=True)(function)
     if folder := cache_folder():
         usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder / "numba")
         try:

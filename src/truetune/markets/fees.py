@@ -72,4 +72,6 @@ def curve_rates(costs: CostModel, times: Times) -> Floats:
 
 def fee_step(costs: CostModel) -> float:
     """What an order's curve fee is rounded up to a multiple of; 0 for no rounding."""
+    if costs.fee_rounding is not None:
+        return costs.fee_rounding
     return 0.01 if costs.fee_curve == "kalshi" else 0.0

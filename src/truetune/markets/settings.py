@@ -12,7 +12,7 @@ from truetune.markets.reading import ReadSettings
 
 _CHARGED = (
     *("fee_bps", "slippage_bps", "commission", "fee_curve", "fee_category", "fee_rate"),
-    *("depth", "half_spread", "price_floor"),
+    *("fee_rounding", "depth", "half_spread", "price_floor"),
 )
 
 

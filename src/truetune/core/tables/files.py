@@ -172,6 +172,8 @@ def read_table(path: Path, spelling: Spelling, known: Collection[str] = ()) -> T
     except UnicodeError:
         mend = 'save it as UTF-8, or set encoding, such as "cp1252" or "utf-16"'
         raise DataError(f"{path} is not {spelling.encoding.removesuffix('-sig')} text; {mend}") from None
+    except MemoryError:  # Arrow's is also one of its own errors
+        raise
     except _UNREADABLE as error:
         raise DataError(f"{path} cannot be read: {error}") from None
     table = (parse_json if ending in _JSON else parse_delimited)(text, str(path), spelling, known)
