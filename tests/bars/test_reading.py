@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 
 import numpy as np
@@ -43,14 +43,14 @@ def test_every_vendor_format_reads_as_expected(shared_data):
         assert {key: found[key] for key in keys} == {key: facts[key] for key in keys}, name
         assert found["bars"] == facts["rows"], name
         assert {"open", "high", "low"} <= found["columns"].keys(), name
-        jumps = [finding["time"] for finding in found["findings"] if finding["kind"] == "suspect_jump"]
+        jumps = [finding["time"] for finding in found["findings"] if finding["kind"].endswith("jump")]
         assert jumps == (["2024-10-28"] if "RELIANCE" in name else []), name
 
 
 @pytest.mark.parametrize(
     ("path", "symbols", "periods", "counts"),
     [
-        ("daily", 91, 252, {"no_open": 40_373, "suspect_jump": 0, "spike": 0}),
+        ("daily", 91, 252, {"no_open": 40_373, "suspect_jump": 0, "rescaled_jump": 3, "spike": 0}),
         ("crypto_5m", 3, 105_120, {"padded": 15, "gap": 0, "suspect_jump": 0}),
         ("crypto_1m", 2, 525_600, {"padded": 79, "gap": 1}),
         ("vol_indices", 8, 252, {"impossible": 47}),
@@ -61,7 +61,7 @@ def test_real_data_reads_into_sound_histories(shared_data, path, symbols, period
     reading = read_bars(shared_data / "bars" / path)
     assert (len(reading.histories), reading.periods_per_year) == (symbols, periods)
     assert {kind: sum(f.count for f in reading.findings if f.kind == kind) for kind in counts} == counts
-    assert len(reading.notes()) <= 7
+    assert len(reading.notes()) <= 9
     for h in reading.histories:
         assert (np.diff(h.time) > 0).all()
         assert ((h.low > 0) & (h.low <= np.minimum(h.open, h.close))).all()
@@ -174,7 +174,7 @@ def test_a_grown_table_reads_as_it_did(freq):
         for field in fields(then):
             if field.name != "histories":
                 assert getattr(then, field.name) == getattr(now, field.name)
-        np.testing.assert_equal(vars(then.histories[0]), vars(now.histories[0]))
+        np.testing.assert_equal(asdict(then.histories[0]), asdict(now.histories[0]))
 
 
 def test_a_daily_bar_keeps_its_local_date(tmp_path):

@@ -87,27 +87,27 @@ def test_the_bar_between_two_spikes_stays():
     assert read(bars([490, 49000, 492, 49200, 493]))[0].close.tolist() == [490, 492, 493]
 
 
-@pytest.mark.parametrize("ratio", [2, 3, 1 / 10, 100])
+@pytest.mark.parametrize("ratio", [2, 3, 1 / 10])
 def test_a_lasting_jump_is_suspect_until_the_user_says_what_it_is(ratio):
     frame = bars([100, 101, 101.5 / ratio, 102 / ratio])
     history, kinds = read(frame)
     assert (history.suspect.tolist(), kinds) == ([False, False, True, False], {"suspect_jump"})
     history, kinds = read(frame, jumps="real")
-    assert (history.suspect.any(), history.close[0], kinds) == (False, 100, {"extreme"})
+    assert (history.suspect.any(), history.close[0], kinds) == (False, 100, {"real_jump"})
     history, kinds = read(frame, jumps="split")
     assert (history.suspect.any(), kinds) == (False, {"rescaled_jump"})
     np.testing.assert_allclose(history.close * ratio, [100, 101, 101.5, 102])
     np.testing.assert_allclose(history.volume, [10 * ratio, 10 * ratio, 10, 10])
 
 
-def test_a_crash_is_kept_but_a_change_of_unit_is_not_trusted():
+def test_a_crash_is_kept_but_a_change_of_unit_is_rescaled():
     for closes, more in (([100, 58], {}), ([100, 50], {"Adj_Close": [100, 50]})):
         history, kinds = read(bars(closes, **more))
         assert (history.suspect.any(), kinds) == (False, {"extreme"})
-    assert read(bars([100, 1], Adj_Close=[100, 1]))[0].suspect[1]
+    assert read(bars([100, 1], Adj_Close=[100, 1]))[0].close.tolist() == [1, 1]
     within_a_bar = bars([100, 10_000, 10_000], Open=[100, 100, 10_000], Low=[99, 99, 9900])
     history, _ = read(within_a_bar)
-    assert (history.suspect[1], history.open[1]) == (True, 10_000)
+    assert history.open.tolist() == [10_000] * 3
 
 
 @pytest.mark.parametrize(

@@ -44,13 +44,11 @@ def test_a_hundredfold_row_pays_nothing():
     assert any("spike" in note for note in peek.notes)
 
 
-@pytest.mark.parametrize(("side", "expected"), [(-1, 0.0), (1, -0.5)])
-def test_an_unadjusted_split_pays_no_gain_but_books_its_loss(side, expected):
+@pytest.mark.parametrize("side", [-1, 1])
+def test_an_unadjusted_split_pays_neither_side(side):
     bars = walk(80, volatility=0.001)
-    bars.iloc[50:, :4] /= 2
-    ledger = trade(bars, [side] * 80)
-    assert measure(ledger)["total_return"] == approx(expected, abs=0.03)
-    assert any("suspect" in note for note in ledger.notes) == (side < 0)
+    bars.iloc[50:] *= [0.5, 0.5, 0.5, 0.5, 2]
+    assert measure(trade(bars, [side] * 80))["total_return"] == approx(0, abs=0.03)
 
 
 def test_a_symbol_is_entered_only_while_it_is_a_member():

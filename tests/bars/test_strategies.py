@@ -57,9 +57,9 @@ def test_slower_bars_are_seen_only_once_they_end():
     assert seen[:3].isna().all()
 
 
-def test_weekly_bars_are_seen_from_the_next_monday():
+def test_weekly_bars_are_seen_at_the_last_close_of_the_week():
     seen = view(table(range(100, 112))).slower("W", lambda weekly: weekly.high)
-    assert seen == approx([np.nan] * 5 + [104] * 5 + [109] * 2, nan_ok=True)
+    assert seen == approx([np.nan] * 4 + [104] * 5 + [109] * 3, nan_ok=True)
 
 
 def test_cached_work_is_done_once_for_each_value():

@@ -84,11 +84,11 @@ def test_an_expiry_on_a_holiday_settles_at_the_close_before():
     assert backtest(bars, once(tt.Leg("call"))).trades.exit_price[0] == pytest.approx(3)
 
 
-def test_a_fall_to_nothing_is_paid_and_a_suspect_jump_is_not():
+def test_a_fall_to_nothing_is_paid_and_a_change_of_unit_is_not():
     sold = backtest(table([100, 100, 100, 100, 0], iv=20.0), once(tt.Leg("put", 0.5, -1)))
     assert sold.trades.return_on_risk[0] == pytest.approx(-1)
     jumped = backtest(table([100, 100, 101, 100, *[10_000] * 8], iv=20.0), once(tt.Leg("call"))).trades
-    assert jumped.exit_reason[0] == "suspect_jump"
+    assert jumped.exit_reason[0] == "expiry"
     assert jumped.pnl[0] < 0
 
 

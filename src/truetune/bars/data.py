@@ -13,6 +13,7 @@ from truetune.bars.views import Bars, Universe
 from truetune.core.arrays import Ints, Times
 from truetune.core.cache import DEFAULT_BYTES, StageCache
 from truetune.core.digest import digest
+from truetune.core.errors import DataError
 from truetune.core.waist import Data
 
 _CACHED_PER_ROW = 500  # bytes
@@ -30,6 +31,7 @@ class BarData(Data):
     periods_per_year: float
     notes: tuple[str, ...] = ()
     noisy: tuple[History, ...] | None = None
+    question: str | None = None  # about the jumps in `History.suspect`
     has_edge_free_copy: ClassVar[bool] = True
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -103,11 +105,35 @@ class BarData(Data):
             prints[f"the bars of {history.symbol}"] = digest(*columns, *extras)
         return prints
 
+    def require_settled(self) -> None:
+        if self.question:
+            raise DataError(self.question)
+
+    def with_suspects_as_splits(self) -> Self:
+        """The other reading of the jumps that are unsettled."""
+        return replace(self, histories=tuple(map(_rescaled, self.histories)), question=None)
+
+    def with_made_up_volumes(self) -> Self:
+        """For the symbols that have none, to see whether a strategy relies on them."""
+        random = np.random.default_rng(0)
+        histories = [
+            replace(each, volume=10 ** random.uniform(0, 12, len(each.time))) if each.lacks_volume else each
+            for each in self.histories
+        ]
+        return replace(self, histories=tuple(histories))
+
     def shaken(self, level: float, seed: int) -> Self:
         return replace(self, noisy=tuple(shaken(history, level, seed) for history in self.histories))
 
     def edge_free(self, seed: int, start: int = 0) -> Self:
         return replace(self, histories=mirrored(self.histories, self.periods, len(self.times), start, seed))
+
+
+def _rescaled(history: History) -> History:
+    steps = np.where(history.suspect, history.open / np.roll(history.close, 1), 1.0)
+    factor = np.append(np.cumprod(steps[:0:-1])[::-1], 1.0)[: len(steps)]
+    prices = {name: getattr(history, name) * factor for name in ("open", "high", "low", "close")}
+    return replace(history, volume=history.volume / factor, **prices)
 
 
 def _run_within(axis: Times, times: Times) -> slice | None:

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 
 from truetune.bars.history import History
 from truetune.core.arrays import Bools, Floats
-from truetune.core.clock import DAY
 
 _NARROWEST_LIMIT = 0.019  # India's 2% band, less a tick
 _RECENT, _FEWEST = 20, 5  # bars that show whether a symbol usually has a range
@@ -22,7 +21,7 @@ def limit_locks(history: History) -> NDArray[np.int8]:
     flat, locks = history.high == history.low, np.zeros(len(history.time), np.int8)
     if flat.all() or not (flat & history.traded).any():
         return locks
-    days, close = history.time // DAY, history.close
+    days, close = np.maximum.accumulate(history.sessions.days), history.close
     first_of_day = np.searchsorted(days, days)
     before = np.append(history.open[:1], close[:-1])[first_of_day]
     far = flat & history.traded & (close > 0) & (np.abs(close - before) >= _NARROWEST_LIMIT * np.abs(before))

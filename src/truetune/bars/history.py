@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import NDArray
 
+from truetune.bars.sessions import Sessions
 from truetune.core.arrays import Bools, Floats, Ints, Times
 
 
@@ -26,14 +28,18 @@ class History:
     close: Floats
     volume: Floats  # NaN where the file has none
     traded: Bools  # False on a padded bar, where no order can fill
-    suspect: Bools  # the step from the last close to this open looks like a data fault: it pays no gain
+    suspect: Bools  # the step from the last close to this open is kept as real, but may be a split
     member: Bools  # False while the symbol is outside the universe
+    sessions: Sessions
     extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # float64 where numeric, else text
 
     COLUMNS: ClassVar = ("time", "open", "high", "low", "close", "volume", "traded", "suspect", "member")
 
+    @property
+    def lacks_volume(self) -> bool:
+        return len(self.volume) > 0 and bool(np.isnan(self.volume).all())
+
     def rows(self, which: slice | Ints) -> "History":
         columns = {name: getattr(self, name)[which] for name in self.COLUMNS}
-        return History(
-            self.symbol, **columns, extras={name: values[which] for name, values in self.extras.items()}
-        )
+        extras = {name: values[which] for name, values in self.extras.items()}
+        return History(self.symbol, **columns, sessions=self.sessions.rows(which), extras=extras)

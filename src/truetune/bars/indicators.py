@@ -55,6 +55,15 @@ def any_function(name: str, column: Callable[[str], Floats], settings: dict[str,
     return in_runs(getattr(talib, name.upper()), [column(each) for each in columns], **settings)
 
 
+def warm_up(series: Any) -> int:
+    """How many rows pass before the first number, in an indicator or in the slowest of a tuple of them."""
+    if isinstance(series, tuple):
+        return max(map(warm_up, series), default=0)
+    if not (isinstance(series, np.ndarray) and series.dtype.kind == "f" and series.ndim and len(series)):
+        return 0
+    return int(np.argmin(np.isnan(series).reshape(len(series), -1).all(axis=1)))
+
+
 def lag(values: ArrayLike, bars: int = 1) -> Floats:
     """`values` as they stood `bars` bars ago; NaN where there is no such bar."""
     if bars < 0:
@@ -74,9 +83,15 @@ def _latch(enter: Bools, leave: Bools, holding: Bools) -> None:
         holding[bar] = on
 
 
+def _is_true(values: ArrayLike) -> Bools:
+    """NaN, as in a warm-up, is false."""
+    series = np.asarray(values)
+    return np.ascontiguousarray(np.abs(series) > 0 if series.dtype.kind == "f" else series, dtype=bool)
+
+
 def hold(enter: ArrayLike, leave: ArrayLike) -> NDArray[np.bool_]:
     """True from each bar where `enter` is, until a bar where `leave` is. When both are, `leave` wins."""
-    enters, leaves = np.ascontiguousarray(enter, dtype=bool), np.ascontiguousarray(leave, dtype=bool)
+    enters, leaves = _is_true(enter), _is_true(leave)
     if enters.shape != leaves.shape:
         raise StrategyError(f"hold() needs two series of one shape, not {enters.shape} and {leaves.shape}")
     if enters.ndim == 2:

@@ -8,15 +8,20 @@ import numpy as np
 
 from truetune.bars.account import Account, Broker, check_exit
 from truetune.bars.data import BarData
+from truetune.bars.indicators import warm_up
 from truetune.bars.layout import EXITS
 from truetune.bars.rules import USER_CODE, spec_of, write_targets, write_universe_targets
 from truetune.bars.steps import CompiledStep
 from truetune.bars.strategy import BarStrategy
 from truetune.core.arrays import Floats
 from truetune.core.calling import Signature
+from truetune.core.clock import Window
 from truetune.core.costs import CostModel
-from truetune.core.errors import InputError
+from truetune.core.errors import DataError, InputError
+from truetune.core.ledger import Ledger, Ledgers
+from truetune.core.paper import Paper, Recorded
 from truetune.core.space import Params, Space
+from truetune.core.waist import Pick
 
 
 class RuleStrategy(BarStrategy):
@@ -69,8 +74,25 @@ class RuleStrategy(BarStrategy):
         with USER_CODE, np.errstate(divide="ignore", invalid="ignore"):
             return super().write_batch(data, batch, out)
 
+    def run(self, data: BarData, batch: Sequence[Params], window: Window) -> Ledgers:
+        data.require_settled()  # a search would favour whichever trial gains from a wrong reading
+        return super().run(data, batch, window)
+
+    def backtest(self, data: BarData, pick: Pick, window: Window) -> Ledger:
+        ledger = super().backtest(data, pick, window)
+        if data.question:
+            other = super().backtest(data.with_suspects_as_splits(), pick, window)
+            if not np.allclose(ledger.equity, other.equity, rtol=1e-6):
+                data.require_settled()
+        return ledger
+
+    def paper(self, data: BarData, pick: Pick, recorded: Recorded) -> Paper:
+        data.require_settled()
+        return super().paper(data, pick, recorded)
+
     def first_period(self, data: BarData) -> int:
         """The first bar on which every indicator that the space can ask for could have led to a trade."""
+        self._refuse_missing_volume(data)
         if self.warmup is not None:
             return self.warmup
         oldest = min((each for each in data.histories if len(each.time)), key=lambda each: each.time[0])
@@ -78,20 +100,34 @@ class RuleStrategy(BarStrategy):
         corners = self.space.corners()
         targets = np.empty((len(corners), probe.offsets[-1]))
         failed = self.write_batch(probe, corners, targets)
-        series = [
-            each
-            for value in probe.cache.values()
-            for each in (value if isinstance(value, tuple) else [value])
-        ]
+        series = probe.cache.values()
         for trial, row in enumerate(targets):
             if trial not in failed:
                 series += np.split(row, probe.offsets[1:-1])[probe.instruments.index(oldest.symbol) :][:1]
-        longest = max((_leading_gap(each) for each in series), default=0)
+        longest = max(map(warm_up, series), default=0)
+        if not self.universe:  # its own bars, among which other symbols' may lie
+            longest = int(np.searchsorted(data.times, oldest.time[longest]))
         return min(longest + 1, len(data.times) // 3)
 
+    def _refuse_missing_volume(self, data: BarData) -> None:
+        """A comparison with a missing volume is quietly false. The rule reads it if made-up ones change its mind."""
+        lacking = [history for history in data.histories if history.lacks_volume]
+        if not lacking:
+            return
+        probe, corners = (
+            data if self.universe else replace(data, histories=(lacking[0],)),
+            self.space.corners(),
+        )
 
-def _leading_gap(series: Any) -> int:
-    """How many rows pass before the first number."""
-    if not (isinstance(series, np.ndarray) and series.dtype.kind == "f" and series.ndim and len(series)):
-        return 0
-    return int(np.argmin(np.isnan(series).reshape(len(series), -1).all(axis=1)))
+        def targets(bars: BarData) -> Floats:
+            out = np.empty((len(corners), bars.offsets[-1]))
+            self.write_batch(bars, corners, out)
+            return np.nan_to_num(out)
+
+        plain = targets(probe)
+        # The last test lets a rule with its own randomness pass.
+        if (plain != targets(probe.with_made_up_volumes())).any() and (plain == targets(probe)).all():
+            raise DataError(
+                f"the strategy reads the volume, and none was found for {lacking[0].symbol}; name its column "
+                'under read, as in columns = { volume = "Traded" }, or leave that symbol out'
+            )

@@ -88,6 +88,8 @@ def write_targets(result: Any, view: View, out: Floats) -> None:
 def _as_series(result: Any, view: View) -> Any:
     if isinstance(result, pd.Series):
         if isinstance(result.index, pd.DatetimeIndex) and not result.index.equals(view.time):
+            if view.time.tz is not None:  # a rule may have moved to local time, or dropped the zone
+                result = result.tz_convert("UTC") if result.index.tz else result.tz_localize("UTC")
             if not result.index.isin(view.time).all():
                 raise StrategyError("the strategy returned dates that are not in its bars; use only `bars`")
             result = result.reindex(view.time)

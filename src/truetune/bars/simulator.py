@@ -159,11 +159,6 @@ def _run(
 def _open(account: Record, held: Record, tape: Tape, signal: float, share: float, exits: Record) -> bool:
     """Bring one symbol to its bar's open; say whether it has something to trade there."""
     bar: Record = tape.bars[held.at]
-    if bar.suspect and held.units * (bar.open - held.mark) > 0:
-        gain = held.units * (bar.open - held.mark)
-        account.cash -= gain
-        account.withheld_gains += gain
-        held.flow -= gain
     held.mark = bar.open
     if not math.isfinite(signal):
         if math.isinf(signal) and account.infinite_row == 0:

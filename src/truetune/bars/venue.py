@@ -50,6 +50,9 @@ class BarVenue(Venue):
         for rule in (builtins.sma_cross, builtins.rsi_reversion, builtins.bollinger, builtins.breakout)
     } | {name: _ReadyModel(name) for name in (*MODEL_NAMES, RACE)}
     keys: ClassVar = tuple(BarSettings.model_fields)
+    _is_rule = (
+        False  # a rule asks about an unsettled jump if it matters; a model would learn from it in any case
+    )
 
     def __init__(self, tables: Mapping[str, Any], resolve: Resolver) -> None:
         self.settings, self._resolve = BarSettings.parse(tables), resolve
@@ -67,19 +70,18 @@ class BarVenue(Venue):
     def load(self, source: Any, until: int | None = None) -> BarData:
         costs, lot = self.settings.costs, self.settings.account.lot
         reading = read_bars(source, self.settings.read, until)
+        reading.require_tradable(ask=not self._is_rule)
         histories, symbols = reading.histories, [history.symbol for history in reading.histories]
         for symbol in lot.keys() - set(symbols) if isinstance(lot, dict) else ():
             raise InputError(f"account.lot: {unknown('symbol', symbol, symbols)}")
-        notes = [
-            f"Costs ({costs.origin}): {costs.in_words()}.",
-            f"Prices: {reading.basis}.",
-            *reading.notes(),
-        ]
+        notes = [f"Costs ({costs.origin}): {costs.in_words()}.", *reading.preface()]
         if costs.funding:
             histories = self._with_funding(reading, costs.funding)
         elif any("taker_buy" in name or "funding" in name for name in histories[0].extras):
             notes.append("No funding was charged. If these are perpetual futures, set costs.funding.")
-        return BarData(histories, reading.bar_length, reading.periods_per_year, tuple(notes))
+        return BarData(
+            histories, reading.bar_length, reading.periods_per_year, tuple(notes), question=reading.question
+        )
 
     def _with_funding(self, reading: Reading, source: str) -> tuple[History, ...]:
         if "." in source or "/" in source:
@@ -98,6 +100,7 @@ class BarVenue(Venue):
         settings = self.settings
         is_model = isinstance(definition, _ReadyModel | Model) or hasattr(definition, "fit")
         if not is_model and settings.learn is None:
+            self._is_rule = True
             return RuleStrategy(
                 definition, space, constraints, settings.account, settings.costs, settings.warmup
             )

@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from truetune.bars import indicators
 from truetune.bars.history import History
-from truetune.bars.resampling import resample
-from truetune.core.arrays import Floats, Ints, Times
+from truetune.bars.resampling import bar_length_of, resample
+from truetune.core.arrays import Bools, Floats, Ints, Times
 from truetune.core.cache import StageCache
+from truetune.core.clock import DAY
 from truetune.core.errors import StrategyError, unknown
 
 PRICES = ("open", "high", "low", "close", "volume")
+_LONGEST_CLOSURE = 10 * DAY  # any longer is a halt, and the symbol drops out
 Source = str | ArrayLike  # a column by name, or any series
 
 
@@ -56,6 +58,7 @@ class View(ABC):
     _times: Times
     _cache: StageCache
     _owner: Hashable
+    _zoned: bool
 
     @abstractmethod
     def _compute(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
@@ -69,8 +72,9 @@ class View(ABC):
 
     @cached_property
     def time(self) -> pd.DatetimeIndex:
-        """When each bar opens."""
-        return pd.DatetimeIndex(self._times.view("M8[ns]"), name="time")
+        """When each bar opens: in UTC, and marked so, where bars are faster than daily and their zone is known."""
+        time = pd.DatetimeIndex(self._times.view("M8[ns]"), name="time")
+        return time.tz_localize("UTC") if self._zoned else time
 
     def cached(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(bars, *arguments)` for each symbol, computed once for all the trials that ask for it."""
@@ -90,9 +94,14 @@ class View(ABC):
             if (result := self._cache.peek(key)) is None:
                 result = self._cache.get(key, self._compute, _trailing_column, (name, period, of))
         else:
-            values = np.asarray(of, dtype=np.float64)
-            result = np.apply_along_axis(lambda each: indicators.trailing(name, each, period), 0, values)
+            result = self._along(
+                lambda each: indicators.trailing(name, each, period), np.asarray(of, np.float64)
+            )
         return result
+
+    def _along(self, function: Callable[[Floats], Floats], values: Floats) -> Floats:
+        """`function` of a series, or of each column of a table."""
+        return np.apply_along_axis(function, 0, values)
 
     def sma(self, period: float, of: Source = "close") -> Floats:
         return self._trailing("SMA", period, of)
@@ -155,10 +164,14 @@ def _any_function(bars: "Bars", name: str, settings: dict[str, Any]) -> Any:
 
 
 def _on_slower_bars(bars: "Bars", length: str, keyed: _Keyed, *arguments: Any) -> Floats:
-    history, ends = resample(bars.history, length)
-    slow = Bars(history, int(np.median(ends - history.time)), StageCache())
+    history, complete = resample(bars.history, length)
+    slow = Bars(history, bar_length_of(length), StageCache())
     values = np.concatenate([[np.nan], np.asarray(keyed.function(slow, *arguments), dtype=np.float64)])
-    return values[np.searchsorted(ends, bars.history.time + bars.bar_length, side="right")]
+    # A comparison hides the warm-up of its indicators, so that is left in the cache, where scoring looks for it.
+    if warm_up := max(map(indicators.warm_up, slow._cache.values()), default=0):
+        rows = int(np.searchsorted(complete, warm_up + 1))
+        bars._cache.get((bars._owner, "warm-up", rows), np.append, np.full(rows, np.nan), 0.0)
+    return values[complete]
 
 
 class Bars(View):
@@ -167,12 +180,18 @@ class Bars(View):
     def __init__(self, history: History, bar_length: int, cache: StageCache) -> None:
         self.history, self.bar_length, self.symbol = history, bar_length, history.symbol
         self._times, self._cache, self._owner = history.time, cache, history.symbol
+        self._zoned = history.sessions.zoned
         self._columns = {name: _frozen(getattr(history, name)) for name in PRICES}
         self._columns |= {name: _frozen(values) for name, values in history.extras.items()}
         self.open, self.high, self.low, self.close, self.volume = (self._columns[name] for name in PRICES)
 
     def _compute(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         return _frozen(function(self, *arguments))
+
+    @cached_property
+    def day(self) -> pd.DatetimeIndex:
+        """The trading day that each bar belongs to, as a local date."""
+        return pd.DatetimeIndex(self.history.sessions.days.view("M8[ns]"), name="day")
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -201,10 +220,29 @@ class Bars(View):
         return self._frame.copy(deep=False)
 
 
+def _closed_rows(
+    views: Sequence[Bars], periods: Sequence[Ints], times: Times
+) -> dict[int, tuple[Ints, Ints]]:
+    found = {}
+    for column, (view, own) in enumerate(zip(views, periods, strict=True)):
+        if not len(own):
+            continue
+        sessions = view.history.sessions
+        stop = np.searchsorted(times, times[own[-1]] + sessions.next_clock - sessions.clock[-1])
+        if stop - own[0] > len(own):
+            closed = np.setdiff1d(np.arange(own[0], stop), own, assume_unique=True)
+            lasts = own[np.searchsorted(own, closed) - 1]
+            is_brief = times[closed] - times[lasts] <= _LONGEST_CLOSURE
+            found[column] = closed[is_brief], lasts[is_brief]
+    return found
+
+
 class Universe(View):
     """All symbols at once. Columns and indicators have a row a period and a column a symbol.
 
-    They are NaN where a symbol has no bar. `universe["AAPL"]` is one symbol on the same rows.
+    They are NaN before a symbol's first bar and after its last. While its market is closed and another's is
+    open, it shows a flat bar at its last close and its indicators stand still, so that no ranking changes for
+    that alone. `universe["AAPL"]` is one symbol on the same rows.
     """
 
     def __init__(
@@ -224,6 +262,47 @@ class Universe(View):
         )
         self.symbols = tuple(view.symbol for view in views)
         self._owner = ("aligned", self.symbols[0] if single else None)
+        self._zoned = views[0]._zoned
+
+    @property
+    def _closed(self) -> dict[int, tuple[Ints, Ints]]:
+        """By column, the rows on which that symbol's market is closed, and the row of its last bar before each."""
+        return self._cache.get((self._owner, "closed"), _closed_rows, self._views, self._periods, self._times)
+
+    @property
+    def has_bar(self) -> Bools:
+        """Where a symbol has a bar of its own."""
+        return self._cache.get((self._owner, "has bar"), self._has_bar)
+
+    def _has_bar(self) -> Bools:
+        table = np.zeros((len(self), len(self._views)), bool)
+        for column, periods in enumerate(self._periods):
+            table[periods, column] = True
+        result: Bools = _frozen(table[:, 0] if self._single else table)
+        return result
+
+    def _while_closed(self, values: Floats, standing: Floats | float) -> Floats:
+        """`values`, but `standing` on the rows of closed markets."""
+        result: Floats = _frozen(np.where(self.has_bar | np.isnan(values), values, standing))
+        return result
+
+    def _along(self, function: Callable[[Floats], Floats], values: Floats) -> Floats:
+        result = super()._along(function, values)
+        if self._closed and values.shape == self.has_bar.shape:
+            given, table = values.reshape(len(self), -1), result.reshape(len(self), -1)
+            for column, (closed, lasts) in self._closed.items():
+                own = self._periods[column]
+                table[:, column] = np.nan
+                table[own, column] = function(given[own, column])
+                table[closed, column] = table[lasts, column]
+            return table.reshape(values.shape)
+        return result
+
+    def returns(self, period: float = 1) -> Floats:
+        changes = super().returns(period)
+        if period != 1 or not self._closed:
+            return changes
+        return self._cache.get((self._owner, "returns"), self._while_closed, changes, 0.0)
 
     def _compute(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         tables: list[Floats] = []
@@ -234,6 +313,9 @@ class Universe(View):
                 tables = tables or [np.full((len(self), len(self._views)), np.nan) for _ in outputs]
                 for table, output in zip(tables, outputs, strict=True):
                     table[periods, column] = output
+        for column, (closed, lasts) in self._closed.items():
+            for table in tables:
+                table[closed, column] = table[lasts, column]
         shaped = [
             table[:, 0] if self._single else table for table in tables or [np.full((len(self), 1), np.nan)]
         ]
@@ -241,6 +323,9 @@ class Universe(View):
 
     def column(self, name: str) -> Floats:
         result: Floats = self._get(("column", name), Bars.__getitem__, name)
+        if name in PRICES and name != "close" and self._closed:
+            flat = 0.0 if name == "volume" else self.column("close")
+            return self._cache.get((self._owner, "flat", name), self._while_closed, result, flat)
         return result
 
     def __getattr__(self, name: str) -> Floats:

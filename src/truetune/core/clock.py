@@ -10,8 +10,13 @@ from truetune.core.arrays import Times
 SECOND = 10**9
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 YEAR = int(365.25 * DAY)
+MONDAY, FRIDAY, SATURDAY, SUNDAY = 0, 4, 5, 6
 _UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?")
+
+
+def weekday(time: Times) -> Times:
+    return (time // DAY + 3) % 7
 
 
 def spell(time: int) -> str:

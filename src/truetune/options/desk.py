@@ -171,7 +171,6 @@ class Desk:
             "period": own,
             "tradable": trading & np.isfinite(iv) & (source != volatility.STALE),
             "member": history.member,
-            "suspect": history.suspect,
             "proxy": source == volatility.PROXY,
         }
         first, stop = np.searchsorted(own, (window.start, window.stop))

@@ -71,7 +71,7 @@ class _Days:
         if len(level) < _FEWEST_DAYS:
             return None
         past = np.lib.stride_tricks.sliding_window_view(level, _LAGS + 1)
-        sound = history.traded & ~history.suspect & (history.low > 0)
+        sound = history.traded & (history.low > 0)
         rows = _LAGS + np.flatnonzero(np.isfinite(past.sum(axis=1)) & sound[_LAGS:])
         if len(rows) < _FEWEST_DAYS:
             return None

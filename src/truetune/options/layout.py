@@ -14,7 +14,7 @@ def _record(floats: str, wholes: str = "") -> np.dtype[Any]:
 
 
 # `level` is the logarithm of the 30-day volatility at the money, and `usual` its mean so far.
-DAY = _record("spot quoted iv level usual rate", "date period tradable member suspect proxy")
+DAY = _record("spot quoted iv level usual rate", "date period tradable member proxy")
 EXITS = ("take_profit", "stop_loss", "exit_days", "max_bars")
 TERMS = _record(
     "stake lot multiplier step fee slippage half_spread per_contract dividend skew wings reversion "
@@ -30,5 +30,5 @@ TRADE = _record(
 )
 TALLY = _record("trades wins worst_case costs exposure summed_returns proxy_trades unfilled")
 
-EXIT_REASONS = ("", "signal", *EXITS, "expiry", "suspect_jump", "delisted", "ruin", "end")
-SIGNAL, TAKE_PROFIT, STOP_LOSS, EXIT_DAYS, MAX_BARS, EXPIRY, SUSPECT, DELISTED, RUIN, END = range(1, 11)
+EXIT_REASONS = ("", "signal", *EXITS, "expiry", "delisted", "ruin", "end")
+SIGNAL, TAKE_PROFIT, STOP_LOSS, EXIT_DAYS, MAX_BARS, EXPIRY, DELISTED, RUIN, END = range(1, 10)

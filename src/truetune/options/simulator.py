@@ -205,16 +205,14 @@ def _simulate(
             else:
                 toll = _mark(_quote(day, terms, trade), terms, trade, legs)
             trade.proxy |= day.proxy
-            if day.suspect:
-                trade.value, trade.reason = min(trade.value, before), layout.SUSPECT
-            elif last and not (trade.reason == layout.EXPIRY or (trade.reason and day.tradable)):
+            if last and not (trade.reason == layout.EXPIRY or (trade.reason and day.tradable)):
                 trade.reason = layout.END if day.period == terms.last_period else layout.DELISTED
             if trade.reason >= layout.EXPIRY or (trade.reason and day.tradable):
                 trade.exit, holding = row, False
                 _close(terms, trade, toll, tally)
                 kept += len(trades) > 1
             pnl[day.period] += (trade.value - before) * shares
-        elif row and choice[row - 1] >= 0 and day.tradable and day.member and not day.suspect:
+        elif row and choice[row - 1] >= 0 and day.tradable and day.member:
             trade, order = trades[kept], orders[choice[row - 1]]
             legs = all_legs[order[0] : order[1]]
             holding = _open(day, terms, trade, legs, order[2])

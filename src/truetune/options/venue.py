@@ -48,6 +48,7 @@ class OptionVenue(Venue):
     def load(self, source: Any, until: int | None = None) -> OptionData:
         settings, terms, costs = self.settings, self.settings.options, self.settings.costs
         reading = read_bars(source, settings.read, until)
+        reading.require_tradable()
         bars = BarData(reading.histories, reading.bar_length, reading.periods_per_year)
         self._check(bars)
         indices = [
@@ -77,8 +78,7 @@ class OptionVenue(Venue):
             f"Costs ({costs.origin}): {costs.in_words()}, and {costs.half_spread or 0:g} a share.",
             f"Option prices are modelled as European, not quoted: {shapes}.",
             *notes,
-            f"Prices: {reading.basis}.",
-            *reading.notes(),
+            *reading.preface(),
         ]
         return OptionData(tuple(histories), DAY, reading.periods_per_year, tuple(notes), smiles=tuple(smiles))
 

@@ -15,14 +15,8 @@ from truetune.core.cache import StageCache
 from truetune.core.errors import InputError, unknown
 
 
-def _by_row(data: BarData, horizon: int, outcome: Callable[[History], Floats]) -> Floats:
-    """An outcome that spans a suspect jump is unknown."""
-    parts = []
-    for history in data.histories:
-        jumps = np.cumsum(history.suspect)
-        sound = jumps[np.minimum(last_rows(history, horizon), len(jumps) - 1)] == jumps
-        parts.append(np.where(sound, outcome(history), np.nan))
-    return np.concatenate(parts)
+def _by_row(data: BarData, outcome: Callable[[History], Floats]) -> Floats:
+    return np.concatenate([outcome(history) for history in data.histories])
 
 
 def _delisted(history: History) -> bool:
@@ -47,7 +41,7 @@ def returns(data: BarData, horizon: int) -> Floats:
             later[:-1][last_rows(history, horizon)[:-1] >= len(later)] = -1.0
         return later
 
-    return _by_row(data, horizon, own)
+    return _by_row(data, own)
 
 
 def barriers(data: BarData, horizon: int, width: float) -> Floats:
@@ -57,7 +51,7 @@ def barriers(data: BarData, horizon: int, width: float) -> Floats:
         usual = volatility(Bars(history, data.bar_length, StageCache())) * np.sqrt(horizon)
         return triple_barrier(history, horizon, width * usual).value
 
-    return _by_row(data, horizon, own)
+    return _by_row(data, own)
 
 
 def excess_returns(data: BarData, horizon: int, benchmark: str | None) -> Floats:
@@ -67,7 +61,7 @@ def excess_returns(data: BarData, horizon: int, benchmark: str | None) -> Floats
         raise InputError(f"eras.benchmark: {unknown('symbol', benchmark, data.instruments)}")
     opening, closing, members = np.zeros((3, len(data.times) + 1))
     for symbol, history, own in zip(symbols, data.histories, data.periods, strict=True):
-        counts = (history.member if benchmark is None else symbol == benchmark.upper()) & ~history.suspect
+        counts = history.member if benchmark is None else symbol == benchmark.upper()
         before = np.append(history.open[:1], history.close[:-1])
         opening[own] += counts * (history.open / before - 1)
         closing[own] += counts * (history.close / before - 1)

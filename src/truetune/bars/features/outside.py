@@ -52,7 +52,7 @@ class Outside:
         return cls.of(pd.Series(values, index=pd.DatetimeIndex(times.view("M8[ns]"))), known_after)
 
     def __call__(self, bars: Bars) -> Floats:
-        latest = np.searchsorted(self.known, bars.history.time + bars.bar_length, side="right")
+        latest = np.searchsorted(self.known, bars.history.sessions.end, side="right")
         return np.concatenate([[np.nan], self.values])[latest]
 
 

@@ -57,8 +57,8 @@ def close_location(bars: Bars) -> Floats:
 
 
 def time_of_day(bars: Bars) -> Floats:
-    """The share of the day that has passed when the bar opens."""
-    return bars.history.time % DAY / DAY
+    """The share of the local trading day that has passed when the bar opens."""
+    return bars.history.sessions.clock % DAY / DAY
 
 
 def channel(bars: Bars, period: int = 20) -> Floats:

@@ -4,21 +4,43 @@ import numpy as np
 
 from truetune.bars.reading.rows import PRICES, Rows
 from truetune.core.arrays import Bools
-from truetune.core.clock import DAY, HOUR
+from truetune.core.clock import DAY, HOUR, spell
 from truetune.core.errors import DataError
 
 _GROSS = 1.4  # a close this many times outside its bar's range is no rounding or late print
+_NO_PRICE = (-1, -9, -99, -99.99, -999, -999.99, -9999, -99999)  # as vendors mark a blank
 STRAY = 8.0  # a high or low this many times from its close is more likely a slip of the decimal mark
+
+
+def find_negative_prices(rows: Rows) -> str | None:
+    """Why no study can be run on these rows, if a price in them is truly below 0."""
+    close, low = rows["close"], rows["low"]
+    is_marker = np.isin(close, _NO_PRICE) & ~(rows["high"] > low)
+    negative = ((close < 0) & ~is_marker) | ((low < 0) & (close >= 0) & ~np.isin(low, _NO_PRICE))
+    if not negative.any():
+        return None
+    first, last = np.flatnonzero(negative)[[0, -1]].tolist()
+    price = close[first] if close[first] < 0 else low[first]
+    fault = f"{rows.place(first)}: {rows.symbol} is at {price:g} on {rows.stamp(first)}"
+    ratios = "A position is a share of equity, so it needs prices above 0"
+    if not (close[:first] > 0).any() or negative.sum() > max(3, 0.1 * len(rows)):
+        raise DataError(
+            f"{fault}, and below 0 in {negative.sum():,} row(s) in all. {ratios}: give prices, not returns, and "
+            "each leg of a spread as its own symbol. If they were back-adjusted by subtraction, even those "
+            "above 0 give wrong returns; give them unadjusted, or adjusted by ratio"
+        )
+    rows.report("negative", negative, lambda row: _describe(rows, row))
+    before, after = (spell(time - time % DAY) for time in (rows.time[first] - DAY, rows.time[last] + DAY))
+    return (
+        f"{fault}. {ratios}, and leaving the row out would hide what holders lost. Keep to one side of it, with "
+        f"end = {before} or start = {after} under read; if the prices were back-adjusted by subtraction, give "
+        "them adjusted by ratio"
+    )
 
 
 def drop_unpriced(rows: Rows) -> None:
     """Drops the rows with no close above 0, but for a fall to 0 at the end, which is a delisting."""
     close = rows["close"]
-    if (negative := close < 0).sum() > max(1, 0.1 * len(rows)):
-        raise DataError(
-            f"{rows.place(int(negative.argmax()))}: the close is below 0, "
-            f"as in {negative.sum() - 1:,} more rows; give prices, not returns or spreads"
-        )
     priced = close > 0
     if priced.any() and not priced[-1]:
         end = len(rows) - int(priced[::-1].argmax())
@@ -69,6 +91,7 @@ def mend_bars(rows: Rows) -> None:
     if (outside := outside & complete).any() or not complete.all():
         _refuse_contradictions(rows, outside)
     stray = (high > STRAY * close) | (low * STRAY < close)
+    stray[stray] = ~rows.is_rush(np.flatnonzero(stray))  # a flash crash that was traded
     impossible = outside | (stray & complete & ~delisted)
     rows.report("impossible", impossible, lambda row: _describe(rows, row))
     rows.report("no_open", ~complete & ~delisted)

@@ -5,8 +5,15 @@ from dataclasses import dataclass
 
 # Each kind with what it counts and what is done about it, the gravest first.
 KINDS = {
-    "suspect_jump": ("price jump{s} like a split or a change of unit", "no gain is paid there; see jumps"),
+    "negative": ("bar{s} with a price below 0", "no study can span them; see start and end"),
+    "suspect_jump": (
+        "price jump{s} that may be a split or real",
+        "a result that depends on it needs jumps set",
+    ),
     "rescaled_jump": ("price jump{s} taken as a split", "earlier prices were rescaled"),
+    "real_jump": ("price jump{s} as large as a split", "kept as real"),
+    "restated": ("split{s} or dividend{s} shown by a reference close", "earlier prices were rescaled"),
+    "roll": ("roll{s} to another contract", "earlier prices were rescaled, so that the step pays nothing"),
     "spike": ("suspect price spike{s} that reverted at once", "dropped"),
     "delisting": ("price{s} that fell to 0 at the end", "booked as a total loss"),
     "spread": ("row{s} of spreads, whose prices give no returns", "left out"),

@@ -4,9 +4,10 @@ from datetime import date
 from typing import Literal
 
 import pandas as pd
-from pydantic import Field, field_validator
+from pydantic import Field, PositiveFloat, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from truetune.bars.reading.columns import ROLES
+from truetune.core.arrays import Bools, Times
 from truetune.core.clock import DAY
 from truetune.core.errors import unknown
 from truetune.core.tables import Spelling
@@ -24,7 +25,14 @@ class ReadOptions(Spelling):
     end: str | None = None  # inclusive; a date takes in its whole day
     adjust: bool = True
     add_dividends: bool | None = None  # whether prices still lack the dividend column; None goes by the file
-    jumps: Literal["suspect", "real", "split"] = "suspect"
+    # "suspect" goes by the evidence. A table answers by "SYMBOL date", date or symbol, and for the `rest`.
+    jumps: Literal["suspect", "real", "split"] | dict[str, Literal["real", "split"] | PositiveFloat] = (
+        "suspect"
+    )
+    stamps: Literal["open", "close"] | None = (
+        None  # which end of a bar faster than daily; None goes by the file
+    )
+    day_start: str | None = Field(default=None, pattern=r"^([01]?\d|2[0-3]):[0-5]\d$")  # on the local clock
     keep_last_bar: bool = False  # even if it seems to be still forming
     periods_per_year: float | None = Field(default=None, gt=0)
     funding_columns: dict[Literal["time", "rate", "symbol"], str] = Field(default_factory=dict)
@@ -40,6 +48,15 @@ class ReadOptions(Spelling):
             if role not in ROLES:
                 raise ValueError(unknown("column role", role, ROLES) + ' (write close = "the file\'s name")')
         return named
+
+    @field_validator("jumps", mode="wrap")
+    @classmethod
+    def _known_answers(cls, given: object, validate: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return validate(given)
+        except ValidationError:
+            forms = '"real", "split", or a table such as { "ACME 2024-03-04" = "split", "2024-05-06" = 1.25 }'
+            raise ValueError(f"write {forms}, not {given!r}") from None
 
     @field_validator("symbols", mode="before")
     @classmethod
@@ -64,8 +81,15 @@ class ReadOptions(Spelling):
     def _known_funding_zone(cls, zone: str | None) -> str | None:
         return known_zone(zone)
 
-    def window(self, until: int | None) -> tuple[int, int]:
-        """The first and last time to keep, on the clock of `History.time`."""
-        first = pd.Timestamp(self.start).value if self.start else -ENDLESS
+    def last_time(self, until: int | None) -> int:
         last = pd.Timestamp(self.end).value + (DAY - 1 if len(self.end) <= 10 else 0) if self.end else ENDLESS
-        return first, last if until is None else min(last, int(until))
+        return last if until is None else min(last, int(until))
+
+    def keeps(self, time: Times, local: Times, until: int | None) -> Bools:
+        """The rows to read. A date is a local one, and a time of day is on the clock of `History.time`."""
+        kept = time <= (ENDLESS if until is None else until)
+        if self.start:
+            kept &= (local if len(self.start) <= 10 else time) >= pd.Timestamp(self.start).value
+        if self.end:
+            kept &= (local if len(self.end) <= 10 else time) <= self.last_time(None)
+        return kept

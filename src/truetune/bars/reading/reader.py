@@ -1,30 +1,34 @@
 """The steps from a source to clean histories, and the report of `truetune data check`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from truetune.bars.history import History
-from truetune.bars.reading.adjusting import adjust
-from truetune.bars.reading.calendar import Calendar, bar_times, typical_step
+from truetune.bars.reading.adjusting import adjust, close_rolls
+from truetune.bars.reading.calendar import Calendar, typical_step
 from truetune.bars.reading.cleaning import (
     drop_duplicates,
     drop_forming,
     drop_unpriced,
+    find_negative_prices,
     find_padding,
     mend_bars,
 )
 from truetune.bars.reading.conventions import is_spread, undo_conventions
+from truetune.bars.reading.days import sessions_of, set_clocks
 from truetune.bars.reading.findings import KINDS, Finding, summarise
-from truetune.bars.reading.jumps import drop_spikes, find_jumps
+from truetune.bars.reading.jumps import drop_spikes, settle_jumps
 from truetune.bars.reading.options import ReadOptions
 from truetune.bars.reading.rows import PRICES, Rows
 from truetune.bars.reading.sources import Piece, Source, load_pieces
+from truetune.bars.reading.stamps import bar_times
 from truetune.bars.reading.symbols import choose, name_securities
 from truetune.core.arrays import Times
-from truetune.core.clock import spell_duration
+from truetune.core.clock import DAY, spell_duration
 from truetune.core.errors import DataError
 
 _DEFAULTS = ReadOptions.model_construct()
@@ -37,7 +41,19 @@ class Reading:
     bar_length: int  # the commonest step between bars, in nanoseconds
     periods_per_year: float
     basis: str  # which adjustment was used, in plain words
+    sessions: str  # what the stamps mean and where days begin, in plain words
     findings: tuple[Finding, ...]
+    question: str | None  # about the jumps left unsettled; to be asked where they matter
+    refusal: str | None  # why these bars can be described, but not traded
+
+    def require_tradable(self, ask: bool = True) -> None:
+        if problem := self.refusal or (self.question if ask else None):
+            raise DataError(problem)
+
+    def preface(self) -> list[str]:
+        """The conventions that were used, then `notes`."""
+        sessions = [f"Sessions: {self.sessions}."] if self.sessions else []
+        return [f"Prices: {self.basis}.", *sessions, *self.notes()]
 
     def notes(self) -> list[str]:
         """One sentence for each kind of finding: how many, the first place, and what was done."""
@@ -50,12 +66,12 @@ def read_bars(source: Source, options: ReadOptions = _DEFAULTS, until: int | Non
     Rows after `until`, on the clock of `History.time`, are dropped before their prices are looked at. So a
     table that has only grown reads as it did when `until` was its last bar.
     """
-    return _clean(_load(source, options, until), options)
+    return _clean(*_load(source, options, until), options)
 
 
 def check_bars(source: Source, options: ReadOptions = _DEFAULTS) -> dict[str, Any]:
     """What was read and what looks wrong, ready for JSON. The ends are the file's own, before cleaning."""
-    symbols = _load(source, options, None)
+    symbols, stamps = _load(source, options, None)
     layouts = [piece.layout for rows in symbols for piece in rows.pieces]
     ends = [
         (int(rows.time[row]), rows.stamp(row), float(rows["close"][row]))
@@ -63,7 +79,7 @@ def check_bars(source: Source, options: ReadOptions = _DEFAULTS) -> dict[str, An
         if len(priced := np.flatnonzero(~np.isnan(rows["close"])))
         for row in priced[[0, -1]]
     ]
-    reading = _clean(symbols, options)
+    reading = _clean(symbols, stamps, options)
     first, last = min(ends, key=lambda end: end[0]), max(ends, key=lambda end: end[0])
     return {
         "rows": sum({id(layout.table.lines): len(layout.table) for layout in layouts}.values()),
@@ -76,6 +92,7 @@ def check_bars(source: Source, options: ReadOptions = _DEFAULTS) -> dict[str, An
         "bar_length": spell_duration(reading.bar_length),
         "periods_per_year": reading.periods_per_year,
         "basis": reading.basis,
+        "sessions": reading.sessions or "a day is a date",
         "columns": {role: column.name for role, column in layouts[0].roles.items()},
         "extras": sorted({name for history in reading.histories for name in history.extras}),
         "findings": [
@@ -87,13 +104,16 @@ def check_bars(source: Source, options: ReadOptions = _DEFAULTS) -> dict[str, An
     }
 
 
-def _load(source: Source, options: ReadOptions, until: int | None) -> list[Rows]:
+def _load(source: Source, options: ReadOptions, until: int | None) -> tuple[list[Rows], list[str]]:
+    """Each symbol's rows, and what their stamps were found to mean."""
     pieces = name_securities(load_pieces(source, options))
     pieces = choose(pieces, options.symbols) if options.symbols else pieces
-    first, last = options.window(until)
+    times, stamps = bar_times(pieces, options, options.last_time(until))
     by_symbol: dict[str, tuple[list[Piece], list[Times]]] = {}
-    for piece, time in zip(pieces, bar_times(pieces, last), strict=True):
-        kept = np.flatnonzero((time >= first) & (time <= last))
+    for piece, time in zip(pieces, times, strict=True):
+        is_dated = not (time % DAY).any()
+        local = time if is_dated else time + piece.stamps.local - piece.stamps.utc
+        kept = np.flatnonzero(options.keeps(time, local, until))
         if len(kept):
             own_pieces, own_times = by_symbol.setdefault(piece.symbol, ([], []))
             own_pieces.append(piece.take(kept))
@@ -104,13 +124,14 @@ def _load(source: Source, options: ReadOptions, until: int | None) -> list[Rows]
     symbols = [Rows(*by_symbol[symbol]) for symbol in sorted(by_symbol)]
     for rows in symbols:
         undo_conventions(rows)
-    return symbols
+    return symbols, stamps
 
 
-def _clean(symbols: list[Rows], options: ReadOptions) -> Reading:
+def _clean(symbols: list[Rows], stamps: list[str], options: ReadOptions) -> Reading:
     spreads = [rows for rows in symbols if is_spread(rows)]
     for rows in spreads if len(spreads) < len(symbols) else ():
         rows.drop("spread", np.ones(len(rows), bool))
+    refusals = [refusal for rows in symbols if (refusal := find_negative_prices(rows))]
     for rows in symbols:
         drop_unpriced(rows)
     if not (priced := [rows for rows in symbols if len(rows)]):
@@ -122,7 +143,8 @@ def _clean(symbols: list[Rows], options: ReadOptions) -> Reading:
     if not options.keep_last_bar:
         for rows in priced:
             drop_forming(rows, bar_length)
-    calendar = Calendar.of([rows.time for rows in priced], bar_length)
+    days = set_clocks(priced, bar_length, options)
+    calendar = Calendar.of([rows.time for rows in priced], [rows.clock for rows in priced], bar_length)
     histories, bases = zip(*(_history(rows, calendar, options) for rows in priced), strict=True)
     counts = Counter(bases).most_common()
     basis = "; ".join(f"{words} ({count} of {len(bases)} symbols)" for words, count in counts)
@@ -131,7 +153,25 @@ def _clean(symbols: list[Rows], options: ReadOptions) -> Reading:
         bar_length=bar_length,
         periods_per_year=options.periods_per_year or calendar.periods_per_year,
         basis=basis if len(counts) > 1 else bases[0],
+        sessions="; ".join([*stamps, *days, *_weeks(histories)]),
         findings=(*(finding for rows in symbols for finding in rows.findings), *_footers(symbols)),
+        question=_first_of([question for rows in priced for question in rows.questions]),
+        refusal=refusals[0] if refusals else None,
+    )
+
+
+def _weeks(histories: Sequence[History]) -> list[str]:
+    early = [history.symbol for history in histories if history.sessions.week_starts_on_sunday]
+    who = "" if len(early) == len(histories) else f" for {len(early)} of {len(histories)} symbols"
+    return [f"weeks start on Sunday{who}"] if early else []
+
+
+def _first_of(questions: list[str]) -> str | None:
+    if len(questions) < 2:
+        return questions[0] if questions else None
+    more = f"{len(questions) - 1:,} more, which `truetune data check` lists"
+    return (
+        f'{questions[0]}. So may {more}; jumps = {{ rest = "real" }} or "split" answers for all that are left'
     )
 
 
@@ -144,7 +184,9 @@ def _history(rows: Rows, calendar: Calendar, options: ReadOptions) -> tuple[Hist
     drop_spikes(rows)
     padded = find_padding(rows)
     mend_bars(rows)
-    suspect = find_jumps(rows, basis.knows_splits, options.jumps)
+    if options.adjust:
+        close_rolls(rows)
+    suspect = settle_jumps(rows, calendar.bar_length, basis.knows_splits, options.jumps)
     rescaled = any(finding.kind == "rescaled_jump" for finding in rows.findings)
     open_, high, low, close = (rows[name] for name in PRICES)
     history = History(
@@ -158,6 +200,7 @@ def _history(rows: Rows, calendar: Calendar, options: ReadOptions) -> tuple[Hist
         traded=~padded,
         suspect=suspect,
         member=rows["member"] != 0,
+        sessions=sessions_of(rows, calendar.bar_length),
         extras=rows.extras,
     )
     return history, basis.words + (", then rescaled at each jump" if rescaled else "")

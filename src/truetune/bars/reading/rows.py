@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from truetune.bars.reading.findings import Finding
 from truetune.bars.reading.sources import Piece
-from truetune.core.arrays import Bools, Floats, Times
+from truetune.core.arrays import Bools, Floats, Ints, Times
 from truetune.core.tables import read_flags, read_numbers, read_values
 
 PRICES = ("open", "high", "low", "close")
 _NUMBERS = (*PRICES, "adj_close", "volume", "dividend", "split")
+_RUSH = 10
 _LISTED = 10  # findings of one kind and symbol; the last of them counts the rest
 
 Columns = dict[str, NDArray[Any]]
@@ -27,9 +28,12 @@ class Rows:
         self.symbol = pieces[0].symbol
         self.pieces, self.vendor = pieces, pieces[0].layout.vendor
         self.findings: list[Finding] = []
+        self.questions: list[str] = []  # what the file leaves open, each with its mend
         self._starts = np.cumsum([0, *(len(time) for time in times)])
         self._origin = np.arange(self._starts[-1])
         self.time: Times = np.concatenate(times)
+        offsets = np.concatenate([piece.stamps.local - piece.stamps.utc for piece in pieces])
+        self.clock: Times = self.time + offsets  # local, until `set_clocks` makes it that of `Sessions`
         values, extras = zip(*(_read(piece) for piece in pieces), strict=True)
         self.values, self.extras = _join(values, times), _join(extras, times)
         if len(pieces) > 1:
@@ -48,6 +52,12 @@ class Rows:
             (self.extras[name] for name in names if name in self.extras), np.full(len(self), np.nan)
         )
         return np.asarray(pd.to_numeric(column, errors="coerce"), dtype=np.float64)
+
+    def is_rush(self, rows: Ints) -> Bools:
+        """Whether each of these bars traded many times the volume of those before it, as no bad tick does."""
+        volume = self["volume"]
+        usual = np.array([np.median(volume[max(row - 40, 0) : row]) if row else np.nan for row in rows])
+        return np.asarray((volume[rows] > _RUSH * usual) & (usual > 0))
 
     def origin(self, row: int) -> tuple[Piece, int]:
         origin = int(self._origin[row])
@@ -78,7 +88,7 @@ class Rows:
             self._select(~where)
 
     def _select(self, rows: NDArray[Any]) -> None:
-        self.time, self._origin = self.time[rows], self._origin[rows]
+        self.time, self.clock, self._origin = self.time[rows], self.clock[rows], self._origin[rows]
         for columns in (self.values, self.extras):
             columns.update({name: column[rows] for name, column in columns.items()})
 

@@ -64,41 +64,39 @@ def load_pieces(source: Source, options: ReadOptions) -> list[Piece]:
         for path, name, table in zip(
             paths, symbols_of(paths), read_tables(paths, options, KNOWN), strict=True
         ):
-            if len(paths) > 1 and _lists_a_market(table, options):
+            layouts = find_layouts(table, options.columns)
+            if len(paths) > 1 and _lists_a_market(layouts[0]):
                 form = (table.decimal, *((column.name, column.cells.type) for column in table.columns))
                 markets.setdefault(form, []).append((table, path.stat().st_mtime_ns))
             else:
-                pieces += _pieces(table, name, path.stat().st_mtime_ns, options)
+                pieces += _pieces(layouts, name, path.stat().st_mtime_ns)
         for files in markets.values():
             tables, saved = zip(*files, strict=True)
-            pieces += _pieces(Table.join(tables), None, max(saved), options)
+            pieces += _pieces(find_layouts(Table.join(tables), options.columns), None, max(saved))
     elif isinstance(source, Mapping):
         for symbol, frame in source.items():
-            own = _pieces(
-                _table(frame, f"the DataFrame of {symbol}", options), str(symbol), time.time_ns(), options
-            )
+            own = _pieces(_layouts(frame, f"the DataFrame of {symbol}", options), str(symbol), time.time_ns())
             pieces += [replace(own[0], symbol=str(symbol))] if len(own) == 1 else own
     else:
-        table = _table(source, "the DataFrame", options)
+        layouts = _layouts(source, "the DataFrame", options)
         named = (
             isinstance(source, pd.Series)
             and isinstance(source.name, str)
             and name_key(source.name) not in KNOWN
         )
-        pieces = _pieces(table, str(source.name) if named else None, time.time_ns(), options)
+        pieces = _pieces(layouts, str(source.name) if named else None, time.time_ns())
     if not pieces:
         raise DataError("the data holds no bars")
     return pieces
 
 
-def _lists_a_market(table: Table, options: ReadOptions) -> bool:
+def _lists_a_market(layout: Layout) -> bool:
     """Exchanges write a file a day with a row a symbol. Joined first, those make one piece for each symbol."""
-    layout = find_layouts(table, options.columns)[0]
     symbols = layout.roles.get("symbol")
-    return symbols is not None and not table.footer and len(symbols.cells.unique()) > 1
+    return symbols is not None and not layout.table.footer and len(symbols.cells.unique()) > 1
 
 
-def _table(frame: object, label: str, options: ReadOptions) -> Table:
+def _layouts(frame: object, label: str, options: ReadOptions) -> list[Layout]:
     if isinstance(frame, pd.Series):
         frame = frame.to_frame("close")
     if not isinstance(frame, pd.DataFrame):
@@ -106,7 +104,7 @@ def _table(frame: object, label: str, options: ReadOptions) -> Table:
         raise InputError(f"bars come from {kinds}, not from {type(frame).__name__}")
     if len(frame) > MAX_ROWS:
         raise DataError(f"{label} is over the limit of {MAX_ROWS:,} rows; keep fewer")
-    return from_frame(frame, label, options, KNOWN)
+    return find_layouts(from_frame(frame, label, options, KNOWN), options.columns)
 
 
 def symbols_of(paths: list[Path]) -> list[str]:
@@ -136,10 +134,9 @@ def _folder(path: Path) -> str:
     )
 
 
-def _pieces(table: Table, name: str | None, saved: int, options: ReadOptions) -> list[Piece]:
+def _pieces(layouts: list[Layout], name: str | None, saved: int) -> list[Piece]:
     pieces = []
-    layouts = find_layouts(table, options.columns)
-    times = layouts[0].roles["time"]
+    table, times = layouts[0].table, layouts[0].roles["time"]
     stamps = read_times(table, times, layouts[0].roles.get("clock"))
     dated = stamps.utc != NO_TIME
     for layout in layouts:

@@ -25,14 +25,19 @@ def name_securities(pieces: Sequence[Piece]) -> list[Piece]:
         return series == "EQ", series in SHARE_SERIES, sum(len(piece.rows) for piece in listings[listing])
 
     names: dict[Listing, str] = {}
-    chiefs: dict[str, Listing] = {}
+    securities: dict[str, list[Listing]] = {}  # the chief listing of each, by folded symbol
     for listing in sorted(listings, key=prominence, reverse=True):
-        symbol, series = listing
-        chief = chiefs.setdefault(_folded(symbol), listing)
-        if listing == chief or (_may_be_one(listing, chief) and _agree(listings[listing], listings[chief])):
-            names[listing] = chief[0]
+        (symbol, series), chiefs = listing, securities.setdefault(_folded(listing[0]), [])
+        same = [
+            each
+            for each in chiefs
+            if _may_be_one(listing, each) and _agree(listings[listing], listings[each])
+        ]
+        if same:
+            names[listing] = names[same[0]]
         else:
-            names[listing] = symbol if series == chief[1] else f"{symbol}:{series}"
+            names[listing] = f"{symbol}:{series}" if any(each[0] == symbol for each in chiefs) else symbol
+            chiefs.append(listing)
     return [replace(piece, symbol=names[piece.symbol, piece.series]) for piece in pieces]
 
 
