@@ -6,9 +6,10 @@ import re
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -70,3 +71,14 @@ def show(header, rows):
     """Print a Markdown table."""
     for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+@contextmanager
+def own_history():
+    """An empty research history, as a new user has."""
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["TRUETUNE_HOME"] = home
+        try:
+            yield
+        finally:
+            os.environ["TRUETUNE_HOME"] = os.environ["TRUETUNE_BENCHMARK"]

@@ -2,20 +2,20 @@
 
 Each market is tuned as a user would tune it: `sma_cross` by Sharpe ratio, the last quarter held out, the
 default audit. Costs are 1 bp, low enough that the profit check stops few false GOs. `MARKETS=40` in the
-environment makes a quick run, `ONLY=trends` runs those kinds, and `WORKERS` sets the processes.
+environment makes a quick run, `ONLY=trends` is a pattern for the cells, and `WORKERS` sets the processes.
 """
 
 import os
-import tempfile
+import re
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
 
 import truetune
-from benchmarks._tools import show
-from truetune.audit.verdict import decide
+from benchmarks._tools import own_history, show
 
 DAILY = 0.01  # volatility
 SEARCHES = {
@@ -84,42 +84,54 @@ KINDS = NO_EDGE | {
 
 
 def judge(search, kind, seed):
-    """Whether it says GO and whether p alone would; then the same where the hold-out decides alone."""
+    """Whether it says GO, and whether p alone would. Then the pick's Sharpe ratio: on the search dates, as
+    expected with its interval, and in truth, which is measured on 160 more years of the same kind of market.
+    """
     random = np.random.default_rng([seed, [*KINDS].index(kind), [*SEARCHES].index(search)])
-    data = KINDS[kind](random, 1260 if search == "tpe" else 2520)
-    with tempfile.TemporaryDirectory() as folder:
-        settings = SEARCHES[search] | {
-            "costs": {"fee_bps": 1, "slippage_bps": 0, "borrow_rate": 0},
-            "audit": {"evidence": False},
-            "seed": seed,
-        }
-        result = truetune.tune("sma_cross", data, workers=1, folder=folder, **settings)
-    audit = alone = result.audit
-    if result.pick:
-        alone = decide(*(each.ledger for each in result.grades.values()), None, audit.holdout, audit.leaks, 1)
-    return audit.go, (audit.p_value or 1) <= 0.05, alone.go, (alone.p_value or 1) <= 0.05
+    data, costs = KINDS[kind](random, 1260 if search == "tpe" else 2520), {"fee_bps": 1, "slippage_bps": 0}
+    settings = SEARCHES[search] | {"costs": costs, "audit": {"evidence": False}, "seed": seed}
+    with own_history():
+        result = truetune.tune("sma_cross", data, workers=1, **settings)
+    sharpes = [np.nan] * 5
+    if result.expected and kind != "8 correlated symbols":  # whose drifts are drawn anew each time
+        later = KINDS[kind](random, 40_000).close.pct_change().to_numpy()[1:]
+        price = pd.Series(np.cumsum(later)).pipe(np.exp)
+        held = price.rolling(result.params["fast"]).mean() > price.rolling(result.params["slow"]).mean()
+        made = (
+            held.to_numpy()[:-1] * later[1:]
+            - 1e-4 * held.astype(float).diff().abs().fillna(0).to_numpy()[:-1]
+        )
+        truth = made.mean() / made.std() * result.grades["search"].ledger.periods_per_year ** 0.5
+        sharpes = [result.metrics["sharpe"], *astuple(result.expected), truth]
+    return result.audit.go, (result.audit.p_value or 1) <= 0.05, *sharpes
+
+
+def summary(judged):
+    go, passed, searched, expected, low, high, truth = np.array(judged, dtype=float).T
+    known = np.isfinite(truth)
+    shares = [f"{np.mean(each):.1%}" for each in (go, passed)]
+    if not known.any():
+        return [*shares, "", "", ""]
+    biases = (f"{np.nanmean(each - truth):+.2f}" for each in (searched, expected))
+    return [*shares, *biases, f"{np.mean(((low <= truth) & (truth <= high))[known]):.0%}"]
 
 
 def main():
-    markets, began, rows = int(os.environ.get("MARKETS", 400)), time.perf_counter(), []
-    jobs = {
-        (search, kind): [
-            (search, kind, seed)
-            for seed in range(markets if search == "grid" and kind not in NO_EDGE else markets // 2)
-        ]
+    markets, began, rows = int(os.environ.get("MARKETS", 200)), time.perf_counter(), []
+    cells = {
+        (search, kind): [(search, kind, seed) for seed in range(markets)]
         for search in ("grid", "anneal")
-        for kind in KINDS
+        for kind in KINDS.keys() - NO_EDGE.keys()
     }
-    jobs["tpe", "the five with no edge"] = [
-        ("tpe", [*NO_EDGE][seed % 5], seed) for seed in range(markets // 8)
-    ]
+    for search, count in (("grid", 2 * markets), ("anneal", markets), ("tpe", markets // 8)):
+        cells[search, "no edge"] = [(search, [*NO_EDGE][seed % 5], seed) for seed in range(count)]
     with ProcessPoolExecutor(int(os.environ.get("WORKERS", os.cpu_count()))) as pool:
-        for (search, kind), cases in jobs.items():
-            if os.environ.get("ONLY", "") not in kind:
-                continue
-            shares = np.mean(list(pool.map(judge, *zip(*cases, strict=True), chunksize=5)), axis=0)
-            rows.append([search, kind, len(cases), *(f"{share:.1%}" for share in shares)])
-            print(*rows[-1], flush=True)
-    show(["Sampler", "Market", "Markets", "GO", "p <= 0.05", "Hold-out alone: GO", "p <= 0.05"], rows)
+        for (search, kind), cases in sorted(cells.items()):
+            if re.search(os.environ.get("ONLY", ""), f"{search} {kind}"):
+                judged = list(pool.map(judge, *zip(*cases, strict=True), chunksize=5))
+                rows.append([search, kind, len(cases), *summary(judged)])
+                print(*rows[-1], flush=True)
+    header = ["Sampler", "Market", "Markets", "GO", "p <= 0.05"]
+    show([*header, "Bias: search dates' Sharpe", "Bias: expected", "Interval covers"], rows)
     processor = sum(os.times()[2:4])
     print(f"{(time.perf_counter() - began) / 60:.0f} minutes; {processor / 60:.0f} of processor time")

@@ -5,14 +5,13 @@ with a filter on the index's premium, free of costs. `MARKETS=20` in the environ
 """
 
 import os
-import tempfile
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
 
 import truetune
-from benchmarks._tools import show
+from benchmarks._tools import own_history, show
 
 YEAR, MONTH = 365.25 * 5 / 7, 21  # weekdays
 VOLATILITY, DRIFT = 0.2, 0.07
@@ -88,10 +87,8 @@ def judge(kind, seed, days=2610):
         make(np.random.default_rng([seed, days, [*KINDS].index(kind)]), days),
     )
     settings = {"space": SPACE | SOLD[name], "options": smile | {"signal": "iv_premium"}, "costs": "free"}
-    with tempfile.TemporaryDirectory() as folder:
-        return truetune.tune(
-            name, data, workers=1, folder=folder, seed=seed, audit={"evidence": False}, **settings
-        )
+    with own_history():
+        return truetune.tune(name, data, workers=1, seed=seed, audit={"evidence": False}, **settings)
 
 
 def outcome(kind, seed):

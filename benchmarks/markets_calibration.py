@@ -5,14 +5,13 @@ a quick run, and `WORKERS` sets the processes.
 """
 
 import os
-import tempfile
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
 import truetune
 from benchmarks._panels import KINDS
-from benchmarks._tools import show
+from benchmarks._tools import own_history, show
 
 VIEWS = {"column": ["feature_view", "feature_other"], "min_edge": (0.0, 0.15, 0.03)}
 STUDIES = {
@@ -26,8 +25,8 @@ def judge(study, kind, seed):
     """Whether it says GO, and whether p alone would."""
     panel = KINDS[kind](np.random.default_rng([seed, [*KINDS].index(kind), [*STUDIES].index(study)]))
     settings = {"costs": "free", "settle_after": "1h", "audit": {"evidence": False}, **STUDIES[study]}
-    with tempfile.TemporaryDirectory() as folder:
-        audit = truetune.tune(data=panel, seed=seed, workers=1, folder=folder, **settings).audit
+    with own_history():
+        audit = truetune.tune(data=panel, seed=seed, workers=1, **settings).audit
     return audit.go, (audit.p_value or 1) <= 0.05
 
 

@@ -1,12 +1,10 @@
 """How often a search over a model and its policy gets GO on generated markets with no edge, and with one."""
 
-import tempfile
-
 import numpy as np
 import pandas as pd
 
 import truetune
-from benchmarks._tools import show
+from benchmarks._tools import own_history, show
 
 MARKETS, BARS = 100, 1500
 POLICY = {"horizon": 8, "threshold": [0.0, 0.05, 0.1]}
@@ -50,10 +48,8 @@ def share_of_go(model, edge, markets):
     }
     passed = 0
     for seed in range(markets):
-        with tempfile.TemporaryDirectory() as folder:
-            passed += (
-                truetune.tune(model, market(seed, edge), **settings, workers=1, folder=folder).verdict == "GO"
-            )
+        with own_history():
+            passed += truetune.tune(model, market(seed, edge), **settings, workers=1).verdict == "GO"
     return f"{passed} of {markets}"
 
 

@@ -22,9 +22,22 @@ def shared_data():
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_users_history(tmp_path_factory):
+    """For fixtures that outlive a test."""
+    os.environ["TRUETUNE_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def fresh_history(tmp_path_factory, monkeypatch):
+    """Call it to start again as another user would."""
+    return lambda: monkeypatch.setenv("TRUETUNE_HOME", str(tmp_path_factory.mktemp("home")))
+
+
 @pytest.fixture(autouse=True)
-def _in_a_fresh_folder(tmp_path, monkeypatch):
-    """Looks are counted in the working folder, so no test may see another's."""
+def _in_a_fresh_folder(tmp_path, tmp_path_factory, monkeypatch):
+    """No test may see another's research."""
+    monkeypatch.setenv("TRUETUNE_HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TRUETUNE_CACHE", str(tmp_path / ".cache"))
 

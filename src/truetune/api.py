@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from truetune.audit.leaks import LeakCheck
+from truetune.audit.outlook import ExpectedSharpe
 from truetune.bars.features.feature import feature
 from truetune.bars.indicators import hold, lag
 from truetune.bars.rules import step, strategy
@@ -49,6 +50,7 @@ from truetune.runs.fetching import Download, run_fetch
 from truetune.runs.forecasting.evaluation import TradePolicy, rolling_origin_eval
 from truetune.runs.forecasting.records import BacktestConfig, capture_backtest, resolve_seeds, run_backtest
 from truetune.runs.forecasting.tuner import TunedForecaster
+from truetune.runs.history_listing import ResearchHistory, run_history
 from truetune.runs.registry.stored import StoredRun, find_run
 from truetune.runs.reproducing import Reproduction, run_reproduce
 from truetune.runs.result import Result
@@ -65,6 +67,7 @@ __all__ = [
     "Download",
     "DownloadError",
     "ExchangeMarket",
+    "ExpectedSharpe",
     "Forecast",
     "InputError",
     "LGBMForecaster",
@@ -77,6 +80,7 @@ __all__ = [
     "Range",
     "Refused",
     "Reproduction",
+    "ResearchHistory",
     "Result",
     "RunError",
     "Sampler",
@@ -97,6 +101,7 @@ __all__ = [
     "feature",
     "fetch_data",
     "follow_trades",
+    "history",
     "hold",
     "implied_volatility",
     "lag",
@@ -130,6 +135,7 @@ def tune(
     audit: bool | Mapping[str, Any] = True,
     progress: bool | None = None,
     from_run: str | Path | StoredRun | None = None,
+    search_only: bool = False,
     **settings: Any,
 ) -> Result:
     """Search for the best parameters, grade them on the hold-out, and say whether the result is real.
@@ -142,11 +148,14 @@ def tune(
     verdict, or the `[audit]` table. A progress bar shows in a terminal or notebook unless `progress` says.
     `cluster` is a Dask scheduler's address or a Dask client, to be used in place of this machine's `workers`.
     `from_run` is an earlier run or a promoted name, whose winner is first graded on the new dates.
+    `search_only` searches and runs the luck test, but leaves the hold-out sealed and so gives no GO.
     """
     study = gather_study(strategy, data, settings | ({"audit": audit} if isinstance(audit, Mapping) else {}))
     old = find_run(from_run, Path(MODELS), {}) if from_run else None
     with progress_display(progress) as display:
-        return tuning.run_tune(study, _path(out), workers, audit is not False, display, cluster, old)
+        return tuning.run_tune(
+            study, _path(out), workers, audit is not False, display, cluster, old, search_only
+        )
 
 
 def backtest(
@@ -160,7 +169,7 @@ def backtest(
 ) -> Result:
     """Backtest `params` (a mapping or a `params.json`; the defaults if none) on the dates `tune` would use.
 
-    Seeing the hold-out counts as a look at it, which later verdicts pay for; `search_only` leaves it unseen.
+    It enters the research history, and later verdicts pay for it. `search_only` leaves the hold-out unseen.
     """
     return tuning.run_backtest(
         gather_study(strategy, data, settings), _params(params), _path(out), search_only
@@ -186,6 +195,11 @@ def reproduce(
 def check_data(data: Any, *, venue: str | None = None, **tables: Any) -> dict[str, Any]:
     """What was read from a path or a DataFrame, and what looks wrong. `read={...}` gives reading options."""
     return run_data_check(data, venue, tables)
+
+
+def history(data: Any = None, *, venue: str | None = None, **tables: Any) -> ResearchHistory:
+    """Your searches and backtests so far: on `data` (a path, a DataFrame or a study file), or on any."""
+    return run_history(data, venue, tables)
 
 
 def fetch_data(

@@ -1,17 +1,20 @@
 import math
 
 import numpy as np
+import pytest
 from pytest import approx
 from scipy import stats
+from scipy.optimize import brentq
 
 import truetune as tt
 from tests.making import walk
-from truetune.audit.holdout import HoldoutTest
+from truetune.audit.chance import p_value
+from truetune.audit.charges import Charge
 from truetune.audit.luck import Luck
 from truetune.audit.overfit import overfit_probability
 from truetune.audit.sharpe import TrackRecord, expected_maximum
+from truetune.audit.significance import ALPHA, Scales, combine
 from truetune.audit.stress import bootstrap_interval, break_even_cost
-from truetune.audit.verdict import ALPHA, combine, luck_p_needed
 
 
 def test_probabilistic_sharpe_matches_published_values():
@@ -61,27 +64,56 @@ def test_overfit_probability_is_a_half_on_noise_and_low_with_an_edge():
     assert overfit(noise[0], 8).probability == 0
 
 
-def test_the_combined_p_value_is_stouffers():
-    expected = stats.combine_pvalues([0.03, 0.4], "stouffer", weights=np.sqrt([0.75, 0.25])).pvalue
-    assert combine(0.03, 0.4, 0.25) == approx(expected)
-    needed = luck_p_needed(HoldoutTest(0, 0.4, 50, ""), 0.25, looks=3)
-    assert combine(needed, 0.4, 0.25) * 3 == approx(ALPHA)
+@pytest.mark.parametrize("share", [0.1, 0.25, 0.6])
+def test_the_combined_p_value_is_uniform_with_no_edge(share):
+    pairs = stats.qmc.Sobol(2, seed=0).random(2048)
+    combined = np.array([combine(*pair, share) for pair in pairs])
+    assert [np.mean(combined <= level) for level in (0.01, 0.05, 0.15)] == approx(
+        [0.01, 0.05, 0.15], abs=0.004
+    )
+
+
+def test_the_search_dates_set_the_holdouts_limit_between_two_bounds():
+    assert combine(1.0, 0.015, 0.25) <= ALPHA < combine(1.0, 0.025, 0.25)
+    assert combine(1e-12, 0.49, 0.25) <= ALPHA < combine(1e-12, 0.51, 0.25)
+    scales = Scales(Charge(pooled=3), Charge(pooled=2, effective_looks=2), 0.25)
+    assert scales.p_value(scales.search_p_needed(0.1), 0.1) == approx(ALPHA, rel=1e-3)
+
+
+@pytest.mark.parametrize("count", [19, 99, 499])
+def test_a_p_value_beyond_every_draw_is_still_fair(count):
+    random = np.random.default_rng(count)
+    for level, kind in ((2e-3, stats.norm), (1e-4, stats.norm), (1e-3, stats.gumbel_r), (1e-4, stats.expon)):
+        draws = kind.rvs(size=(400, count), random_state=random)
+        # Each set of draws sets a bar; the true chance of clearing it must not exceed the level on average.
+        bars = [
+            brentq(lambda x, own, level: p_value(x, own) - level, -9, 1e4, (own, level), 1e-3)
+            for own in draws
+        ]
+        assert kind.sf(bars).mean() <= 1.3 * level
 
 
 def test_ties_count_against_go():
     assert Luck(1.0, (1.0, 0.5, 2.0), (), 3).p_value == 3 / 4
 
 
-def test_stopping_the_luck_test_early_never_changes_its_answer():
-    random, stopped_early = np.random.default_rng(0), 0
+def test_stopping_the_luck_test_early_keeps_its_answer_and_does_not_inflate_p():
+    random, pairs = np.random.default_rng(0), []
     for _ in range(300):
-        copies, real, needed = tuple(random.normal(size=99)), random.normal(1, 1), random.uniform(0.001, 0.3)
+        copies, real, needed = (
+            tuple(random.normal(size=99)),
+            random.normal(1.5, 1.5),
+            random.uniform(0.001, 0.3),
+        )
         early = next(
             luck for count in range(100) if (luck := Luck(real, copies[:count], (), 99)).settled(needed)
         )
-        assert (early.p_value <= needed) == (Luck(real, copies, (), 99).p_value <= needed)
-        stopped_early += len(early.copies) < 50
-    assert stopped_early > 60
+        pairs.append((early.p_value, Luck(real, copies, (), 99).p_value, needed, len(early.copies)))
+    early, whole, needed, copies = np.array(pairs).T
+    assert np.mean((early <= needed) == (whole <= needed)) > 0.98
+    assert early.mean() == approx(whole.mean(), rel=0.05)
+    assert (early[whole <= 0.01] <= 0.01).all()
+    assert np.count_nonzero(copies < 50) > 60
 
 
 def test_at_the_break_even_cost_the_profit_is_gone():

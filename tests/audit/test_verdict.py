@@ -68,11 +68,13 @@ def test_a_leak_is_no_go_however_good_it_looks():
 
 def test_a_real_edge_that_costs_eat_is_no_go():
     result = tt.tune(momentum, EDGE, space={"period": [1, 2]}, **QUICK | {"costs": {"fee_bps": 60}})
-    assert "profit" in failed(result)
+    assert {"profit", "timing pays"} <= {*failed(result)}
+    assert result.finding == "no edge"
 
 
 def test_too_few_trades_say_how_much_more_data_is_needed():
     result = tt.tune("sma_cross", walk(1000), space={"fast": [40, 50], "slow": 150}, **QUICK)
+    assert result.finding == "too little evidence"
     assert "enough trades" in failed(result)
     assert "more data" in next(check.remedy for check in result.audit.checks if check.name == "enough trades")
 
@@ -82,10 +84,11 @@ def test_a_payoff_that_has_never_lost_cannot_be_judged():
     assert failed(tt.tune(momentum, wave, **QUICK)) == ["enough losses"]
 
 
-def test_each_test_can_decide_alone_and_with_neither_there_is_no_go():
+def test_each_test_can_decide_alone_and_with_neither_there_is_no_go(fresh_history):
     alone = tt.tune(momentum, EDGE, **QUICK | {"audit": {"repeats": 0, "evidence": False}})
     assert (alone.verdict, alone.audit.luck) == ("GO", None)
     assert "the hold-out decides alone" in " ".join(alone.reasons)
+    fresh_history()
     whole = tt.tune(momentum, EDGE, holdout=0, **QUICK)
     assert (whole.verdict, whole.audit.holdout) == ("GO", None)
     neither = tt.tune(momentum, EDGE, holdout=0, audit={"repeats": 0, "evidence": False})
@@ -97,7 +100,9 @@ def test_sign_flips_stand_in_for_copies_where_trials_are_costly():
         setup = ready(momentum, data, holdout=0.5)
         setup.strategy.fits_models, window = True, setup.windows["holdout"]
         ledger = setup.strategy.backtest(setup.data, [{"period": 1}], window)
-        found = holdout_test(setup.strategy, setup.data, [{"period": 1}], window, ledger, 0, 1, Progress())
+        found = holdout_test(
+            setup.strategy, setup.data, [{"period": 1}], window, ledger, 0, False, Progress()
+        )
         assert "sign flips" in found.method
         return found.p_value
 
@@ -120,7 +125,7 @@ def test_the_repeats_are_the_same_search(monkeypatch):
 
 
 def test_the_winner_is_saved_before_the_audit_which_resumes(monkeypatch):
-    repeat, numbers = luck._Repeat.__call__, []
+    repeat, numbers = luck.Repeat.__call__, []
 
     def interrupted(self, number):
         numbers.append(number)
@@ -129,7 +134,7 @@ def test_the_winner_is_saved_before_the_audit_which_resumes(monkeypatch):
         return repeat(self, number)
 
     unbroken = tt.tune(momentum, EDGE, **QUICK)
-    monkeypatch.setattr(luck._Repeat, "__call__", interrupted)
+    monkeypatch.setattr(luck.Repeat, "__call__", interrupted)
     with pytest.raises(KeyboardInterrupt):
         tt.tune(momentum, EDGE, out="run", **QUICK)
     assert json.loads(Path("run/params.json").read_text()) == unbroken.params
@@ -142,24 +147,6 @@ def test_the_verdict_is_the_same_on_any_number_of_workers():
     assert (
         tt.tune(momentum, walk(), **QUICK).audit == tt.tune(momentum, walk(), **QUICK | {"workers": 3}).audit
     )
-
-
-def test_looks_are_counted_across_run_folders_and_paid_for():
-    data = {"ACME": walk(1500, 3, memory=0.08)}
-    first = tt.tune(momentum, data, out="first", **QUICK)
-    assert tt.backtest(momentum, data, first.params, costs={"fee_bps": 9}).looks == 1
-    assert tt.backtest(momentum, data, {"period": 21}).looks == 2
-    tt.backtest(momentum, data, {"period": 22}, search_only=True)
-    tt.backtest(momentum, {"OTHER": data["ACME"]}, {"period": 23})
-    tt.backtest(momentum, {"ACME": data["ACME"][:800]}, {"period": 24})
-    assert tt.backtest(momentum, data | {"OTHER": data["ACME"][:900]}, {"period": 25}).looks == 4
-    again = tt.tune(momentum, data, out="second", **QUICK)
-    assert again.looks == 3
-    assert again.audit.p_value == approx(3 * first.audit.p_value, rel=0.5)
-    assert [json.loads(Path(run, "record.json").read_text())["looks"] for run in ("first", "second")] == [
-        1,
-        3,
-    ]
 
 
 def test_the_evidence_counts_every_trial_and_finds_what_matters():

@@ -53,11 +53,11 @@ def test_the_effective_trial_count_matches_known_values(correlation, known):
     assert effective_count(np.split(trials + 3, 4), np.ones(102), 0, 200_000) == approx(known, rel=0.04)
 
 
-def test_by_default_a_clear_edge_is_promoted_and_noise_is_not(command):
+def test_by_default_a_clear_edge_is_promoted_and_noise_is_not(fresh_history, command):
     tt.tune(study(memory=0), out="runs/noise")
     assert "The verdict is NO_GO." in command("promote", "runs/noise", "--json", expect=1).json["reasons"]
     assert not Path("models").exists()
-    shutil.rmtree(".truetune")
+    fresh_history()
     git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com"]
     result = tt.tune(study(), out="runs/edge")
     for step in (["init", "-q"], ["add", "rule.py"], ["commit", "-qm", "rule"]):

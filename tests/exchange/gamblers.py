@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import truetune as tt
+from truetune.audit.case import Case
 from truetune.audit.holdout import holdout_test
 from truetune.audit.leaks import LeakCheck
 from truetune.audit.verdict import decide
@@ -61,6 +62,7 @@ def passes(worlds, gamblers, races, source=None):
             for style, name in enumerate(STYLES):
                 pick = [{"luck": luck, "style": style}]
                 ledger = strategy.backtest(data, pick, window)
-                test = holdout_test(strategy, data, pick, window, ledger, luck, 1, Progress())
-                verdicts[name].append(decide(ledger, ledger, None, test, LeakCheck(0, (), None, ()), 1).go)
+                test = holdout_test(strategy, data, pick, window, ledger, luck, False, Progress())
+                both, leaks = {"search": ledger, "holdout": ledger}, LeakCheck(0, (), None, ())
+                verdicts[name].append(decide(Case(ledgers=both, leaks=leaks, charges={}, holdout=test)).go)
     return {style: np.mean(go) for style, go in verdicts.items()}

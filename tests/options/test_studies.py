@@ -6,6 +6,7 @@ import pytest
 import truetune as tt
 from benchmarks import fair_options
 from tests.making import ready, walk
+from truetune.audit.case import Case
 from truetune.audit.verdict import decide
 from truetune.core.clock import Window
 from truetune.runs.examples import copy_example
@@ -100,9 +101,11 @@ def test_a_real_premium_gets_go_but_never_on_a_proxy():
     patched = tt.backtest("strangle", data, real.params, space=SOLD, costs="free", options={"skew": 0})
     assert set(patched.trades.iv_source) == {"index", "proxy"}
     audit = real.audit
+    ledgers = {name: each.ledger for name, each in patched.grades.items()}
     verdict = decide(
-        *(each.ledger for each in patched.grades.values()), audit.luck, audit.holdout, audit.leaks, 1
+        Case(ledgers=ledgers, leaks=audit.leaks, charges={}, luck=audit.luck, holdout=audit.holdout)
     )
+    assert verdict.finding == "untrustworthy"
     assert [check.name for check in verdict.checks if not check.passed] == ["real prices"]
 
 

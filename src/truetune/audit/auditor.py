@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import Field
 
+from truetune.audit.case import HOLDOUT, SEARCH, Case
 from truetune.audit.effective import effective_trials
+from truetune.audit.fairness import why_copies_mislead
 from truetune.audit.holdout import holdout_test
 from truetune.audit.importance import importance
-from truetune.audit.leaks import StartDrift, leak_check, start_drift
-from truetune.audit.luck import FEWEST_REPEATS, Luck, luck_test
+from truetune.audit.leaks import StartDrift, start_drift
+from truetune.audit.luck import FEWEST_REPEATS, Luck, Repeat, best_of, luck_test
 from truetune.audit.overfit import Overfit, overfit_of_search
 from truetune.audit.sharpe import TrackRecord
 from truetune.audit.stress import (
@@ -23,7 +25,7 @@ from truetune.audit.stress import (
     neighbours,
     noise_test,
 )
-from truetune.audit.verdict import Verdict, decide, luck_p_needed
+from truetune.audit.verdict import Verdict, decide
 from truetune.core.clock import Window
 from truetune.core.errors import InputError
 from truetune.core.ledger import Ledger
@@ -38,7 +40,8 @@ from truetune.search.loop import Searched
 from truetune.search.store import Store
 from truetune.search.workers import Workers
 
-SEARCH, HOLDOUT = "search", "holdout"
+__all__ = ["HOLDOUT", "SEARCH", "AuditSettings", "Auditor", "Evidence"]
+
 _REPEATS = 99
 
 
@@ -85,45 +88,49 @@ class Auditor:
     scorer: BacktestScorer
     searched: Searched
     store: Store
-    data: Data  # all of it, the hold-out included
+    data: Data  # all that may be seen
     holdout: Window | None
     pick: Pick
     ledgers: Mapping[str, Ledger]  # the pick's, by window
     progress: Progress
 
-    def verdict(self, repeats: int, looks: int, workers: Workers, timeout: float | None) -> Verdict:
-        strategy, plan, window = self.scorer.strategy, self.searched.plan, self.scorer.window
-        leaks = leak_check(strategy, self.data, self.pick, window.start, plan.seed, self.progress)
-        holdout = luck = None
-        share = 0.0
+    def verdict(self, case: Case, repeats: int, workers: Workers, timeout: float | None) -> Verdict:
+        """Run the two tests that `case` lacks, and decide."""
+        if case.carry_trade:
+            return decide(case)
+        scorer, plan = self.scorer, self.searched.plan
+        if self.data.has_edge_free_copy and (repeats or not scorer.strategy.fits_models):
+            case = replace(
+                case,
+                unfair_copies=why_copies_mislead(
+                    scorer, self.searched.trials, self.pick, case.leaks.on_trust, plan.seed
+                ),
+            )
+        fixed = case.unfair_copies is not None
         if self.holdout:
-            holdout = holdout_test(
-                strategy,
+            test = holdout_test(
+                scorer.strategy,
                 self.data,
                 self.pick,
                 self.holdout,
                 self.ledgers[HOLDOUT],
                 plan.seed,
-                looks,
+                fixed,
                 self.progress,
             )
-            share = len(self.holdout) / (len(self.holdout) + len(window))
+            case = replace(case, holdout=test)
         if repeats:
-            needed = luck_p_needed(holdout, share, looks)
-            luck = luck_test(
-                self.scorer,
-                plan,
-                self.searched.trials,
-                repeats,
-                needed,
-                workers,
-                self.store,
-                timeout,
-                self.progress,
+            timing = best_of(self.searched.trials)[0] - fixed * max(self.ledgers[SEARCH].hindsight, 0)
+            needed, repeat = case.scales.search_p_needed(case.holdout_p), Repeat(scorer, plan, fixed)
+            case = replace(
+                case,
+                luck=luck_test(repeat, timing, repeats, needed, workers, self.store, timeout, self.progress),
             )
-        return decide(self.ledgers[SEARCH], self.ledgers.get(HOLDOUT), luck, holdout, leaks, looks)
+        return decide(case)
 
-    def evidence(self, winner: Params, luck: Luck | None) -> Evidence:
+    def evidence(
+        self, winner: Params, luck: Luck | None, workers: Workers, timeout: float | None
+    ) -> Evidence:
         self.progress.update("Stress tests", 0, 1)
         scorer, trials, seed = self.scorer, self.searched.trials, self.searched.plan.seed
         year, risk_free = self.data.periods_per_year, scorer.objective.risk_free
@@ -148,7 +155,7 @@ class Auditor:
                 name: bootstrap_interval(ledger, risk_free, seed) for name, ledger in self.ledgers.items()
             },
             break_even_bps={name: break_even_cost(ledger) for name, ledger in self.ledgers.items()},
-            neighbours=neighbours(scorer, winner),
+            neighbours=neighbours(scorer, winner, workers, timeout),
             noise=noise_test(scorer, self.pick, seed),
             importance=importance(scorer.space, trials, seed),
             start_drift=start_drift(scorer.strategy, self.data, self.pick),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from truetune.audit import chance
 from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
 from truetune.core.ledger import Ledger
@@ -17,10 +18,10 @@ from truetune.core.seeds import derive, stream
 from truetune.core.spare import side_by_side
 from truetune.core.waist import Data, Pick, Strategy
 
-_MOST_DRAWS = 999
-_LARGE = 100_000  # bars, past which copies are slow
-_DRAWS_A_LOOK = 200  # on large data; p can still reach a tenth of GO's limit
+_MOST_DRAWS, _FEWEST_DRAWS = 499, 199
+_LARGE = 100_000  # bars, past which copies are slow and the fewest are drawn
 _ENOUGH_MATCHES = 20
+_PLAINLY_SMALL = 1e-4
 _WORTH_SHARING = 0.02  # seconds a copy, above which threads gain more than they fight for the GIL
 _AT_ONCE = 8
 
@@ -40,37 +41,47 @@ def holdout_test(
     window: Window,
     ledger: Ledger,
     seed: int,
-    looks: int,
+    fixed_decisions: bool,
     progress: Progress,
 ) -> HoldoutTest:
-    """Sequential Monte Carlo (Besag and Clifford, 1991): it stops early only where p is plainly large."""
+    """Sequential Monte Carlo: it stops early only where p is plainly large or plainly small."""
     draws, method = strategy.chance_timing(data, pick, window, derive(seed, "hold-out")), "redrawn outcomes"
-    most = _MOST_DRAWS
+    most, timing = _MOST_DRAWS, measure(ledger)["timing"]
+    # Only a pick that decides afresh on each copy brings its twin's hindsight into the draws.
+    claimed = timing - max(ledger.hindsight, 0)
     if draws is None and data.has_edge_free_copy and not strategy.fits_models:
-        draws, method = _on_copies(strategy, data, pick, window, seed), "edge-free copies of the hold-out"
-        if len(data.times) * len(data.instruments) > _LARGE:
-            most = min(_DRAWS_A_LOOK * looks - 1, most)
+        draws = _on_copies(strategy, data, pick, window, seed, fixed_decisions)
+        method = "its own decisions, filled on " * fixed_decisions + "edge-free copies of the hold-out"
+        claimed = claimed if fixed_decisions else timing
+        most = _FEWEST_DRAWS if len(data.times) * len(data.instruments) > _LARGE else most
     elif draws is None:
         draws, method = _with_signs_flipped(ledger, seed), "random sign flips of its lead over the twin"
-    timing, matches = measure(ledger)["timing"], 0
-    for done, draw in enumerate(islice(draws, most), start=1):
-        matches += draw >= timing - 1e-12
-        if matches == _ENOUGH_MATCHES:
-            return HoldoutTest(timing, matches / done, done, method)
-        progress.update("Hold-out test", done, most)
-    return HoldoutTest(timing, (matches + 1) / (most + 1), most, method)
+    drawn: list[float] = []
+    matched = 0
+    for draw in islice(draws, most):
+        drawn.append(draw)
+        matched += chance.matches(claimed, [draw])
+        if matched == _ENOUGH_MATCHES:
+            break
+        if len(drawn) == _FEWEST_DRAWS and chance.p_value(claimed, drawn) <= _PLAINLY_SMALL:
+            break
+        progress.update("Hold-out test", len(drawn), most)
+    return HoldoutTest(timing, chance.p_value(claimed, drawn, matched == _ENOUGH_MATCHES), len(drawn), method)
 
 
-def _on_copies(strategy: Strategy[Any], data: Data, pick: Pick, window: Window, seed: int) -> Iterator[float]:
-    """The pick decides afresh on each copy, so its stops, costs and lopsided payoffs are in the null too."""
+def _on_copies(
+    strategy: Strategy[Any], data: Data, pick: Pick, window: Window, seed: int, fixed_decisions: bool
+) -> Iterator[float]:
+    """The pick is traded on each copy, so its stops, costs and lopsided payoffs are in the null too."""
     yardstick = Yardstick.over(data.times[window.periods], data.periods_per_year)
 
     def timing(number: int) -> float:
         copy = data.edge_free(derive(seed, "hold-out", number), window.start)
         try:
-            return yardstick.first(strategy.run_pick(copy, pick, window))["timing"]
+            run = strategy.run_pick(copy.showing(data) if fixed_decisions else copy, pick, window)
         except StrategyError:
             return np.inf
+        return yardstick.first(run)["timing"]
 
     began = time.perf_counter()
     yield timing(0)
@@ -83,11 +94,10 @@ def _on_copies(strategy: Strategy[Any], data: Data, pick: Pick, window: Window, 
 
 def _with_signs_flipped(ledger: Ledger, seed: int) -> Iterator[float]:
     """Whole events, or stretches of time, flip together, since the periods inside one are not independent."""
-    lead = ledger.returns - ledger.twin_returns
     if ledger.groups is None:
-        leads = np.add.reduceat(lead, block_edges(len(lead))[:-1])
+        leads = np.add.reduceat(ledger.lead, block_edges(len(ledger.times))[:-1])
     else:
-        leads = np.bincount(np.unique(ledger.groups, return_inverse=True)[1], weights=lead)
+        leads = np.bincount(np.unique(ledger.groups, return_inverse=True)[1], weights=ledger.lead)
     random = stream(seed, "hold-out")
     while True:
         yield float(leads @ random.choice((-1.0, 1.0), len(leads)))

@@ -1,10 +1,12 @@
 """Checks that a strategy decides from the past alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from truetune.audit.back_door import held_history, watching_files
 from truetune.core.arrays import Ints
 from truetune.core.clock import spell
 from truetune.core.errors import InputError
@@ -14,6 +16,10 @@ from truetune.core.seeds import stream
 from truetune.core.waist import Data, Giveaway, Pick, Strategy
 
 _CUTS, _COSTLY_CUTS = 48, 6
+_PASS_IT_IN = (
+    "That can be neither cut nor copied, so a leak in it would not show. Compute it from the bars that the "
+    "strategy is handed (`bars.cached` keeps the result), or add it to the data as a column."
+)
 _EARLIEST, _LATEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
 
@@ -23,6 +29,7 @@ class LeakCheck:
     problems: tuple[str, ...]
     first_difference: str | None  # the time of the earliest decision that later data changed
     giveaways: tuple[Giveaway, ...]
+    on_trust: tuple[str, ...] = ()  # the supplied columns that the pick reads, and that showed no leak
 
     @property
     def clean(self) -> bool:
@@ -79,16 +86,22 @@ def leak_check(
     first: int = 0,
     seed: int = 0,
     progress: Progress | None = None,
+    code: Sequence[Any] = (),
 ) -> LeakCheck:
-    """Cut the data at many times after period `first`, and require the same decisions before each cut."""
+    """Cut the data at many times after period `first`, and require the same decisions before each cut.
+
+    `code` is the user's, to be searched for history that no cut can reach.
+    """
     full = strategy.decisions(data, pick)
     periods = _cut_periods(data, full, first, _COSTLY_CUTS if strategy.fits_models else _CUTS, seed)
     differences: list[tuple[int, str]] = []
     failures: list[str] = []
+    opened: dict[str, None] = {}
     for done, period in enumerate(periods, start=1):
         cut = int(data.times[period])
         try:
-            early = strategy.decisions(data.before(cut), pick)
+            with watching_files(opened):
+                early = strategy.decisions(data.before(cut), pick)
         except InputError as error:
             failures.append(f"on the data before {spell(cut)}: {error}")
             continue
@@ -115,8 +128,19 @@ def leak_check(
         for each in giveaways
         if each.used
     ]
+    given = [value for params in pick for value in params.values()]
+    if outside := [*held_history([*code, *given], len(data.times)), *opened]:
+        problems.append(
+            f"The strategy reads history that is not in its data: {', '.join(outside[:5])}. {_PASS_IT_IN}"
+        )
+    elif not problems and (evidence := strategy.foresight(data, pick)):
+        problems.append(
+            f"The strategy knows the real prices even when handed others: {evidence}. {_PASS_IT_IN}"
+        )
+    flagged = {each.column for each in giveaways}
+    on_trust = tuple(name for name in strategy.supplied_columns(data, pick) if name not in flagged)
     first_difference = spell(min(differences)[0]) if differences else None
-    return LeakCheck(len(periods) - len(failures), tuple(problems), first_difference, giveaways)
+    return LeakCheck(len(periods) - len(failures), tuple(problems), first_difference, giveaways, on_trust)
 
 
 def start_drift(strategy: Strategy[Any], data: Data, pick: Pick) -> StartDrift | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from truetune.audit import chance
 from truetune.core.errors import StrategyError
 from truetune.core.progress import Progress
 from truetune.core.seeds import derive
@@ -20,6 +21,8 @@ from truetune.search.trials import Trials
 from truetune.search.workers import Workers
 
 FEWEST_REPEATS = 19  # even when the answer is settled sooner, so that there is a distribution to show
+_ENOUGH_MATCHES = 3
+_PLAINLY_SMALL = 0.002  # a p-value that more copies could only lower
 Best = tuple[float, float]  # timing, Sharpe ratio
 _UNKNOWN: Best = (math.inf, math.nan)  # a repeat that could not be run counts against GO
 
@@ -30,25 +33,34 @@ class Luck:
     copies: tuple[float, ...]  # the best timing on each copy
     copy_sharpes: tuple[float, ...]  # the best annual Sharpe ratio on each copy
     planned: int
+    fixed_decisions: bool = False  # each trial decided on the real data, and was filled on the copy
 
     @property
     def matched(self) -> int:
-        """Copies that did as well or better. A tie, to within rounding, counts."""
-        return sum(copy >= self.timing - 1e-12 for copy in self.copies)
+        return chance.matches(self.timing, self.copies)
+
+    @property
+    def stopped_early(self) -> bool:
+        return len(self.copies) < self.planned
 
     @property
     def p_value(self) -> float:
-        return (self.matched + 1) / (len(self.copies) + 1)
+        return chance.p_value(self.timing, self.copies, self.stopped_early)
 
     def settled(self, p_needed: float) -> bool:
-        """Whether the repeats still to come could no longer move the p-value across `p_needed`."""
+        """Whether the p-value is known well enough, and lies clearly on one side of `p_needed`."""
+        if not self.stopped_early or len(self.copies) < FEWEST_REPEATS:
+            return not self.stopped_early
+        if not self.matched:
+            return self.p_value <= min(_PLAINLY_SMALL, p_needed or 1)
         at_best = (self.matched + 1) / (self.planned + 1)
         at_worst = at_best + (self.planned - len(self.copies)) / (self.planned + 1)
-        return len(self.copies) >= min(FEWEST_REPEATS, self.planned) and not at_best <= p_needed < at_worst
+        return self.matched >= _ENOUGH_MATCHES and not at_best <= p_needed < at_worst
 
     def likely_left(self, p_needed: float) -> float:
         """Repeats until it is settled, if copies go on matching at this rate."""
-        until_refuted = p_needed * (self.planned + 1) / self.p_value
+        needed = max(p_needed * (self.planned + 1), _ENOUGH_MATCHES)
+        until_refuted = needed * (len(self.copies) + 1) / (self.matched + 1)
         return min(max(until_refuted, FEWEST_REPEATS), self.planned) - len(self.copies)
 
 
@@ -60,12 +72,15 @@ def best_of(trials: Trials) -> Best:
 
 
 @dataclass(frozen=True)
-class _Repeat:
+class Repeat:
+    """The search again, on the copy with a given number."""
+
     scorer: BacktestScorer
     plan: Plan
+    fixed_decisions: bool
 
     def __call__(self, number: int, workers: Workers | None = None, timeout: float | None = None) -> Best:
-        copy = self.scorer.edge_free(derive(self.plan.seed, "luck", number))
+        copy = self.scorer.edge_free(derive(self.plan.seed, "luck", number), self.fixed_decisions)
         try:
             return best_of(Search(copy, self.plan, workers, timeout=timeout).run().trials)
         except StrategyError:
@@ -80,9 +95,8 @@ class _Repeat:
 
 
 def luck_test(
-    scorer: BacktestScorer,
-    plan: Plan,
-    trials: Trials,
+    repeat: Repeat,
+    timing: float,
     repeats: int,
     p_needed: float,
     workers: Workers,
@@ -91,23 +105,18 @@ def luck_test(
     progress: Progress,
 ) -> Luck:
     """Repeat the search until it is settled whether p <= `p_needed`. Finished repeats are stored."""
-    fact = f"luck after {plan.trials} trials"
+    fact = f"luck {'of fixed decisions ' if repeat.fixed_decisions else ''}after {repeat.plan.trials} trials"
     stored: list[Best] = store.fact(fact, [])
-    timing = best_of(trials)[0]
 
     def after(count: int) -> Luck:
-        return Luck(
-            timing,
-            tuple(best[0] for best in stored[:count]),
-            tuple(best[1] for best in stored[:count]),
-            repeats,
-        )
+        timings, sharpes = (tuple(best[part] for best in stored[:count]) for part in (0, 1))
+        return Luck(timing, timings, sharpes, repeats, repeat.fixed_decisions)
 
     for count in range(min(len(stored), repeats) + 1):
         if after(count).settled(p_needed):
             return after(count)
     began, earlier = time.perf_counter(), len(stored)
-    with closing(_Repeat(scorer, plan).each(range(earlier, repeats), workers, timeout)) as results:
+    with closing(repeat.each(range(earlier, repeats), workers, timeout)) as results:
         for best in results:
             stored.append(best)
             store.remember(fact, stored)

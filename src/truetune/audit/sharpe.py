@@ -5,13 +5,11 @@ Bailey and Lopez de Prado, "The Sharpe Ratio Efficient Frontier" (2012) and "The
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
+from truetune.audit.chance import NORMAL
 from truetune.core.arrays import Floats
-
-NORMAL = NormalDist()
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,9 @@ from truetune.core.seeds import derive, stream
 from truetune.core.space import Params
 from truetune.core.waist import Pick
 from truetune.search.backtests import BacktestScorer
+from truetune.search.processes import Lost
 from truetune.search.trials import Task
+from truetune.search.workers import Workers
 
 NOISE_LEVELS = (0.1, 0.25, 0.5, 1.0)
 _NEIGHBOUR_SHARES = (-0.1, -0.03, 0.03, 0.1)  # of a parameter's range
@@ -25,7 +27,10 @@ _RESAMPLES = 2000
 def break_even_cost(ledger: Ledger) -> float | None:
     """Basis points a side, on top of the costs paid, at which the profit is gone; negative after a loss."""
     alive = ledger.capital > 0
-    returns, traded = ledger.returns[alive], ledger.turnover[alive] / ledger.capital[alive]
+    returns, traded = (
+        (ledger.pnl - ledger.interest)[alive] / ledger.capital[alive],
+        ledger.turnover[alive] / ledger.capital[alive],
+    )
     if not traded.any() or returns.min() <= -1:
         return None
     if not ledger.compounding:
@@ -72,7 +77,9 @@ class Neighbour:
     score: float
 
 
-def neighbours(scorer: BacktestScorer, winner: Params) -> tuple[Neighbour, ...]:
+def neighbours(
+    scorer: BacktestScorer, winner: Params, workers: Workers, timeout: float | None
+) -> tuple[Neighbour, ...]:
     """Scores on the search dates with one parameter moved a little. A real edge does not sit on a spike."""
     space, centre = scorer.space, scorer.space.point(winner)
     moved = {}
@@ -88,7 +95,12 @@ def neighbours(scorer: BacktestScorer, winner: Params) -> tuple[Neighbour, ...]:
                 moved[point] = name, dimension.value(code)
     if not moved:
         return ()
-    scores = scorer(Task(np.array(list(moved), dtype=np.float64))).scores.tolist()
+    points = np.array(list(moved), dtype=np.float64)
+    if timeout is None:
+        scores = scorer(Task(points)).scores.tolist()
+    else:  # a neighbour may hang as a trial would
+        results = workers.map(scorer, map(Task, points[:, np.newaxis]), timeout)
+        scores = [math.nan if isinstance(each, Lost) else float(each.scores[0]) for each in results]
     return tuple(Neighbour(*move, score) for move, score in zip(moved.values(), scores, strict=True))
 
 

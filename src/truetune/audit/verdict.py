@@ -1,21 +1,19 @@
 """GO or NO_GO: the rule, fixed before any data is seen, and its reasons in plain words."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from truetune.audit import advice
+from truetune.audit.case import FEWEST_BETS, FEWEST_LOSSES, Case
+from truetune.audit.charges import Charge
 from truetune.audit.holdout import HoldoutTest
 from truetune.audit.leaks import LeakCheck
 from truetune.audit.luck import Luck
-from truetune.audit.sharpe import NORMAL
-from truetune.core.clock import years_spanned
+from truetune.audit.outlook import Era, ExpectedSharpe, ProfitSplit, eras
+from truetune.audit.significance import ALPHA
 from truetune.core.ledger import Ledger
-from truetune.core.metrics import measure
-
-ALPHA = 0.05
-FEWEST_BETS = 20
-FEWEST_LOSSES = 5  # for a lopsided payoff: one where under a quarter of the trades lose
 
 
 @dataclass(frozen=True)
@@ -29,11 +27,17 @@ class Check:
 @dataclass(frozen=True)
 class Verdict:
     checks: tuple[Check, ...]
-    p_value: float | None = None  # after paying for every look
+    finding: advice.Finding
+    next_step: str
+    p_value: float | None = None  # after paying for all earlier work
     looks: int = 1
     luck: Luck | None = None
     holdout: HoldoutTest | None = None
     leaks: LeakCheck | None = None
+    expected: ExpectedSharpe | None = None
+    charges: Mapping[str, Charge] = field(default_factory=dict)  # by window, as is `profit_split`
+    profit_split: Mapping[str, ProfitSplit] = field(default_factory=dict)
+    eras: tuple[Era, ...] = ()
 
     @property
     def go(self) -> bool:
@@ -49,143 +53,172 @@ class Verdict:
         return [f"{check.detail} {check.remedy}".strip() for check in self.checks if check.passed == self.go]
 
 
-def _z(p_value: float) -> float:
-    return -NORMAL.inv_cdf(min(max(p_value, 1e-12), 0.999))
-
-
-def combine(luck_p: float, holdout_p: float, holdout_share: float) -> float:
-    """Stouffer's rule, each test weighted by the root of its share of the periods."""
-    return NORMAL.cdf(-math.sqrt(1 - holdout_share) * _z(luck_p) - math.sqrt(holdout_share) * _z(holdout_p))
-
-
-def luck_p_needed(holdout: HoldoutTest | None, holdout_share: float, looks: int) -> float:
-    """The luck test's p-value at which the combined one just passes."""
-    if holdout is None:
-        return ALPHA / looks
-    short = _z(ALPHA / looks) - math.sqrt(holdout_share) * _z(holdout.p_value)
-    return NORMAL.cdf(-short / math.sqrt(1 - holdout_share))
-
-
-def decide(
-    searched: Ledger,
-    held_out: Ledger | None,
-    luck: Luck | None,
-    holdout: HoldoutTest | None,
-    leaks: LeakCheck,
-    looks: int,
-) -> Verdict:
-    # Only dates on which chance was ruled out are evidence.
-    tested = [ledger for ledger, test in ((searched, luck), (held_out, holdout)) if ledger and test] or [
-        searched
-    ]
-    years = sum(years_spanned(ledger.times, ledger.periods_per_year) for ledger in tested)
-    where = "on the hold-out" if tested[0] is held_out else "over all dates"
-    share = len(held_out.times) / (len(held_out.times) + len(searched.times)) if held_out else 0.0
-    significance, p_value = _significance(luck, holdout, share, looks, years)
-    bets = np.concatenate([ledger.bets for ledger in tested])
-    losses = int(np.count_nonzero(bets < 0))
-    lead = sum(measure(ledger)["timing"] for ledger in tested)
-    checks: tuple[Check, ...] = (
-        Check(
-            "no leak",
-            leaks.clean,
-            " ".join(leaks.problems) or f"Decisions stayed the same at {leaks.cuts} cuts of the data.",
-        ),
-        significance,
-        _profit(held_out or searched, "on the hold-out" if held_out else "on the search dates"),
-        Check(
-            "beats its twin",
-            lead > 0,
-            f"Its returns {where} sum to {abs(lead):.1%} {'more' if lead > 0 else 'less'} than those of a twin "
-            "that holds the same average exposure.",
-        ),
-        _enough("enough trades", len(bets), FEWEST_BETS, f"independent trades {where}", years),
-        _losses(losses, len(bets), where, years),
+def decide(case: Case) -> Verdict:
+    checks = [_no_leak(case.leaks), _not_luck(case), _profit(case)]
+    if not case.carry_trade:
+        checks += [_beats_twin(case), _enough_bets(case), _enough_losses(case)]
+    if case.scales.decayed:
+        checks.append(_still_there(case))
+    if case.sealed:
+        checks.append(Check("hold-out", False, "The hold-out stayed sealed, so there can be no GO yet."))
+    checks += [Check(name, False, why) for name, why in case.objections.items()]
+    finding, next_step = advice.advise(case, {check.name for check in checks if not check.passed})
+    charges = zip(case.ledgers, (case.scales.search, case.scales.holdout), strict=False)
+    return Verdict(
+        tuple(checks),
+        finding,
+        next_step,
+        case.p_value,
+        case.looks,
+        case.luck,
+        case.holdout,
+        case.leaks,
+        case.expected,
+        {name: charge for name, charge in charges if charge},
+        {name: ProfitSplit.of(ledger) for name, ledger in case.ledgers.items()},
+        eras(dict(case.ledgers)),
     )
-    objections = {**searched.objections, **(held_out.objections if held_out else {})}
-    checks += tuple(Check(name, False, why) for name, why in objections.items())
-    return Verdict(checks, p_value, looks, luck, holdout, leaks)
 
 
-def _significance(
-    luck: Luck | None, holdout: HoldoutTest | None, share: float, looks: int, years: float
-) -> tuple[Check, float | None]:
-    told = []
-    if luck:
-        told.append(
-            f"The same search did as well on {luck.matched} of {len(luck.copies)} edge-free copies "
-            f"(p = {luck.p_value:.3f})."
+def _no_leak(leaks: LeakCheck) -> Check:
+    if not leaks.clean:
+        return Check("no leak", False, " ".join(leaks.problems))
+    detail = f"Decisions stayed the same at {leaks.cuts} cuts of the data."
+    if leaks.on_trust:
+        detail += (
+            f" Taken on trust, since no cut can show when a supplied value was known: "
+            f"{', '.join(map(repr, leaks.on_trust))}."
         )
-    if holdout:
-        told.append(
-            f"On the hold-out, chance matches its result against its twin with p = {holdout.p_value:.3f}."
-        )
-    if luck and holdout:
-        p_value = combine(luck.p_value, holdout.p_value, share)
-        told.append(f"Together, p = {p_value:.3f}.")
-    elif test := luck or holdout:
-        p_value = test.p_value
-        told.append(
-            "There is no hold-out, so this decides alone."
-            if luck
-            else "The search was not repeated, so the hold-out decides alone."
-        )
-    else:
+    return Check("no leak", True, detail)
+
+
+def _p(value: float) -> str:
+    return f"{value:.3f}" if value >= 0.001 else f"{value:.1g}"
+
+
+def _not_luck(case: Case) -> Check:
+    if case.p_value is None:
+        if case.sealed:
+            return Check("not luck", False, "The search was not repeated, so luck cannot be ruled out.")
         detail = "There is no hold-out and the search was not repeated, so luck cannot be ruled out."
         return Check(
             "not luck", False, detail, "Set a holdout, or audit.repeats where the data can be copied."
-        ), None
-    paid = min(p_value * looks, 1.0)
-    if looks > 1:
-        told.append(f"{looks} different picks have been graded on these dates, which makes it {paid:.3f}.")
+        )
+    scales, told = case.scales, [*_on_the_search_dates(case), *_on_the_holdout(case)]
+    together = scales.before_looks(case.search_p, case.holdout_p)
+    if case.search_p is None:
+        told.append("The search was not repeated, so the hold-out decides alone.")
+    elif case.holdout_p is not None:
+        told.append(f"Together, p = {_p(together)}.")
+    elif not case.sealed:
+        told.append("There is no hold-out, so this decides alone.")
+    if scales.repeat_factor >= 1.01 and not case.sealed:
+        told.append(f"Each earlier look was one more chance of a GO, which makes it {_p(case.p_value)}.")
+    passed = case.p_value <= ALPHA
     told.append(f"GO needs {ALPHA} or less.")
-    remedy = "" if paid <= ALPHA else _more_for_significance(p_value, looks, years)
-    return Check("not luck", paid <= ALPHA, " ".join(told), remedy), paid
+    return Check("not luck", passed, " ".join(told), "" if passed else advice.what_it_does_achieve(case))
 
 
-def _more_for_significance(p_value: float, looks: int, years: float) -> str:
-    """The z-score of a steady edge grows with the root of time."""
-    if _z(p_value) < 0.1:
-        return "There is no sign of an edge, so more data like this would not settle it."
-    more = years * ((_z(ALPHA / looks) / _z(p_value)) ** 2 - 1)
-    if more > 20 * years:
-        return (
-            "The sign of an edge is so faint that over 20 times this much data would be needed to settle it."
+def _on_the_search_dates(case: Case) -> list[str]:
+    told, luck, charge = [], case.luck, case.scales.search
+    if case.search_p is None:
+        return []
+    if luck is None:
+        told.append(
+            "Its profit is funding, so it is judged as carry: against cash, and not by its timing. "
+            f"Over long stretches of the search dates, chance would pay as steadily with p = {_p(case.search_p)}."
         )
-    return f"If the edge seen so far is real, about {duration(more)} more data would settle it."
+    else:
+        if case.unfair_copies:
+            told.append(f"Each trial's real decisions were filled on the copies, since {case.unfair_copies}.")
+        size = "at most" if luck.stopped_early and not luck.matched else "="
+        told.append(
+            f"The same search did as well on {luck.matched} of {len(luck.copies)} edge-free copies "
+            f"(p {size} {_p(luck.p_value)})."
+        )
+    if (paid := charge.paid(case.search_p)) > 1.01 * case.search_p:
+        built_on = ", on some of which it builds," if charge.forks > charge.pooled else ""
+        told.append(
+            f"Paying for {charge.earlier_trials:,} trial(s) in {charge.earlier:,} earlier run(s) on those "
+            f"dates{built_on} makes that {_p(paid)}."
+        )
+    return told
 
 
-def _profit(ledger: Ledger, where: str) -> Check:
+def _on_the_holdout(case: Case) -> list[str]:
+    if case.holdout_p is None or case.scales.holdout is None:
+        return []
+    told = [f"On the hold-out, chance matches its result with p = {_p(case.holdout_p)}."]
+    if (times := case.scales.holdout.times) >= 1.01:
+        told.append(
+            f"With the work that has seen those dates before, it counts as {times:,.1f} independent looks, "
+            f"which makes that {_p(case.scales.holdout_paid(case.holdout_p))}."
+        )
+    return told
+
+
+def _profit(case: Case) -> Check:
+    """Good timing can still lose money, by its costs or by being short in a market that rises."""
+    ledger = case.latest
     pnl = float(ledger.equity[-1] - ledger.equity[0])
-    detail = f"It {'made' if pnl >= 0 else 'lost'} {abs(pnl):,.2f} ({pnl / ledger.equity[0]:+.1%}) after costs {where}."
-    return Check("profit", pnl > 0, detail, "" if pnl > 0 else "GO needs a profit.")
-
-
-def _losses(losses: int, bets: int, where: str, years: float) -> Check:
-    if 4 * losses >= bets > 0:
-        return Check(
-            "enough losses",
-            True,
-            f"{losses:,} of {bets:,} trades lost, so its losses are not too rare to judge.",
-        )
-    return _enough("enough losses", losses, FEWEST_LOSSES, f"losses {where} to judge its payoff by", years)
-
-
-def _enough(name: str, count: int, fewest: int, what: str, years: float) -> Check:
-    detail = f"It has {count:,} {what}; GO needs {fewest}."
-    if count >= fewest:
-        return Check(name, True, detail)
-    if count == 0:
-        return Check(name, False, detail, f"Expect to need at least {duration(years * fewest)} more data.")
-    return Check(
-        name,
-        False,
-        detail,
-        f"At this rate that takes about {duration(years * (fewest / count - 1))} more data.",
+    detail = (
+        f"It {'made' if pnl >= 0 else 'lost'} {abs(pnl):,.2f} ({pnl / ledger.equity[0]:+.1%}) after costs "
+        f"{case.latest_dates}."
     )
+    if case.ruined:
+        return Check("profit", False, f"{detail} The account was ruined.")
+    if case.expected is None:
+        return Check("profit", False, detail, "GO needs a profit.")
+    detail += f" Over all that was tested, and corrected for selection, its Sharpe ratio is {case.expected.sharpe:.2f}."
+    if case.expected.sharpe <= 0:
+        return Check("profit", False, detail, "GO needs that to be above 0.")
+    traded = sum(float(np.sum(each.pnl - each.interest)) for each in case.ledgers.values())
+    return Check("profit", traded > 0, detail, "" if traded > 0 else "Its trades lost money over all dates.")
 
 
-def duration(years: float) -> str:
-    if years >= 2:
-        return f"{years:,.0f} years"
-    return f"{years * 12:.0f} months" if years >= 1 / 6 else f"{max(math.ceil(years * 365), 2)} days"
+def _beats_twin(case: Case) -> Check:
+    lead = float(case.latest.lead.sum())
+    other = "a constant holding of its average exposure" if _holds(case.latest) else "staying out"
+    detail = (
+        f"Its returns {case.latest_dates} sum to {abs(lead):.1%} {'more' if lead > 0 else 'less'} than those of "
+        f"{other}."
+    )
+    return Check("timing pays", lead > 0, detail)
+
+
+def _holds(ledger: Ledger) -> bool:
+    return bool(np.ptp(ledger.twin_returns) > 0)
+
+
+def _still_there(case: Case) -> Check:
+    passed = case.recent_p <= ALPHA
+    when = "the hold-out" if case.holdout else "the last quarter of the dates"
+    detail = (
+        f"Its edge on {when} is far smaller than before, so the earlier dates do not speak for today. "
+        f"Alone, {when} has p = {_p(case.recent_p)}."
+    )
+    return Check("still there", passed, detail)
+
+
+def _enough_bets(case: Case) -> Check:
+    """A few positions can be fitted by eye to a chart that the user has seen, which no copy undoes."""
+    return _enough("enough trades", len(case.bets), FEWEST_BETS, "independent bets", case)
+
+
+def _enough_losses(case: Case) -> Check:
+    """Many small wins may be pay for a rare loss that the data has not shown yet."""
+    losses, bets = int(np.count_nonzero(case.bets < 0)), len(case.bets)
+    if 4 * losses >= bets > 0:
+        detail = (
+            f"{losses:,} of those {bets:,} independent bets lost, so its losses are not too rare to judge."
+        )
+        return Check("enough losses", True, detail)
+    return _enough("enough losses", losses, FEWEST_LOSSES, "independent bets that lost", case)
+
+
+def _enough(name: str, count: int, fewest: int, what: str, case: Case) -> Check:
+    detail = f"It has {count:,} {what} on the tested dates; GO needs {fewest}."
+    if count >= fewest or case.ruined:
+        return Check(name, count >= fewest, detail)
+    more = advice.duration(case.years * (fewest / max(count, 0.5) - 1))
+    return Check(name, False, detail, f"At this rate that takes about {more} more data.")

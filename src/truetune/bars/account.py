@@ -63,6 +63,7 @@ class Simulated:
     book: Records
     log: Log
     figure_names: tuple[str, ...]
+    tape: Tape
 
     @property
     def figures(self) -> dict[str, Floats]:
@@ -114,7 +115,7 @@ class Broker:
         equity = np.empty(shape) if detail else scratch("equity", *shape)
         accounts, book = np.zeros(len(targets), layout.ACCOUNT), np.zeros(len(tape.symbols), layout.POSITION)
         simulate(tape, targets, exits, equity, accounts, book, log, len(book) if len(book) > 1 else None)
-        return Simulated(equity, accounts, book, log, self.figure_names)
+        return Simulated(equity, accounts, book, log, self.figure_names, tape)
 
     def _tape(self, data: BarData, window: Window) -> Tape:
         account, count = self.account, len(data.histories)

@@ -9,10 +9,11 @@ import numpy as np
 
 from truetune.bars.copies import mirrored, shaken
 from truetune.bars.history import History
+from truetune.bars.landmarks import landmarks
 from truetune.bars.views import Bars, Universe
 from truetune.core.arrays import Ints, Times
 from truetune.core.cache import DEFAULT_BYTES, StageCache
-from truetune.core.digest import digest
+from truetune.core.digest import digest, hashed
 from truetune.core.errors import DataError
 from truetune.core.waist import Data
 
@@ -127,6 +128,15 @@ class BarData(Data):
 
     def edge_free(self, seed: int, start: int = 0) -> Self:
         return replace(self, histories=mirrored(self.histories, self.periods, len(self.times), start, seed))
+
+    def showing(self, real: Self) -> Self:
+        return replace(self, noisy=real.histories)
+
+    def landmarks(self) -> Ints:
+        whole = hashed(history.close for history in self.histories)  # for data too short or too even to mark
+        return np.concatenate(
+            [whole, *(marks for each in self.histories for marks in landmarks(each, self.bar_length))]
+        )
 
 
 def _rescaled(history: History) -> History:

@@ -1,6 +1,6 @@
-"""Supplied columns that know the future, which no cut of the data can expose."""
+"""Supplied columns: which ones a strategy reads, and which know the future, as no cut of the data can show."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -8,76 +8,95 @@ import numpy as np
 import pandas as pd
 
 from truetune.bars.data import BarData
-from truetune.bars.history import History
+from truetune.bars.foresight import Foresight
 from truetune.core.arrays import Floats
+from truetune.core.errors import InputError
 from truetune.core.ledger import Decisions
 from truetune.core.waist import Giveaway
 
 D = TypeVar("D", bound=BarData)
 
-_HORIZONS = (1, 2, 3, 5, 10, 21, 63)
-_TOO_GOOD = 0.5  # rank correlation with a later return; honest signals stay far below it
-_SURE = 5.0  # standard errors
-_ROWS, _SYMBOLS = 20_000, 5  # a leak this strong shows in any sample
+_ROWS, _SYMBOLS = 20_000, 5  # a leak shows in any sample of this size
+_MOST_LABELS = 20
+
+
+def column_names(data: BarData) -> list[str]:
+    return [*dict.fromkeys(name for history in data.histories for name in history.extras)]
+
+
+def columns_read(data: D, decide: Callable[[D], Decisions], names: Sequence[str], exactly: bool) -> list[str]:
+    """Those of `names` on which the decisions depend. Unless `exactly`, all of them if any does."""
+    if not names:
+        return []
+    real = decide(data).value
+
+    def among(some: Sequence[str]) -> list[str]:
+        try:
+            if np.array_equal(decide(scrambled(data, *some)).value, real, equal_nan=True):
+                return []
+        except InputError:
+            pass  # it needed them in their order
+        half = len(some) // 2
+        return (among(some[:half]) + among(some[half:]) if half and exactly else []) or list(some)
+
+    return among(names)
 
 
 def giveaways_of(data: D, decide: Callable[[D], Decisions]) -> list[Giveaway]:
     """The telling columns, each with whether the decisions depend on it."""
     return [
-        Giveaway(
-            name, evidence, not np.array_equal(decide(scrambled(data, name)).value, decide(data).value, True)
-        )
+        Giveaway(name, evidence, bool(columns_read(data, decide, [name], exactly=True)))
         for name, evidence in telling_columns(data)
     ]
 
 
+def _longest(data: BarData) -> list[int]:
+    return sorted(range(len(data.histories)), key=lambda symbol: -len(data.histories[symbol].time))
+
+
 def telling_columns(data: BarData) -> Iterator[tuple[str, str]]:
     """Each extra column that gives away later returns, with the evidence."""
-    histories = sorted(data.histories, key=lambda history: -len(history.time))
-    for name in dict.fromkeys(name for history in histories for name in history.extras):
-        having = [history for history in histories if name in history.extras][:_SYMBOLS]
-        strength, horizon, symbol = max(
-            _strongest(history.rows(slice(-_ROWS, None)), name) for history in having
-        )
-        if strength >= _TOO_GOOD:
-            yield (
-                name,
-                f"its rank correlation with {symbol}'s return over the next {horizon} bar(s) is {strength:.2f}",
-            )
+    tests: dict[int, Foresight] = {}
+    for name in column_names(data):
+        for symbol in [each for each in _longest(data) if name in data.histories[each].extras][:_SYMBOLS]:
+            history = data.histories[symbol]
+            if symbol not in tests:
+                tests[symbol] = Foresight(history.symbol, history.close[-_ROWS:])
+            if evidence := tests[symbol].of(_as_numbers(history.extras[name][-_ROWS:])):
+                yield name, evidence
+                break
 
 
-def _strongest(history: History, name: str) -> tuple[float, int, str]:
-    column, close = history.extras[name], history.close
-    if column.dtype != np.float64:
-        codes, labels = pd.factorize(column, sort=True)
-        column = np.where(codes >= 0, codes, np.nan) if len(labels) <= 20 else np.full(len(close), np.nan)
-    best = (0.0, 1, history.symbol)
-    with np.errstate(all="ignore"):
-        # A later price gives itself away against the close, or by its own changes.
-        forms = [_ranks(form) for form in (column, column / close, np.diff(column, prepend=np.nan))]
-        for horizon in _HORIZONS:
-            for later in (close[horizon:] / close[:-horizon], close[horizon:] / close[horizon - 1 : -1]):
-                ranks = _ranks(later)
-                for form in forms:
-                    both = np.isfinite(form[: len(ranks)] + ranks)
-                    if (count := np.count_nonzero(both)) > 10:
-                        strength = abs(float(np.corrcoef(form[: len(ranks)][both], ranks[both])[0, 1]))
-                        if strength * (count / horizon) ** 0.5 >= _SURE:
-                            best = max(best, (strength, horizon, history.symbol))
-    return best
+def _as_numbers(column: np.ndarray) -> Floats:
+    if column.dtype == np.float64:
+        return column
+    codes, labels = pd.factorize(column, sort=True)
+    return np.where((codes >= 0) & (len(labels) <= _MOST_LABELS), codes, np.nan)
 
 
-def _ranks(values: Floats) -> Floats:
-    return np.asarray(pd.Series(values).rank(), dtype=np.float64)
+def foresight_on_a_copy(data: D, decide: Callable[[D], Decisions]) -> str | None:
+    """Handed made-up prices and shuffled columns, a rule can know the true prices only by some other way."""
+    try:
+        decided = decide(scrambled(data, *column_names(data)).edge_free(0)).value
+    except InputError:
+        return None
+    for symbol in _longest(data)[:_SYMBOLS]:
+        history, own = data.histories[symbol], decided[data.offsets[symbol] : data.offsets[symbol + 1]]
+        if evidence := Foresight(history.symbol, history.close[-_ROWS:]).in_signal(own[-_ROWS:]):
+            return evidence
+    return None
 
 
-def scrambled(data: D, name: str) -> D:
-    """`data` with one column shuffled, to see whether a strategy relies on it."""
+def scrambled(data: D, *names: str) -> D:
+    """`data` with these columns shuffled, to see whether a strategy relies on them."""
     random = np.random.default_rng(0)
     histories = [
-        replace(each, extras={**each.extras, name: random.permutation(each.extras[name])})
-        if name in each.extras
-        else each
+        replace(
+            each,
+            extras={
+                name: random.permutation(own) if name in names else own for name, own in each.extras.items()
+            },
+        )
         for each in data.histories
     ]
     return replace(data, histories=tuple(histories))

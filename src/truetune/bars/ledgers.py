@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from truetune.bars import layout
-from truetune.bars.account import Simulated, bar_returns
+from truetune.bars.account import FUNDING_COLUMN, Simulated, bar_returns
 from truetune.bars.data import BarData
 from truetune.core.arrays import Floats
 from truetune.core.clock import Window, spell
@@ -14,14 +14,18 @@ from truetune.core.ledger import Ledger
 def full_ledger(data: BarData, window: Window, run: Simulated) -> Ledger:
     figures = {name: float(values[0]) for name, values in run.figures.items()}
     twin_returns, bet_opens = np.zeros(len(data.times)), np.zeros(len(data.times), dtype=bool)
+    carry = hindsight = 0.0
     for symbol, (history, own) in enumerate(zip(data.histories, data.periods, strict=True)):
         rows = slice(*np.searchsorted(own, (window.start, window.stop)))
         if len(own[rows]):
-            twin_returns[own[rows]] += (
-                run.book["exposure"][symbol] / len(own[rows]) * bar_returns(history)[rows]
-            )
+            moves = bar_returns(history)[rows]
+            twin_returns[own[rows]] += run.book["exposure"][symbol] / len(moves) * moves
             held = run.log.held[data.offsets[symbol] : data.offsets[symbol + 1]][rows]
             bet_opens[own[rows]] |= _bet_opens(held)
+            weights = held * run.tape.periods["share"][own[rows]]
+            hindsight += float((np.cumsum(weights) / np.arange(1, len(moves) + 1) - weights.mean()) @ moves)
+            if run.tape.carries[0]:
+                carry -= float(weights @ history.extras[FUNDING_COLUMN][rows])
     equity, opens = run.equity[0], np.flatnonzero(bet_opens[window.periods])
     interest = run.log.interest[window.periods]
     twin_returns[window.periods] += np.divide(
@@ -38,6 +42,8 @@ def full_ledger(data: BarData, window: Window, run: Simulated) -> Ledger:
         turnover=run.log.turnover[window.periods],
         bets=np.diff(from_trades[np.append(opens, len(window))]),
         interest=interest,
+        carry=carry,
+        hindsight=hindsight,
         notes=_notes(data, run, figures),
     )
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -106,7 +107,18 @@ class BarStrategy(Strategy[BarData]):
         }
 
     def giveaways(self, data: BarData, pick: Pick) -> list[Giveaway]:
-        return giveaways.giveaways_of(data, lambda each: self.decisions(each, pick))
+        return giveaways.giveaways_of(data, partial(self.decisions, pick=pick))
+
+    def supplied_columns(self, data: BarData, pick: Pick) -> list[str]:
+        decide, names = partial(self.decisions, pick=pick), giveaways.column_names(data)
+        return giveaways.columns_read(data, decide, names, exactly=not self.fits_models)
+
+    def foresight(self, data: BarData, pick: Pick) -> str | None:
+        return (
+            None
+            if self.fits_models
+            else giveaways.foresight_on_a_copy(data, partial(self.decisions, pick=pick))
+        )
 
 
 def _exits(pick: Pick) -> layout.Records:

@@ -1,7 +1,9 @@
 """The commands and their options."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -35,6 +37,7 @@ Cluster = Annotated[
     ),
 ]
 Audit = Annotated[bool, typer.Option(help="Test the winner, and give a verdict.")]
+SearchOnly = Annotated[bool, typer.Option("--search-only", help="Leave the hold-out sealed.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -76,13 +79,23 @@ def tune(
         str | None,
         typer.Option("--from", help="An earlier run or a promoted name, to grade and maybe replace."),
     ] = None,
+    search_only: SearchOnly = False,
     as_json: Json = False,
 ) -> None:
     """Search, audit, and write a run folder. The same command resumes it."""
     name = f"{study.stem}-from-{Path(old).name}" if old else study.stem
     folder = out or Path("runs", name)
     respond(
-        as_json, lambda: _tuned(study, folder, workers=workers, cluster=cluster, audit=audit, from_run=old)
+        as_json,
+        lambda: _tuned(
+            study,
+            folder,
+            workers=workers,
+            cluster=cluster,
+            audit=audit,
+            from_run=old,
+            search_only=search_only,
+        ),
     )
 
 
@@ -101,7 +114,9 @@ def demo(
 
         folder = out or Path("runs", f"demo-{name}")
         copy_example(name, folder / "example")
-        return _tuned(folder / "example" / STUDY_FILE, folder, workers=workers, audit=audit)
+        with TemporaryDirectory() as home:  # a demo is no part of the user's research
+            os.environ["TRUETUNE_HOME"] = home
+            return _tuned(folder / "example" / STUDY_FILE, folder, workers=workers, audit=audit)
 
     respond(as_json, work)
 
@@ -132,7 +147,7 @@ def backtest(
     out: Annotated[
         Path | None, typer.Option(help="A folder for its trades, equity, record and report.")
     ] = None,
-    search_only: Annotated[bool, typer.Option("--search-only", help="Leave the hold-out unseen.")] = False,
+    search_only: SearchOnly = False,
     as_json: Json = False,
 ) -> None:
     """Backtest one set of parameters, with its trades."""
@@ -159,6 +174,20 @@ def reproduce(
     def work() -> Answer:
         outcome = truetune.reproduce(record, search=search, workers=workers, progress=True)
         return Answer({"reproduced": outcome.reproduced, **asdict(outcome)}, str(outcome), outcome.reproduced)
+
+    respond(as_json, work)
+
+
+@app.command()
+def history(
+    data: Annotated[str | None, typer.Argument(help="Data, or a study file. By default, all data.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the searches and backtests that later verdicts pay for."""
+
+    def work() -> Answer:
+        found = truetune.history(data)
+        return Answer(found.to_dict(), found.shown())
 
     respond(as_json, work)
 

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import sysconfig
 import textwrap
 import threading
 import traceback
@@ -20,6 +21,15 @@ _NOT_USERS = (
     "pandas/",
     "numpy/",
 )
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
+_EXAMPLES = str(Path(__file__).parents[1] / "examples")
+
+
+def is_users_file(path: str | None) -> bool:
+    """Whether `path` is the user's own code, rather than a library's."""
+    if not path or "site-packages" in path or "dist-packages" in path:
+        return False
+    return path.startswith(_EXAMPLES) or not path.startswith(_LIBRARY_FOLDERS)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """Short digests of arrays and text, for telling whether something changed."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+
+from truetune.core.arrays import Ints
 
 
 def digest(*parts: Any) -> str:
@@ -18,3 +21,8 @@ def digest(*parts: Any) -> str:
         state.update(len(part).to_bytes(8))
         state.update(part)
     return state.hexdigest()[:16]
+
+
+def hashed(values: Iterable[Any]) -> Ints:
+    """The digest of each value, as a number."""
+    return np.array([int(digest(value), 16) >> 1 for value in values], dtype=np.int64)

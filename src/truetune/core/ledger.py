@@ -51,6 +51,15 @@ class Ledger:
     objections: Mapping[str, str] = field(default_factory=dict)  # by name, why this can never earn GO
     interest: Floats | float = 0.0  # earned on idle cash in each period: part of the equity, and of no trade
 
+    carry: float = 0.0  # the part of its summed returns that is funding
+    # What its lead over the twin owes to the twin's knowing the whole window's average exposure in advance.
+    hindsight: float = 0.0
+
+    @property
+    def lead(self) -> Floats:
+        """Its returns less its twin's."""
+        return self.returns - self.twin_returns
+
     @property
     def pnl(self) -> Floats:
         return np.diff(self.equity)

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
-from truetune.core.arrays import Times
+from truetune.core.arrays import Ints, Times
 from truetune.core.clock import Window
+from truetune.core.digest import hashed
 from truetune.core.errors import InputError, StrategyError
 from truetune.core.exhibits import Exhibit
 from truetune.core.ledger import Decisions, Ledger, Ledgers
@@ -25,7 +26,7 @@ class Data(ABC):
 
     times: Times
     periods_per_year: float
-    instruments: tuple[str, ...]  # looks at the same instruments and dates are counted together
+    instruments: tuple[str, ...]
     notes: tuple[str, ...] = ()  # what the user should know about how the data was read
     has_edge_free_copy: ClassVar[bool] = False
 
@@ -48,6 +49,17 @@ class Data(ABC):
     def edge_free(self, seed: int, start: int = 0) -> Self:
         """A copy in which nothing from period `start` on can be predicted. Set `has_edge_free_copy`."""
         raise NotImplementedError
+
+    def showing(self, real: Self) -> Self:
+        """This edge-free copy, but with strategies shown the `real` data. Only the outcomes then differ."""
+        return self
+
+    def landmarks(self) -> Ints:
+        """Numbers that any other reading or part of the same history shares, and no other history does.
+
+        The research history knows data by them. By default they are made from the instruments' names.
+        """
+        return hashed(name.upper() for name in self.instruments)
 
     def up_to(self, period: int) -> Self:
         """The first `period` periods."""
@@ -130,6 +142,14 @@ class Strategy(ABC, Generic[D]):
 
     def giveaways(self, data: D, pick: Pick) -> list[Giveaway]:
         return []
+
+    def supplied_columns(self, data: D, pick: Pick) -> list[str]:
+        """The user's own columns that the pick reads. Nothing can show when their values were known."""
+        return []
+
+    def foresight(self, data: D, pick: Pick) -> str | None:
+        """Evidence that the pick knows the real outcomes even when it is handed other data."""
+        return None
 
     def chance_timing(self, data: D, pick: Pick, window: Window, seed: int) -> Iterator[float] | None:
         """Endless draws of the pick's `timing` over `window` in a world with no edge.

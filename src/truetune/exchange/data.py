@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from truetune.core.arrays import Times
+from truetune.core.arrays import Ints, Times
 from truetune.core.cache import StageCache
 from truetune.core.clock import DAY, YEAR, spell
-from truetune.core.digest import digest
+from truetune.core.digest import digest, hashed
 from truetune.core.waist import Data
 from truetune.exchange.tape import MILLISECOND, Recording
 
@@ -62,6 +62,9 @@ class StreamData(Data):
         for time, event in zip(self.times.tolist(), self.events, strict=True):
             by_day[time - time % DAY] += [(each.listing.market_id, each.listing.digest) for each in event]
         return {f"the markets settled on {spell(day)}": digest(own) for day, own in by_day.items()}
+
+    def landmarks(self) -> Ints:
+        return hashed((market.listing.market_id, market.listing.market_time) for market in self.markets)
 
     def shaken(self, level: float, seed: int) -> Self:
         return replace(self, noise=level, noise_seed=seed)

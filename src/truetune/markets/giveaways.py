@@ -1,17 +1,21 @@
-"""Finding features that tell how a market will settle."""
+"""Finding features that tell how a market will settle, or what it will be quoted at later."""
 
 import numpy as np
+import pandas as pd
 
 from truetune.core.arrays import Floats, Ints
+from truetune.core.clock import HOUR, SECOND
 from truetune.core.seeds import stream
 from truetune.markets.odds import brier
-from truetune.markets.panel import Panel
+from truetune.markets.panel import Panel, run_starts
 
 # No honest forecast removes this share of a market's squared error. On coin flips it means 92% right.
 TOO_GOOD = 0.7
 _FEWEST_MARKETS = 30
 _BUCKETS = 16
 _MOST_LABELS = 20
+_A_LATER_QUOTE = 0.97  # a market that moves towards a good forecast comes nowhere near
+_ROWS, _STEPS = 20_000, 48
 
 
 def doubtful_rows(panel: Panel) -> Ints:
@@ -57,6 +61,57 @@ def _looked_up(panel: Panel, rows: Ints, cell: Ints) -> Floats:
     count = np.bincount(cell)[cell] - np.bincount(own)[own]
     chance[rows] = (paid + panel.fair_price[rows]) / (count + 1)
     return chance
+
+
+def later_quotes(panel: Panel, names: tuple[str, ...]) -> dict[str, float]:
+    """Features made of the same bin's later prices, as a wrong time zone or a centred mean makes them.
+
+    Each comes with the share of it that those explain, beyond the price now and before.
+    """
+    quotes = panel.quotes
+    order = np.argsort(quotes.contract, kind="stable")
+    contract, price = quotes.contract[order], quotes.price[order]
+    starts = run_starts(contract)
+    first, last = np.repeat(starts[:-1], np.diff(starts)), np.repeat(starts[1:] - 1, np.diff(starts))
+    rows = np.flatnonzero(np.arange(len(order)) < last)
+    rows = rows[:: len(rows) // _ROWS + 1]
+    if not names or len(np.unique(panel.market[order[rows]])) < _FEWEST_MARKETS:
+        return {}
+    steps = np.arange(1, min(int(np.diff(starts).max()), _STEPS + 1))
+    # Quotes at uneven times are looked up by the clock: each bin's seconds follow those of the bin before.
+    seconds = (quotes.time[order] - quotes.time[0]) // SECOND
+    clock = seconds + contract * (seconds.max() + 2 * _STEPS * HOUR // SECOND)
+    by_clock = (
+        np.searchsorted(clock, clock[rows, np.newaxis] + np.arange(1, 25) * (HOUR // SECOND), side="right")
+        - 1
+    )
+    ahead = np.column_stack([rows[:, np.newaxis] + steps, by_clock, last[rows]])
+    later = price[np.minimum(ahead, last[rows, np.newaxis])]
+    known = price[np.maximum(rows[:, np.newaxis] - np.append(0, steps), first[rows, np.newaxis])]
+    found: dict[str, float] = {}
+    for name in names:
+        feature = quotes.features[order[rows], panel.feature_names.index(name)]
+        has = np.isfinite(feature + later.sum(axis=1) + known.sum(axis=1))
+        if np.count_nonzero(has) > 4 * (later.shape[1] + known.shape[1]):
+            table = np.column_stack([feature, known, later])[has]
+            # Ranks see through odds, log odds and other scales.
+            forms = (table, pd.DataFrame(table).rank().to_numpy())
+            share = max(_added_by_later(form, known.shape[1]) for form in forms)
+            found |= {name: share} if share >= _A_LATER_QUOTE else {}
+    return found
+
+
+def _added_by_later(table: Floats, known: int) -> float:
+    """`table` has the feature, then that many columns of known prices, then the later ones."""
+    table = table - table.mean(axis=0)
+    gram = table.T @ table
+
+    def error(stop: int | None) -> float:
+        inputs = slice(1, stop)
+        return float(gram[0, 0] - gram[0, inputs] @ np.linalg.lstsq(gram[inputs, inputs], gram[inputs, 0])[0])
+
+    before = error(1 + known)
+    return 1 - error(None) / before if before > 1e-6 * gram[0, 0] else 0.0
 
 
 def scrambled(panel: Panel, name: str) -> Panel:

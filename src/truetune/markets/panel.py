@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Floats, Ints, Times
@@ -15,6 +16,7 @@ from truetune.core.costs import CostModel
 from truetune.core.digest import digest
 from truetune.core.seeds import stream
 from truetune.core.waist import Data
+from truetune.markets.landmarks import landmarks
 
 NEVER = np.iinfo(np.int64).max  # when an unresolved market settles
 VOID = -1.0  # the payout of a contract whose stakes are refunded
@@ -161,6 +163,18 @@ class Panel(Data):
             **({"non-runners": digest(quotes.odds_kept)} if (quotes.odds_kept < 1).any() else {}),
             **{f"feature {name}": digest(quotes.features[:, i]) for i, name in enumerate(self.feature_names)},
         }
+
+    def landmarks(self) -> Ints:
+        quotes = self.quotes
+        columns = {
+            "market": self.market,
+            "contract": quotes.contract,
+            "time": quotes.time,
+            "price": quotes.price,
+        }
+        firsts = run_starts(self.contracts.market)[:-1]
+        names = pd.Series(self.contracts.market_name[firsts], self.contracts.market[firsts], dtype=str)
+        return landmarks(pd.DataFrame(columns | {"payout": self.payout}), names)
 
     def with_features(self, features: Floats) -> Self:
         return replace(self, quotes=replace(self.quotes, features=features))

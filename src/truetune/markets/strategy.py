@@ -191,6 +191,9 @@ class MarketStrategy(Strategy[Panel]):
     def chance_timing(self, data: Panel, pick: Pick, window: Window, seed: int) -> Iterator[float]:
         return self.betting(data, pick[0], window).chance_timing(seed)
 
+    def supplied_columns(self, data: Panel, pick: Pick) -> list[str]:
+        return [name for name in self.features(data) if name not in PRICE_FEATURES]
+
     def giveaways(self, data: Panel, pick: Pick) -> list[Giveaway]:
         own, rows = data.feature_names[: -len(PRICE_FEATURES)], giveaways.doubtful_rows(data)
         told = "{} removes {:.0%} of the market's error, where the price left the result in doubt"
@@ -199,9 +202,14 @@ class MarketStrategy(Strategy[Panel]):
         def without(name: str) -> Floats:
             return self.betting(giveaways.scrambled(data, name), pick[0]).chance
 
+        evidence = {
+            name: f"the same market's later prices explain {share:.0%} of it"
+            for name, share in giveaways.later_quotes(data, own).items()
+        }
         for name, removed in giveaways.telling_features(data, own).items():
-            used = not np.array_equal(without(name), chance, equal_nan=True)
-            found.append(Giveaway(name, told.format("it alone", removed), used))
+            evidence[name] = told.format("it alone", removed)
+        for name, why in evidence.items():
+            found.append(Giveaway(name, why, not np.array_equal(without(name), chance, equal_nan=True)))
         removed = giveaways.error_removed(data, chance, rows)
         if own and removed >= giveaways.TOO_GOOD and not any(each.used for each in found):
             # No one feature tells alone, as with a final score beside each bin's limits.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from truetune.bars.giveaways import giveaways_of
+from truetune.bars.giveaways import column_names, columns_read, giveaways_of
 from truetune.bars.rules import USER_CODE, spec_of
 from truetune.core.calling import Signature, explain
 from truetune.core.clock import Window
@@ -26,7 +26,7 @@ from truetune.options.orders import exit_of
 from truetune.options.paper import paper_account
 from truetune.options.settings import OptionSettings
 from truetune.options.signals import Signal
-from truetune.options.volatility import IV
+from truetune.options.volatility import IV, QUOTED, RATE, SOURCE
 
 ALWAYS = "Always"
 
@@ -147,6 +147,10 @@ class OptionStrategy(Strategy[OptionData]):
 
     def giveaways(self, data: OptionData, pick: Pick) -> list[Giveaway]:
         return giveaways_of(data, lambda each: self.decisions(each, pick))
+
+    def supplied_columns(self, data: OptionData, pick: Pick) -> list[str]:
+        names = [name for name in column_names(data) if name not in (IV, SOURCE, QUOTED, RATE)]
+        return columns_read(data, lambda each: self.decisions(each, pick), names, exactly=True)
 
     def exhibits(self, data: OptionData, pick: Pick, windows: Mapping[str, Window]) -> list[Exhibit]:
         plans = {name: self.plan(data, pick[0], window.start) for name, window in windows.items()}

@@ -1,5 +1,7 @@
 """The report's sections on luck and stress."""
 
+from dataclasses import astuple
+
 import numpy as np
 
 from truetune.audit.auditor import SEARCH, Evidence
@@ -7,6 +9,40 @@ from truetune.core.exhibits import Chart, Exhibit, Series, Table
 from truetune.report.contents import Contents
 from truetune.report.performance import histogram
 from truetune.report.wording import WINDOW_NAMES, number, objective_name, value_text
+
+
+def sources(contents: Contents) -> list[Table]:
+    """Where the profit came from, and when."""
+    if not (contents.audit and contents.audit.eras):
+        return []
+    split = [
+        (WINDOW_NAMES[name], *(number(part, "{:+,.1%}") for part in (*astuple(own), sum(astuple(own)))))
+        for name, own in contents.audit.profit_split.items()
+    ]
+    eras = [
+        (
+            f"{era.first[:16]} to {era.last[:16]}",
+            WINDOW_NAMES[era.window].lower(),
+            *(number(each, "{:+,.1%}") for each in (era.total_return, era.lead)),
+            number(era.standard_errors, "{:+.1f}"),
+        )
+        for era in contents.audit.eras
+    ]
+    return [
+        Table(
+            "Where the return came from",
+            ("", "Exposure", "Carry", "Risk control", "Timing", "Return"),
+            split,
+            "Exposure is what a constant holding of the same average position made. Risk control is the growth "
+            "saved by swinging less than that holding. Timing is the rest, after costs.",
+        ),
+        Table(
+            "Edge by era",
+            ("", "Window", "Summed returns", "Beyond exposure", "Standard errors"),
+            eras,
+            "An edge that lasts shows in most eras, and in the last ones. Under 2 standard errors is within chance.",
+        ),
+    ]
 
 
 def luck(contents: Contents) -> list[Exhibit]:

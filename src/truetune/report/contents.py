@@ -25,6 +25,18 @@ class Graded:
     twin_metrics: Mapping[str, Mapping[str, float]]
 
 
+@dataclass(frozen=True)
+class Spent:
+    """What a run added to the research history, and what was there before."""
+
+    trials: int
+    effective_trials: float
+    opened_holdout: bool
+    looks: int  # different picks that have been graded on its last window, this one included
+    earlier_runs: int  # on the same data
+    other_data_sets: int  # on which the same code has been tried over these dates
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Contents:
     name: str
@@ -34,12 +46,16 @@ class Contents:
     searched: Searched | None = None  # None for a plain backtest
     best_trial: int | None = None
     grades: Mapping[str, Graded] = field(default_factory=dict)  # by window: "search" and "holdout"
-    looks: int = 0
+    spent: Spent | None = None
     audit: Verdict | None = None
     evidence: Evidence | None = None
     walk_forward: WalkForward | None = None
     exhibits: tuple[Exhibit, ...] = ()  # the venue's own
     notes: tuple[str, ...] = ()
+
+    @property
+    def looks(self) -> int:
+        return self.spent.looks if self.spent else 0
 
     @property
     def headline_tables(self) -> list[Table]:

@@ -11,7 +11,7 @@ from truetune.core.exhibits import Exhibit, Table
 from truetune.report import audit_views, performance, search_views
 from truetune.report.contents import Contents
 from truetune.report.plots import plot
-from truetune.report.wording import headlines
+from truetune.report.wording import headlines, outlook, research_lines
 
 
 @cache
@@ -35,7 +35,7 @@ def _for_script(value: object) -> Markup:
 def page(contents: Contents) -> tuple[bytes, ...]:
     """The file in pieces: copying Plotly's 5 MB into one string would take longer than all the rest."""
     sections: dict[str, list[Exhibit]] = {
-        "Results": performance.results(contents),
+        "Results": [*performance.results(contents), *audit_views.sources(contents)],
         "Luck": audit_views.luck(contents),
         "Details": list(contents.exhibits),
         "Walk-forward": performance.walk_forward(contents),
@@ -47,6 +47,8 @@ def page(contents: Contents) -> tuple[bytes, ...]:
     html = _template().render(
         contents=contents,
         headlines=headlines(contents),
+        outlook=outlook(contents.audit) if contents.audit else [],
+        research=research_lines(contents),
         sections={title: exhibits for title, exhibits in sections.items() if exhibits},
         plots=_for_script(plots),
     )

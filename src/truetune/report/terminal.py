@@ -9,8 +9,9 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from truetune.core.exhibits import Table
+from truetune.report.audit_views import sources
 from truetune.report.contents import Contents
-from truetune.report.wording import headlines, metric_tables, value_text
+from truetune.report.wording import headlines, metric_tables, outlook, research_lines, value_text
 
 _TRADES_SHOWN = 10
 
@@ -34,7 +35,7 @@ def _marked(lines: list[tuple[Text, Text]]) -> Grid:
 def summary(contents: Contents, report: str | None = None) -> Group:
     first, *rest = headlines(contents)
     parts: list[RenderableType] = [Text.assemble((contents.name, "bold"), ": ", first), *map(Text, rest)]
-    for table in (*metric_tables(contents), *contents.headline_tables):
+    for table in (*metric_tables(contents), *contents.headline_tables, *sources(contents)):
         parts += _grid(table)
     if contents.searched is None:
         trades = list(contents.grades.values())[-1].ledger.trades
@@ -53,9 +54,11 @@ def summary(contents: Contents, report: str | None = None) -> Group:
         ]
         parts += [
             Text(),
-            Text(f"Verdict: {verdict.word}", "bold green" if verdict.go else "bold red"),
+            Text(f"Verdict: {verdict.word} ({verdict.finding})", "bold green" if verdict.go else "bold red"),
             _marked(lines),
+            *map(Text, outlook(verdict)),
         ]
+    parts += [Text(line, "dim") for line in research_lines(contents)]
     if report:
         parts += [Text(), Text(f"Report: {report}", overflow="ignore", no_wrap=True)]
     return Group(*parts)

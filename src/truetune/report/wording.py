@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from truetune.audit.auditor import HOLDOUT, SEARCH
+from truetune.audit.verdict import Verdict
 from truetune.core.calling import name_of
 from truetune.core.clock import spell
 from truetune.core.exhibits import Table
@@ -69,6 +70,43 @@ def headlines(contents: Contents) -> list[str]:
     if contents.pick:
         label = f"Blend of {len(contents.pick)} bootstrap winners" if len(contents.pick) > 1 else "Parameters"
         lines.append(f"{label}: {params_text(contents)}")
+    return lines
+
+
+def outlook(verdict: Verdict) -> list[str]:
+    """What to expect, and what to do."""
+    lines = [f"Next: {verdict.next_step}"]
+    if (expected := verdict.expected) and verdict.finding != "untrustworthy":
+        lines.insert(
+            0,
+            f"Expect a Sharpe ratio of {expected.sharpe:.2f} from now on; nine times in ten it lies from "
+            f"{expected.low:.2f} to {expected.high:.2f}.",
+        )
+    return lines
+
+
+def research_lines(contents: Contents) -> list[str]:
+    """What the run spent of its data, and what it was charged for earlier work."""
+    if (spent := contents.spent) is None:
+        return []
+    trials = f"{spent.trials:,} trial(s)"
+    if spent.trials > 1:
+        trials += f", worth {spent.effective_trials:,.0f} independent one(s),"
+    look = f"look {spent.looks} at the hold-out" if spent.opened_holdout else "no look at a hold-out"
+    lines = [f"Spent: {trials} on the search dates, and {look}."]
+    charges = contents.audit.charges if contents.audit else {}
+    if any(charge.earlier for charge in charges.values()):
+        times = ", ".join(
+            f"{WINDOW_NAMES[name].lower()} {each.times:,.1f}x" for name, each in charges.items()
+        )
+        lines.append(f"Charged for {spent.earlier_runs:,} earlier run(s) on this data: {times}.")
+    elif contents.audit:
+        lines.append("Charged: nothing, since no other work has used these dates.")
+    if contents.audit and spent.other_data_sets:
+        lines.append(
+            f"The same strategy was tried on {spent.other_data_sets:,} other data set(s). With no edge, up to "
+            "1 in 20 of such tries gets GO; to judge the idea, tune it on all of them together."
+        )
     return lines
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from truetune.audit.leaks import LeakCheck, leak_check
 from truetune.core.errors import InputError
+from truetune.core.waist import Venue
 from truetune.runs.code import StudyFiles
 from truetune.runs.grading import imported
 from truetune.runs.setup import MarketSetup, prepare
@@ -14,7 +15,12 @@ from truetune.runs.venues import VENUES, recognised_venue, venue_class
 
 
 def run_data_check(source: Any, venue: str | None, tables: Mapping[str, Any]) -> dict[str, Any]:
-    """Check a path or a table; given a study file, its data as the study reads it."""
+    reader, source = venue_for(source, venue, tables)
+    return reader.check(source)
+
+
+def venue_for(source: Any, venue: str | None, tables: Mapping[str, Any]) -> tuple[Venue, Any]:
+    """What reads a path or a table, and that source; given a study file, its data as the study reads it."""
     folder = Path.cwd()
     if isinstance(source, str | Path) and str(source).lower().endswith(".toml"):
         study = Study.of(read_study_file(Path(source)), Path(source).parent)
@@ -24,7 +30,7 @@ def run_data_check(source: Any, venue: str | None, tables: Mapping[str, Any]) ->
         venue = venue or next((name for name in VENUES if name in tables), None)  # [options] or [eras]
         source = StudyFiles(folder).path(study.settings.data)
     venue = venue or recognised_venue(source) or "bars"
-    return venue_class(venue)(tables, StudyFiles(folder)).check(source)
+    return venue_class(venue)(tables, StudyFiles(folder)), source
 
 
 def run_leak_check(study: Study, params: Mapping[str, Any]) -> LeakCheck:
@@ -33,4 +39,11 @@ def run_leak_check(study: Study, params: Mapping[str, Any]) -> LeakCheck:
     if not isinstance(setup, MarketSetup):
         raise InputError("a leak check needs `data`")
     pick = imported(setup.strategy.space, params)[0]
-    return leak_check(setup.strategy, setup.data, pick, setup.scorer.window.start, setup.settings.seed)
+    return leak_check(
+        setup.strategy,
+        setup.data,
+        pick,
+        setup.scorer.window.start,
+        setup.settings.seed,
+        code=setup.deciding_code,
+    )

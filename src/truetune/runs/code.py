@@ -1,7 +1,6 @@
 """Loading the code that a study names as "file.py:name"."""
 
 import sys
-import sysconfig
 from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
@@ -9,12 +8,10 @@ from typing import Any
 
 import cloudpickle
 
-from truetune.core.calling import explain, name_of
+from truetune.core.calling import explain, is_users_file, name_of
 from truetune.core.errors import InputError, StrategyError, unknown
 from truetune.core.waist import Resolver
 
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
-_EXAMPLES = str(Path(__file__).parents[1] / "examples")
 _loading = ContextVar("loading", default=False)
 # Modules that came in with a user's file. They are dropped before the next load, so that edits are seen.
 _brought_in: list[ModuleType] = []
@@ -27,13 +24,6 @@ class _Defined(BaseException):
 def stop_if_loading() -> None:
     if _loading.get():
         raise _Defined
-
-
-def is_users_file(path: str | None) -> bool:
-    """Whether `path` is the user's own code, rather than a library's."""
-    if not path or "site-packages" in path or "dist-packages" in path:
-        return False
-    return path.startswith(_EXAMPLES) or not path.startswith(_LIBRARY_FOLDERS)
 
 
 def _forget_earlier_loads() -> None:

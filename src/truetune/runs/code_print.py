@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from truetune.core.calling import is_users_file
 from truetune.core.digest import digest
-from truetune.runs.code import is_users_file
 
 _DEEPEST = 12  # levels of containers and objects
 

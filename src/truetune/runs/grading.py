@@ -1,16 +1,17 @@
-"""Backtesting a pick on the study's windows, beside its twins, and counting the look."""
+"""Backtesting a pick on the study's windows, beside its twins, and entering it in the history."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from truetune.core.digest import digest
+from truetune.audit.case import SEARCH
+from truetune.audit.effective import Worth
 from truetune.core.errors import InputError, unknown
 from truetune.core.metrics import measure
 from truetune.core.space import Params, Space
 from truetune.core.waist import Pick
 from truetune.report.contents import Graded
 from truetune.runs.documents import plain_data
-from truetune.runs.looks import count_look
+from truetune.runs.research import Entered, Research
 from truetune.runs.setup import MarketSetup
 from truetune.runs.untuned import untuned_twins
 
@@ -36,21 +37,25 @@ def grade(
     return grades
 
 
-def look(setup: MarketSetup, pick: Pick, window: str) -> int:
-    """Count a look at `window`. The same pick under other costs is the same look."""
+def enter(
+    setup: MarketSetup,
+    pick: Pick,
+    grades: Mapping[str, Graded],
+    search: object = None,
+    worth: Worth | None = None,
+) -> Entered:
+    """Put what was seen into the research history. The same pick under other costs is the same look."""
     policy = {
         key: value for key, value in setup.venue.describe().items() if key not in ("costs", "read", "warmup")
     }
-    members = [
-        sorted(
-            (name, float(value) if isinstance(value, int) else value)
-            for name, value in plain_data(params).items()
-        )
-        for params in pick
-    ]
-    dates = setup.windows[window].dates(setup.data.times)
-    identity = digest(sorted(setup.code.values()), members, policy)
-    return count_look(setup.study.folder, identity, setup.data.instruments, *dates)
+    research = Research(
+        setup.name, setup.data, setup.data_fingerprint, [*setup.code.values()], policy, setup.study.folder
+    )
+    times = setup.data.times
+    seen = {name: setup.windows[name] for name in grades or [SEARCH]}
+    dates = {name: (int(times[each.start]), int(times[each.stop - 1])) for name, each in seen.items()}
+    ledgers = {name: graded.ledger for name, graded in grades.items()}
+    return research.enter(pick, ledgers, dates, [*setup.windows][-1] not in seen, search, worth)
 
 
 def exported(pick: Pick) -> Params:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from truetune.audit.auditor import HOLDOUT, SEARCH
+from truetune.audit.outlook import ExpectedSharpe
 from truetune.core.errors import InputError
 from truetune.core.objective import State
 from truetune.core.space import Params
@@ -69,6 +70,21 @@ class Result(Contents):
     @property
     def reasons(self) -> list[str]:
         return self.audit.reasons if self.audit else []
+
+    @property
+    def finding(self) -> str | None:
+        """ "edge", "too little evidence", "no edge" or "untrustworthy"; None with no audit."""
+        return self.audit.finding if self.audit else None
+
+    @property
+    def next_step(self) -> str | None:
+        """What to do now, in one sentence; None with no audit."""
+        return self.audit.next_step if self.audit else None
+
+    @property
+    def expected(self) -> ExpectedSharpe | None:
+        """The Sharpe ratio to expect from now on, corrected for selection, with its 90% interval."""
+        return self.audit.expected if self.audit else None
 
     def trial_columns(self) -> dict[str, Any]:
         if self.searched is None:
@@ -131,6 +147,9 @@ class Result(Contents):
             told |= {
                 "search_seconds": self.searched.seconds,
                 "verdict": self.verdict,
+                "finding": self.finding,
+                "next_step": self.next_step,
+                "expected": self.expected,
                 "reasons": self.reasons,
             }
             told |= {
@@ -139,6 +158,7 @@ class Result(Contents):
                 "evidence": self.evidence,
             }
         told |= {"looks": self.looks, "metrics": {name: grade.metrics for name, grade in self.grades.items()}}
+        told["spent"] = self.spent
         told["twins"] = {name: grade.twin_metrics for name, grade in self.grades.items()}
         told["tables"] = {table.title: [table.header, *table.rows] for table in self.headline_tables}
         if self.walk_forward:

@@ -17,6 +17,10 @@ from truetune.runs.result import Result
 from truetune.runs.setup import MarketSetup, Setup
 
 _DATA_COPY = "data"
+_AFTER_THE_AUDIT = (
+    *("verdict", "finding", "next_step", "expected", "p_value", "reasons"),
+    *("audit", "evidence", "walk_forward", "previous"),
+)
 
 
 def save_winner(result: Result, setup: Setup, folder: Path) -> dict[str, Any]:
@@ -31,7 +35,7 @@ def save_winner(result: Result, setup: Setup, folder: Path) -> dict[str, Any]:
         record["data"]["copy"] = _keep_table(setup, folder)
     if result.searched:
         add_tuning(record, result.searched, result.best)
-    record |= {"looks": result.looks, "verdict": None, "notes": list(result.notes)}
+    record |= {"looks": result.looks, "spent": result.spent, "verdict": None, "notes": list(result.notes)}
     if result.params is not None:
         write_json(folder / names.PARAMS, result.params)
     if result.models:
@@ -47,11 +51,7 @@ def save_winner(result: Result, setup: Setup, folder: Path) -> dict[str, Any]:
 
 def save_rest(result: Result, record: dict[str, Any], folder: Path) -> None:
     told, draft = result.to_dict(), results_in_progress(folder)
-    later = {
-        key: told[key]
-        for key in ("verdict", "p_value", "reasons", "audit", "evidence", "walk_forward", "previous")
-        if told.get(key)
-    }
+    later = {key: told[key] for key in _AFTER_THE_AUDIT if told.get(key)}
     if later:
         write_json(draft / names.RECORD, record | later | {"notes": result.notes})
     if result.walk_forward:

@@ -134,6 +134,12 @@ class MarketSetup(Setup):
         """The search dates are backtested on data that ends with them."""
         return self.scorer.data if window == SEARCH else self.data
 
+    @property
+    def deciding_code(self) -> list[Any]:
+        """The user's code that has a say in what is traded, as an objective or a sampler has not."""
+        others = (self.scorer.objective.goal, self._search.sampler)
+        return [code for code in self.files.used if all(code is not other for other in others)]
+
     def _objective(self) -> Objective:
         settings = self.settings
         goal = settings.objective or self.venue.default_objective

@@ -74,7 +74,7 @@ class StudySettings(Settings):
 class Study:
     settings: StudySettings
     tables: Mapping[str, Any]  # the other keys, for the venue to read
-    folder: Path  # paths are relative to it, and looks are counted in it
+    folder: Path  # paths are relative to it
 
     @classmethod
     def of(cls, keys: Mapping[str, Any], folder: Path) -> "Study":

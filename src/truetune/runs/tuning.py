@@ -9,8 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from truetune.audit.auditor import HOLDOUT, SEARCH, Auditor
-from truetune.audit.verdict import Check, Verdict
+import numpy as np
+
+from truetune.audit.case import HOLDOUT, SEARCH
+from truetune.audit.effective import worth_of
 from truetune.core.errors import InputError, RunError
 from truetune.core.exhibits import Exhibit
 from truetune.core.files import claimed
@@ -20,12 +22,14 @@ from truetune.core.progress import Progress
 from truetune.core.space import Params
 from truetune.report.contents import Graded
 from truetune.report.wording import WINDOW_NAMES
+from truetune.runs.auditing import audited
 from truetune.runs.comparing import comparisons
 from truetune.runs.documents import is_plain
 from truetune.runs.folder import RECORD, RESULT_FILES, STORE, continued_plan, open_run
-from truetune.runs.grading import grade, imported, look
+from truetune.runs.grading import enter, grade, imported
 from truetune.runs.registry.stored import StoredRun
 from truetune.runs.registry.succession import Succession
+from truetune.runs.research import Entered
 from truetune.runs.result import Result
 from truetune.runs.saving import save_rest, save_winner
 from truetune.runs.setup import MarketSetup, Setup, prepare
@@ -52,9 +56,14 @@ def run_tune(
     progress: Progress,
     cluster: Any = None,
     old: StoredRun | None = None,
+    search_only: bool = False,
 ) -> Result:
-    """Search, grade the winner, audit it. With no `out`, nothing is kept but the count of looks."""
+    """Search, grade the winner, audit it. With no `out`, nothing is kept but its entry in the research history."""
+    if old and search_only:
+        raise InputError("--from grades the old winner on the newest dates, so it cannot leave them sealed")
     setup = prepare(study)
+    if search_only and not (isinstance(setup, MarketSetup) and HOLDOUT in setup.windows):
+        raise InputError("search_only keeps a hold-out sealed, and this study has none; set `holdout`")
     search = setup.settings.search
     if setup.settings.walk_forward and isinstance(setup, MarketSetup):
         setup.settings.walk_forward.split(setup.scorer.window)
@@ -71,11 +80,11 @@ def run_tune(
             setup.scorer, plan, pool, store, seconds=search.seconds, timeout=search.timeout, progress=progress
         ).run()
         store.flush_soon()
-        result = _winner(setup, searched, store, out)
+        result, entered = _winner(setup, searched, store, out, search_only)
         record = save_winner(result, setup, out) if out else {}
         if isinstance(setup, MarketSetup):
-            if audit:
-                result = _audited(result, setup, searched, store, pool, progress)
+            if audit and entered:
+                result = audited(result, setup, searched, entered, store, pool, progress)
             if setup.settings.walk_forward:
                 result = replace(result, walk_forward=_walk(setup, searched, store, pool, progress))
         if succession:
@@ -85,7 +94,9 @@ def run_tune(
         return result
 
 
-def _winner(setup: Setup, searched: Searched, store: Store, out: Path | None) -> Result:
+def _winner(
+    setup: Setup, searched: Searched, store: Store, out: Path | None, search_only: bool
+) -> tuple[Result, Entered | None]:
     scorer, trials = setup.scorer, searched.trials
     best = best_trial(trials, scorer.objective)
     notes = [why_no_winner(trials, scorer.objective)] if best is None else []
@@ -108,10 +119,8 @@ def _winner(setup: Setup, searched: Searched, store: Store, out: Path | None) ->
         )
     pick = choose(setup.settings.pick, scorer, trials, store.blocks(), searched.plan.seed)
     grades: dict[str, Graded] = {}
-    looks = 0
     if isinstance(setup, MarketSetup) and best is not None:
-        looks = look(setup, pick, [*setup.windows][-1])
-        grades = grade(setup, pick, setup.windows)
+        grades = grade(setup, pick, [SEARCH] if search_only else setup.windows)
         if len(pick) == 1 and not math.isclose(
             again := grades[SEARCH].metrics["score"], trials.scores[best], rel_tol=1e-9
         ):
@@ -121,7 +130,8 @@ def _winner(setup: Setup, searched: Searched, store: Store, out: Path | None) ->
             )
     notes += _notes(setup, grades) if isinstance(setup, MarketSetup) else [_NO_VERDICT]
     compared = comparisons(scorer, trials) if isinstance(scorer, BacktestScorer) else []
-    return Result(
+    entered = _enter_search(setup, searched, store, pick, grades) if isinstance(setup, MarketSetup) else None
+    result = Result(
         name=setup.name,
         space=scorer.space,
         objective=scorer.objective,
@@ -131,10 +141,24 @@ def _winner(setup: Setup, searched: Searched, store: Store, out: Path | None) ->
         grades=grades,
         exhibits=(*compared, *_exhibits(setup, pick, grades)),
         models=_models(setup, pick),
-        looks=looks,
+        spent=entered.spent if entered else None,
         notes=tuple(notes),
         folder=out,
     )
+    return result, entered
+
+
+def _enter_search(
+    setup: MarketSetup, searched: Searched, store: Store, pick: Sequence[Params], grades: Mapping[str, Graded]
+) -> Entered:
+    plan, space, count = searched.plan, setup.scorer.space, len(searched.trials)
+    twin_returns = grades[SEARCH].ledger.twin_returns if grades else np.zeros(len(setup.scorer.window))
+    whole_space = space.size is not None and count >= space.size
+    worth = worth_of(
+        store.blocks(), count, twin_returns, not (whole_space or plan.sampler in ("grid", "random"))
+    )
+    search = [space.describe(), space.constraints, setup.settings.limits, plan.sampler, plan.seed, plan.guess]
+    return enter(setup, pick, grades, search, worth)
 
 
 def _exhibits(setup: Setup, pick: Sequence[Params], grades: Mapping[str, Graded]) -> tuple[Exhibit, ...]:
@@ -156,35 +180,6 @@ def _notes(setup: MarketSetup, grades: Mapping[str, Graded]) -> list[str]:
     # Reports get passed on, so files go by their place in the study's folder.
     of_data = [note.replace(f"{setup.study.folder}{os.sep}", "") for note in setup.data.notes]
     return [*filter(None, [setup.settings.note]), *notes, *of_data]
-
-
-def _audited(
-    result: Result, setup: MarketSetup, searched: Searched, store: Store, pool: Workers, progress: Progress
-) -> Result:
-    if not result.pick:
-        why = why_no_winner(searched.trials, result.objective)
-        return replace(
-            result, audit=Verdict((Check("a winner", False, why, "Widen the space or ease the limits."),))
-        )
-    ledgers = {name: graded.ledger for name, graded in result.grades.items()}
-    auditor = Auditor(
-        setup.scorer, searched, store, setup.data, setup.windows.get(HOLDOUT), result.pick, ledgers, progress
-    )
-    verdict = auditor.verdict(setup.repeats, result.looks, pool, setup.settings.search.timeout)
-    evidence = (
-        auditor.evidence(result.best["params"], verdict.luck) if setup.settings.audit.evidence else None
-    )
-    unused = [each for each in (verdict.leaks.giveaways if verdict.leaks else ()) if not each.used]
-    notes = [
-        f"The column {each.column!r} is not used, but gives away what happens later: {each.evidence}."
-        for each in unused
-    ]
-    if evidence and evidence.start_drift and evidence.start_drift.share_changed:
-        notes.append(
-            f"{evidence.start_drift.share_changed:.1%} of the later decisions change when the data starts later: "
-            "a running total or a slow average depends on its start. Trade it on a history as long as this one."
-        )
-    return replace(result, audit=verdict, evidence=evidence, notes=(*notes, *result.notes))
 
 
 def _walk(
@@ -215,7 +210,7 @@ def _walk(
 
 
 def run_backtest(study: Study, params: Mapping[str, Any], out: Path | None, search_only: bool) -> Result:
-    """One backtest of given parameters on the study's windows. It counts as a look."""
+    """One backtest of given parameters on the study's windows. It enters the research history."""
     setup = prepare(study)
     if not isinstance(setup, MarketSetup):
         raise InputError("a backtest needs `data`; a plain function is its own backtest")
@@ -242,7 +237,7 @@ def run_backtest(study: Study, params: Mapping[str, Any], out: Path | None, sear
         grades=grades,
         exhibits=_exhibits(setup, pick, grades),
         models=_models(setup, pick),
-        looks=look(setup, pick, windows[-1]),
+        spent=enter(setup, pick, grades).spent,
         notes=(*notes, *_notes(setup, grades)),
         folder=out,
     )

@@ -48,11 +48,12 @@ class BacktestScorer(Scorer):
         scorer._recipe = BacktestScorer.over, (self, window)
         return scorer
 
-    def edge_free(self, seed: int) -> "BacktestScorer":
-        """The scorer of a copy of the data that holds no edge."""
+    def edge_free(self, seed: int, fixed_decisions: bool = False) -> "BacktestScorer":
+        """The scorer of a copy of the data that holds no edge; with `fixed_decisions`, trials see the real one."""
         copy = self.data.edge_free(seed, self.window.start)
+        copy = copy.showing(self.data) if fixed_decisions else copy
         scorer = BacktestScorer(self.strategy, copy, self.window, self.objective)
-        scorer._recipe = BacktestScorer.edge_free, (self, seed)
+        scorer._recipe = BacktestScorer.edge_free, (self, seed, fixed_decisions)
         return scorer
 
     def compile(self) -> None:

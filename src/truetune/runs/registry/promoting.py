@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from truetune.audit.auditor import HOLDOUT, SEARCH, AuditSettings
+from truetune.core.calling import is_users_file
 from truetune.core.clock import spell
 from truetune.core.errors import InputError, Refused, RunError
 from truetune.core.files import claimed
 from truetune.core.waist import Data
 from truetune.learn import storing
-from truetune.runs.code import is_users_file
 from truetune.runs.documents import utc_now, write_bytes, write_json
 from truetune.runs.folder import EQUITY, PARAMS, RECORD, REPORT
 from truetune.runs.record import library_versions, study_places

@@ -13,13 +13,14 @@ import pandas as pd
 
 from truetune.audit.auditor import HOLDOUT, SEARCH
 from truetune.audit.expected import Expected, expected_range
+from truetune.core.calling import is_users_file
 from truetune.core.digest import digest
 from truetune.core.errors import InputError, RunError, unknown
 from truetune.core.ledger import returns_of
 from truetune.core.space import Params
 from truetune.core.waist import Strategy, Venue
 from truetune.learn import storing
-from truetune.runs.code import StudyFiles, is_users_file, stop_if_loading
+from truetune.runs.code import StudyFiles, stop_if_loading
 from truetune.runs.code_print import code_fingerprint
 from truetune.runs.documents import read_versioned
 from truetune.runs.folder import EQUITY, RECORD

@@ -14,7 +14,7 @@ from truetune.core.errors import InputError
 from truetune.core.exhibits import Table
 from truetune.core.metrics import measure
 from truetune.report.wording import number
-from truetune.runs.grading import grade, imported, look
+from truetune.runs.grading import enter, grade, imported
 from truetune.runs.record import changed_code
 from truetune.runs.registry.stored import StoredRun
 from truetune.runs.result import Result
@@ -43,15 +43,14 @@ class Succession:
             holdout=spell(last + 1),
             **{key: today[key] for key in ("read", "costs") if key in today},
         )
-        # Its look counts beside the new study.
         setup = prepare(replace(study, folder=new.study.folder), files=files)
         assert isinstance(setup, MarketSetup)
         self.setup, self.pick = (
             setup,
             [imported(setup.strategy.space, each)[0][0] for each in old.record["pick"]],
         )
-        look(setup, self.pick, HOLDOUT)
         self.graded = grade(setup, self.pick, [HOLDOUT], with_twins=False)[HOLDOUT]
+        enter(setup, self.pick, {HOLDOUT: self.graded})
 
     def judged(self, result: Result) -> Result:
         ledger, record = self.graded.ledger, self.old.record
