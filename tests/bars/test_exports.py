@@ -202,3 +202,17 @@ def test_a_rule_that_reads_a_missing_volume_is_refused(rule, volume):
     with pytest.raises(DataError, match="reads the volume, and none was found for B"):
         ready(rule, data)
     ready(lambda bars: bars.df.close > 100, data)
+
+
+def test_a_feature_that_reads_a_missing_volume_is_refused():
+    def busy(bars):
+        return bars.volume > 1e6
+
+    with pytest.raises(DataError, match="the feature 'busy' reads the volume"):
+        ready("linear", walk(600).drop(columns="volume"), learn={"features": [busy, "rsi"]}, warmup=None)
+
+
+def test_a_total_below_a_column_of_symbols_is_no_symbol():
+    write("ticker,date,close", "SUM,{t:%Y%m%d},{c}", DAILY)
+    write("", "Total,{t:%Y%m%d},2000", DAILY[:1], mode="a")
+    assert (tt.check_data("export.csv")["symbols"], tt.check_data("export.csv")["bars"]) == (["SUM"], 20)

@@ -226,3 +226,14 @@ def test_a_negative_marker_is_a_blank_and_a_spread_is_left_out():
 def test_prices_that_climb_out_of_the_negative_were_adjusted_by_subtraction():
     with pytest.raises(DataError, match="by subtraction"):
         read_bars({"A": share(), "B": table(np.linspace(-0.1, 30, 200), start="2010-01-04")})
+
+
+def test_a_rule_that_reads_the_level_of_adjusted_prices_is_a_leak():
+    plain = share()
+    quoted = split(plain.assign(vwap=plain.close * 1.001, volume=plain.volume), 2)
+    quoted.iloc[:JUMP, 5] *= 2
+    level = plain.close.median()
+    assert tt.check_leaks(lambda bars: bars.close < level, plain).clean
+    assert "level is adjusted" in str(tt.check_leaks(lambda bars: bars.close < level, quoted).problems)
+    for honest in (lambda bars: bars.vwap > bars.sma(5), lambda bars: bars.close * bars.volume > 4e7):
+        assert tt.check_leaks(honest, quoted).clean

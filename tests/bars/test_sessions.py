@@ -229,3 +229,15 @@ def test_scoring_starts_after_the_warm_up_of_slower_bars_and_of_a_symbols_own(sh
 
 def test_a_warm_up_opens_no_holding():
     assert tt.hold([np.nan, 0, 1, np.nan], [0, 0, 0, np.nan]).tolist() == [False, False, True, True]
+
+
+def test_one_week_of_futures_is_five_days():
+    local, dates = hours(*MARKETS["futures"], days=5)
+    assert view(on(local)).day.tolist() == dates.tolist()
+
+
+def test_a_monthly_figure_dated_by_its_first_day_is_seen_only_after_the_next_month():
+    figures = pd.Series([1.0, 2, 3, 4], pd.date_range("2020-12-01", periods=4, freq="MS"))
+    days = pd.date_range("2021-01-01", "2021-03-15")
+    seen = pd.Series(Outside.of(figures)(view(on(days))), days)
+    assert (seen["2021-02-20"], seen["2021-03-10"]) == (1, 2)

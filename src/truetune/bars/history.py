@@ -1,7 +1,7 @@
 """What the reader hands to the rest of the venue."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -32,6 +32,8 @@ class History:
     member: Bools  # False while the symbol is outside the universe
     sessions: Sessions
     extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # float64 where numeric, else text
+    adjusted_by: float = 1.0  # what adjusting has multiplied the first price by, beside the last
+    price_extras: frozenset[str] = frozenset()  # the extra columns on the basis of the prices
 
     COLUMNS: ClassVar = ("time", "open", "high", "low", "close", "volume", "traded", "suspect", "member")
 
@@ -42,4 +44,4 @@ class History:
     def rows(self, which: slice | Ints) -> "History":
         columns = {name: getattr(self, name)[which] for name in self.COLUMNS}
         extras = {name: values[which] for name, values in self.extras.items()}
-        return History(self.symbol, **columns, sessions=self.sessions.rows(which), extras=extras)
+        return replace(self, **columns, sessions=self.sessions.rows(which), extras=extras)

@@ -10,6 +10,7 @@ from truetune.bars.account import Account, Broker, check_exit
 from truetune.bars.data import BarData
 from truetune.bars.indicators import warm_up
 from truetune.bars.layout import EXITS
+from truetune.bars.reliance import price_level_giveaways, refuse_missing_volume
 from truetune.bars.rules import USER_CODE, spec_of, write_targets, write_universe_targets
 from truetune.bars.steps import CompiledStep
 from truetune.bars.strategy import BarStrategy
@@ -17,11 +18,11 @@ from truetune.core.arrays import Floats
 from truetune.core.calling import Signature
 from truetune.core.clock import Window
 from truetune.core.costs import CostModel
-from truetune.core.errors import DataError, InputError
+from truetune.core.errors import InputError
 from truetune.core.ledger import Ledger, Ledgers
 from truetune.core.paper import Paper, Recorded
 from truetune.core.space import Params, Space
-from truetune.core.waist import Pick
+from truetune.core.waist import Giveaway, Pick
 
 
 class RuleStrategy(BarStrategy):
@@ -92,7 +93,7 @@ class RuleStrategy(BarStrategy):
 
     def first_period(self, data: BarData) -> int:
         """The first bar on which every indicator that the space can ask for could have led to a trade."""
-        self._refuse_missing_volume(data)
+        refuse_missing_volume(data, self._corner_targets, "the strategy", self.universe)
         if self.warmup is not None:
             return self.warmup
         oldest = min((each for each in data.histories if len(each.time)), key=lambda each: each.time[0])
@@ -109,25 +110,12 @@ class RuleStrategy(BarStrategy):
             longest = int(np.searchsorted(data.times, oldest.time[longest]))
         return min(longest + 1, len(data.times) // 3)
 
-    def _refuse_missing_volume(self, data: BarData) -> None:
-        """A comparison with a missing volume is quietly false. The rule reads it if made-up ones change its mind."""
-        lacking = [history for history in data.histories if history.lacks_volume]
-        if not lacking:
-            return
-        probe, corners = (
-            data if self.universe else replace(data, histories=(lacking[0],)),
-            self.space.corners(),
-        )
+    def _corner_targets(self, data: BarData) -> Floats:
+        corners = self.space.corners()
+        targets = np.empty((len(corners), data.offsets[-1]))
+        self.write_batch(data, corners, targets)
+        return np.nan_to_num(targets)
 
-        def targets(bars: BarData) -> Floats:
-            out = np.empty((len(corners), bars.offsets[-1]))
-            self.write_batch(bars, corners, out)
-            return np.nan_to_num(out)
-
-        plain = targets(probe)
-        # The last test lets a rule with its own randomness pass.
-        if (plain != targets(probe.with_made_up_volumes())).any() and (plain == targets(probe)).all():
-            raise DataError(
-                f"the strategy reads the volume, and none was found for {lacking[0].symbol}; name its column "
-                'under read, as in columns = { volume = "Traded" }, or leave that symbol out'
-            )
+    def giveaways(self, data: BarData, pick: Pick) -> list[Giveaway]:
+        levels = price_level_giveaways(data, lambda each: self.decisions(each, pick).value)
+        return super().giveaways(data, pick) + levels

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +14,12 @@ from truetune.bars.data import BarData
 from truetune.bars.features import cross_section, flow, prices, squeeze
 from truetune.bars.features.feature import Feature
 from truetune.bars.features.outside import Outside
+from truetune.bars.reliance import refuse_missing_volume
 from truetune.bars.rules import spec_of
 from truetune.bars.views import Bars
 from truetune.core.arrays import Floats
 from truetune.core.calling import Signature, name_of
-from truetune.core.errors import InputError, unknown
+from truetune.core.errors import InputError, StrategyError, unknown
 from truetune.core.tables import Spelling, snake_case
 from truetune.core.waist import Resolver
 
@@ -74,8 +76,21 @@ SETS: dict[str, tuple[Feature, ...]] = {
 FEATURES = {each.name: each for members in (*SETS.values(), _set(prices.ta, column)) for each in members}
 
 
+def _refuse_missing_volume(features: Sequence[Feature], data: BarData) -> bool:
+    for each in features:
+        if not each.optional:
+            with suppress(StrategyError):  # it will fail again where that can be explained
+                refuse_missing_volume(
+                    data, each.values, f"the feature {each.name!r}", spec_of(each.function).universe
+                )
+    return True
+
+
 def usable(features: Sequence[Feature], data: BarData) -> list[Feature]:
     """`features` without those that came with a set and need what `data` lacks."""
+    data.cache.get(
+        ("volume checked", *(each.name for each in features)), _refuse_missing_volume, features, data
+    )
     shared = set.intersection(*(set(history.extras) for history in data.histories))
     lacking = {
         _VOLUME: any(len(each.volume) and not (each.volume > 0).any() for each in data.histories),

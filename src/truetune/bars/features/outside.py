@@ -9,6 +9,7 @@ import pandas as pd
 from truetune.bars.reading.columns import ROLES
 from truetune.bars.views import Bars
 from truetune.core.arrays import Floats, Times
+from truetune.core.clock import DAY
 from truetune.core.errors import DataError, InputError
 from truetune.core.tables import (
     NO_TIME,
@@ -58,7 +59,10 @@ class Outside:
 
 def _delay(times: Times, known_after: str | None) -> int:
     if known_after is None:
-        return int(np.median(np.diff(times)))
+        step = int(np.median(np.diff(times)))
+        # A month's or a quarter's figure that is dated by its first day is published during the next.
+        is_dated_early = step >= 28 * DAY and np.median(pd.DatetimeIndex(times.view("M8[ns]")).day) == 1
+        return 2 * step if is_dated_early else step
     try:
         delay = pd.Timedelta(known_after).value if str(known_after)[-1:].isalpha() else -1
     except ValueError:

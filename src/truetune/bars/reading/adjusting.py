@@ -151,14 +151,31 @@ def _later_product(steps: Floats) -> Floats:
     return np.append(np.cumprod(steps[:0:-1])[::-1], 1.0)
 
 
-def _follows(column: Floats, close: Floats, factor: Floats) -> bool:
-    """Whether a column is a price on the basis of `close`, such as a stored mean, rather than an adjusted one."""
+def price_extras(rows: Rows) -> frozenset[str]:
+    numeric = {name: column for name, column in rows.extras.items() if column.dtype != object}
+    return frozenset(
+        name
+        for name, column in numeric.items()
+        if _PRICE_EXTRAS.fullmatch(name) or _is_near(column, rows["close"])
+    )
+
+
+def _is_near(column: Floats, close: Floats) -> bool:
+    """Whether a column keeps close to the price, as a stored mean or a band does."""
     both = (column > 0) & (close > 0)
-    if both.sum() < 20 or not np.ptp(factor[both]) or not np.ptp(column[both]) or not np.ptp(close[both]):
+    if both.sum() < 20 or not np.ptp(column[both]) or not np.ptp(close[both]):
         return False
     level, price = np.log(column[both]), np.log(close[both])
-    is_raw = np.std(level - price) < np.std(level - price - np.log(factor[both]))
-    return bool(is_raw and np.abs(level - price).mean() < 0.2 and np.corrcoef(level, price)[0, 1] > 0.8)
+    return bool(np.abs(level - price).mean() < 0.2 and np.corrcoef(level, price)[0, 1] > 0.8)
+
+
+def _follows(column: Floats, close: Floats, factor: Floats) -> bool:
+    """Whether a column is a price on the basis of `close`, rather than one that is adjusted already."""
+    if not np.ptp(factor) or not _is_near(column, close):
+        return False
+    both = (column > 0) & (close > 0)
+    distance = np.log(column[both] / close[both])
+    return bool(np.std(distance) < np.std(distance - np.log(factor[both])))
 
 
 def _scale(rows: Rows, prices: Floats, shares: Floats) -> None:
@@ -169,5 +186,6 @@ def _scale(rows: Rows, prices: Floats, shares: Floats) -> None:
             rows.extras[name] = column * prices
     for name in rows.values.keys() & PRICES:
         rows.values[name] = rows.values[name] * prices
+    rows.adjusted_by *= float(prices[0] / prices[-1])
     if "volume" in rows.values:
         rows.values["volume"] = rows.values["volume"] * shares

@@ -186,7 +186,7 @@ def _name_by_position(table: Table) -> Table:
     has_clock = len(table.columns) > 2 and ":" in str(table.columns[1].first())
     times = ("date", "time") if has_clock else ("date",)
     layouts = [*vendors.HEADERLESS, vendors.BINANCE]
-    if not has_clock and re.fullmatch(r"\d{10}", str(table.columns[0].first())):
+    if not has_clock and re.fullmatch(r"\d{10}(\.0*)?", str(table.columns[0].first())):
         layouts += vendors.HEADERLESS_AFTER_AN_EPOCH
     for values in layouts:
         if len(names := (*times, *values.split())) == len(table.columns):

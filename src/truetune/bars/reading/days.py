@@ -99,7 +99,6 @@ def _open_weekdays(clock: Times) -> Bools:
     is_open: Bools = counts > 0.25 * counts.max()
     is_open[:FRIDAY] = True
     is_open[FRIDAY] |= not is_open[SUNDAY] or is_open[SATURDAY]
-    is_open[FRIDAY:] |= is_open[SUNDAY] and days[-1] - days[0] < 6  # too short to show a weekend's rest
     return is_open
 
 
@@ -123,6 +122,7 @@ def _refuse_mixed_ends(symbols: Sequence[Rows], bar_length: int) -> None:
 def sessions_of(rows: Rows, bar_length: int) -> Sessions:
     is_open = _open_weekdays(rows.clock)
     lasts = DAY if bar_length >= 6 * DAY and _is_stamped_at_end(rows.time, bar_length) else bar_length
+    shows_weekends = bar_length <= DAY and rows.clock[-1] - rows.clock[0] >= 6 * DAY
     end = rows.time + lasts
     end[:-1] = np.minimum(end[:-1], rows.time[1:])
     return Sessions(
@@ -130,7 +130,7 @@ def sessions_of(rows: Rows, bar_length: int) -> Sessions:
         end=end,
         next_clock=_next_clock(rows.clock, bar_length, is_open),
         zoned=bar_length < DAY and rows.pieces[0].stamps.zoned,
-        week_starts_on_sunday=bool(is_open[SUNDAY] and not is_open[SATURDAY] and bar_length <= DAY),
+        week_starts_on_sunday=bool(is_open[SUNDAY] and not is_open[SATURDAY] and shows_weekends),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from truetune.bars.history import History
-from truetune.bars.reading.adjusting import adjust, close_rolls
+from truetune.bars.reading.adjusting import adjust, close_rolls, price_extras
 from truetune.bars.reading.calendar import Calendar, typical_step
 from truetune.bars.reading.cleaning import (
     drop_duplicates,
@@ -202,6 +202,8 @@ def _history(rows: Rows, calendar: Calendar, options: ReadOptions) -> tuple[Hist
         member=rows["member"] != 0,
         sessions=sessions_of(rows, calendar.bar_length),
         extras=rows.extras,
+        adjusted_by=rows.adjusted_by,
+        price_extras=price_extras(rows) if rows.adjusted_by != 1 else frozenset(),
     )
     return history, basis.words + (", then rescaled at each jump" if rescaled else "")
 

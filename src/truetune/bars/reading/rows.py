@@ -28,6 +28,7 @@ class Rows:
         self.symbol = pieces[0].symbol
         self.pieces, self.vendor = pieces, pieces[0].layout.vendor
         self.findings: list[Finding] = []
+        self.adjusted_by = 1.0
         self.questions: list[str] = []  # what the file leaves open, each with its mend
         self._starts = np.cumsum([0, *(len(time) for time in times)])
         self._origin = np.arange(self._starts[-1])

@@ -1,7 +1,7 @@
 """What vendors' exports mean but do not say. Names here are `name_key`s unless they have underscores."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from truetune.core.tables import Table
 
@@ -31,16 +31,18 @@ _CRSP_COLUMNS = {
     "close": "prc dlyprc mthprc",
     "volume": "vol dlyvol mthvol",
 }
+_CRSP = Vendor(
+    "CRSP",
+    "permno",
+    _CRSP_COLUMNS,
+    signed_midpoints=True,
+    total_returns=("ret", "dlyret", "dly_ret", "mthret", "mth_ret"),
+    delisting_return="dlret",
+)
 _NSE_COLUMNS = {"time": "date1", "series": "series", "volume": "ttltrdqnty tottrdqty totaltradedquantity"}
 VENDORS = (
-    Vendor(
-        "CRSP",
-        "permno",
-        _CRSP_COLUMNS,
-        signed_midpoints=True,
-        total_returns=("ret", "dlyret", "dly_ret", "mthret", "mth_ret"),
-        delisting_return="dlret",
-    ),
+    _CRSP,
+    replace(_CRSP, marks="prc"),
     Vendor(
         "Databento",
         "tsevent open close",

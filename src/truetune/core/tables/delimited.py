@@ -217,6 +217,7 @@ def _data_rows(columns: list[Column], valued: list[int]) -> tuple[Ints, Ints]:
         filled = [cell for cell in row if cell]
         is_remark = not any(map(_is_value, filled))
         has_no_key = not _is_value(row[valued[0]]) or (filled[0] == row[0] and 0 in valued)
+        has_no_key |= not filled[0].isupper()  # in capitals, SUM may be a ticker
         if not (is_remark or (has_no_key and _TOTAL.fullmatch(filled[0]))):
             break
         end -= 1
