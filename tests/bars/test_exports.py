@@ -216,3 +216,13 @@ def test_a_total_below_a_column_of_symbols_is_no_symbol():
     write("ticker,date,close", "SUM,{t:%Y%m%d},{c}", DAILY)
     write("", "Total,{t:%Y%m%d},2000", DAILY[:1], mode="a")
     assert (tt.check_data("export.csv")["symbols"], tt.check_data("export.csv")["bars"]) == (["SUM"], 20)
+
+
+def test_a_studys_data_is_checked_as_its_strategy_would_read_it():
+    Path("odds.csv").write_text(
+        "race,off,sp,result\n"
+        + "".join(f"{row // 2},2024-01-0{1 + row // 2},2,{row % 2}\n" for row in range(8))
+    )
+    columns = 'columns = { market = "race", time = "off", back = "sp", won = "result" }'
+    Path("study.toml").write_text(f'strategy = "price_bias"\ndata = "odds.csv"\n[read]\n{columns}')
+    assert tt.check_data("study.toml")["markets"] == 4

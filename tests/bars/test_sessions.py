@@ -241,3 +241,10 @@ def test_a_monthly_figure_dated_by_its_first_day_is_seen_only_after_the_next_mon
     days = pd.date_range("2021-01-01", "2021-03-15")
     seen = pd.Series(Outside.of(figures)(view(on(days))), days)
     assert (seen["2021-02-20"], seen["2021-03-10"]) == (1, 2)
+
+
+def test_a_live_quote_on_a_sunday_dates_no_other_bar():
+    days = pd.date_range("2021-01-04", periods=28, tz="UTC")
+    live = days.append(pd.DatetimeIndex([days[-1] + pd.Timedelta("15h42min")]))
+    coin, other = read_bars({"COIN": on(live), "OTHER": on(days)}).histories
+    assert coin.time.tolist() == other.time.tolist()

@@ -1,6 +1,7 @@
 """Checks that need no search: of a data file, and of a strategy for leaks."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from truetune.core.errors import InputError
 from truetune.core.waist import Venue
 from truetune.runs.code import StudyFiles
 from truetune.runs.grading import imported
-from truetune.runs.setup import MarketSetup, prepare
+from truetune.runs.setup import MarketSetup, find_definition, prepare
 from truetune.runs.study import Study, read_study_file
 from truetune.runs.venues import VENUES, recognised_venue, venue_class
 
@@ -28,6 +29,9 @@ def venue_for(source: Any, venue: str | None, tables: Mapping[str, Any]) -> tupl
             raise InputError(f"{source} names no data")
         folder, venue, tables = study.folder, venue or study.settings.venue, {**study.tables, **tables}
         venue = venue or next((name for name in VENUES if name in tables), None)  # [options] or [eras]
+        if venue is None:
+            with suppress(InputError):  # a fault in the strategy is no reason to leave the data unread
+                venue = find_definition(study, StudyFiles(folder))[1]
         source = StudyFiles(folder).path(study.settings.data)
     venue = venue or recognised_venue(source) or "bars"
     return venue_class(venue)(tables, StudyFiles(folder)), source

@@ -93,16 +93,16 @@ def _dates(
     late = [_is_late(piece) for piece in pieces]
     clocks = _usual_clocks([piece.stamps.local[own] for piece, own in zip(pieces, late, strict=True)])
 
-    def count(rows: Sequence[Bools], yes: int, no: int) -> list[Votes]:
+    def count(rows: Sequence[Bools], yes: int, *no: int) -> list[Votes]:
         weekdays = (weekday(day[own & known]) for day, own, known in zip(days, rows, seen, strict=True))
-        return [(int(np.sum(each == yes)), int(np.sum(each == no))) for each in weekdays]
+        return [(int(np.sum(each == yes)), int(np.isin(each, no).sum())) for each in weekdays]
 
     # Midnight in Asia, and the open of a currency's day, fall on the evening before: Sunday's, never Friday's.
     forward = _elect(pieces, count(late, SUNDAY, FRIDAY), clocks)
     if options.timezone is None and len(set(clocks)) > 1:
         _refuse_undated(pieces, forward, clocks)
-    # A day that is stamped with the midnight that ends it falls on Saturday, never on Monday.
-    ends = count([~own for own in late], SATURDAY, MONDAY)
+    # A day that is stamped with the midnight that ends it falls on Saturday, never on Sunday or Monday.
+    ends = count([~own for own in late], SATURDAY, SUNDAY, MONDAY)
     ends = [(yes if yes >= _ENOUGH_VOTES and step < 2 * DAY else 0, no) for yes, no in ends]
     back = _elect(pieces, ends, [_header(piece) for piece in pieces])
     dates = [
@@ -117,7 +117,8 @@ def _is_late(piece: Piece) -> Bools:
     """The stamps that may stand for the next day. In UTC, New Zealand's days begin at 11:00."""
     stamps = piece.stamps
     is_local = (stamps.local != stamps.utc).any()
-    return stamps.local % DAY >= (17 if is_local else 11) * HOUR
+    is_round = stamps.local % (15 * MINUTE) == 0  # any other is the time of a quote
+    return np.asarray(is_round & (stamps.local % DAY >= (17 if is_local else 11) * HOUR))
 
 
 def _usual_clocks(times: Sequence[Times]) -> list[int]:
