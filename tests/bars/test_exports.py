@@ -220,8 +220,8 @@ def test_a_total_below_a_column_of_symbols_is_no_symbol():
 
 def test_a_studys_data_is_checked_as_its_strategy_would_read_it():
     Path("odds.csv").write_text(
-        "race,off,sp,result\n"
-        + "".join(f"{row // 2},2024-01-0{1 + row // 2},2,{row % 2}\n" for row in range(8))
+        "race,selection,off,sp,result\n"
+        + "".join(f"{row // 2},H{row},2024-01-0{1 + row // 2},2,{row % 2}\n" for row in range(8))
     )
     columns = 'columns = { market = "race", time = "off", back = "sp", won = "result" }'
     Path("study.toml").write_text(f'strategy = "price_bias"\ndata = "odds.csv"\n[read]\n{columns}')
