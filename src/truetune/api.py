@@ -33,6 +33,7 @@ from truetune.options.pricing import black_scholes, implied_volatility
 from truetune.report.bar import progress_display
 from truetune.runs import tuning
 from truetune.runs.checking import run_data_check, run_leak_check
+from truetune.runs.definitions.working_state import watching
 from truetune.runs.deploying import (
     MODELS,
     compare_runs,
@@ -125,6 +126,7 @@ __all__ = [
 Params = Mapping[str, Any] | str | Path | None
 
 
+@watching()
 def tune(
     strategy: Any,
     data: Any = None,
@@ -158,6 +160,7 @@ def tune(
         )
 
 
+@watching()
 def backtest(
     strategy: Any,
     data: Any = None,
@@ -176,6 +179,7 @@ def backtest(
     )
 
 
+@watching()
 def reproduce(
     record: str | Path,
     *,
@@ -186,7 +190,7 @@ def reproduce(
 ) -> Reproduction:
     """Run a `record.json` or a run folder again, and compare. `search` repeats the search too.
 
-    `given` supplies what the record cannot load, such as `strategy=` for a notebook's function.
+    `given` supplies what the record could not store, such as `strategy=` for a function that `exec` made.
     """
     with progress_display(progress) as display:
         return run_reproduce(Path(record), given, search, workers, display)
@@ -223,6 +227,7 @@ def fetch_data(
         return run_fetch(source, names, _path(out), options, display)
 
 
+@watching()
 def check_leaks(strategy: Any, data: Any = None, params: Params = None, **settings: Any) -> LeakCheck:
     """Whether the strategy's decisions stay the same when later data is cut off."""
     return run_leak_check(gather_study(strategy, data, settings), _params(params))

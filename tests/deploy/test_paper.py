@@ -205,7 +205,7 @@ def test_a_cancel_reaches_the_broker():
     ]
 
 
-def test_a_journal_is_kept_from_other_runs_other_files_and_changed_code():
+def test_a_journal_is_kept_from_other_runs_other_files_and_later_edits():
     Path("rule.py").write_text("def rule(bars, level=100):\n    return 1.0 * (bars.close > level)\n")
     write_bars({"A": walk(100)}, 1)
     for out, level in (("run", 100), ("other", 95)):
@@ -223,8 +223,7 @@ def test_a_journal_is_kept_from_other_runs_other_files_and_changed_code():
     with pytest.raises(tt.InputError, match="only exchange streams"):
         next(tt.follow_trades("run"))
     Path("rule.py").write_text(Path("rule.py").read_text().replace(">", "<"))
-    with pytest.raises(tt.RunError, match=r"code has changed.*rule\.py:rule"):
-        tt.record_trades("run", **OLD)
+    assert tt.record_trades("run", **OLD).positions == told.positions
     journal("PRAGMA user_version = 2")
     with pytest.raises(tt.RunError, match="newer truetune"):
         tt.record_trades("run", **OLD)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import sys
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 import truetune as tt
+from truetune.core.objective import Objective
 
 STUDIES = ("rule", "builtin", "model", "markets", "exchange", "options", "eras", "function")
 TRADED = ("rule", "model", "runs/markets", "runs/exchange", "runs/options")
@@ -58,6 +60,45 @@ def test_a_run_reproduces_on_data_that_has_grown(run):
     assert (outcome.data, outcome.code) == ([], [])
     assert outcome.reproduced == (run not in CORRECTED), outcome
     assert outcome.compared > 0
+    assert ("corrected since" in str(outcome)) == (run in CORRECTED)
+
+
+def test_a_scripts_runs_are_used_without_running_it():
+    assert tt.reproduce("runs/script").reproduced and tt.reproduce("runs/script-second").reproduced
+    tt.promote("runs/script", name="again")
+    Path("research.py").unlink()
+    time_passes()
+    assert tt.record_trades("script", max_age="none").recorded == 100
+    assert tt.record_trades("again", max_age="none").recorded > 100
+    assert tt.load_model("again").run_id == tt.load_model("script").run_id
+    assert not Path("script-ran.log").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [("0.01", "0.02", "helper.py:SETTINGS"), ("prices -", "prices +", "helper.py:change")],
+)
+def test_an_edit_since_the_release_is_named(old, new, named):
+    if named.endswith("change") and sys.version_info[:2] != (3, 11):
+        pytest.skip("the release's digests are of Python 3.11's bytecode")
+    Path("helper.py").write_text(Path("helper.py").read_text().replace(old, new))
+    assert tt.reproduce("runs/rule").code == [named]
+    for refused in (lambda: resume("rule"), lambda: tt.promote("runs/rule", name="again")):
+        with pytest.raises(tt.RunError, match=named):
+            refused()
+
+
+def test_a_corrected_calculation_is_told_and_its_old_trials_are_not_reused(monkeypatch):
+    def corrected(self, metrics, pick=Objective.pick_metric):
+        return pick(self, metrics) - 1
+
+    before = pd.read_parquet("runs/rule/trials.parquet").score
+    monkeypatch.setattr(Objective, "pick_metric", corrected)
+    outcome = tt.reproduce("runs/rule")
+    assert not outcome.reproduced and "corrected since" in str(outcome)
+    assert resume("rule").trials.score.tolist() == pytest.approx((before - 1).tolist())
+    [kept] = Path("runs/rule").glob("record-*.json")
+    assert json.loads(kept.read_text())["verdict"] == "GO"
 
 
 @pytest.mark.parametrize("run", STUDIES)

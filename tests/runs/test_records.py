@@ -140,7 +140,7 @@ def test_unseeded_randomness_is_written_in_the_record():
 def test_the_record_spells_out_every_default(project):
     record = json.loads((project / "run/record.json").read_text())
     study = record["study"]
-    assert record["format_version"] == 1
+    assert record["format_version"] == 2
     assert (study["seed"], study["holdout"], study["objective"], study["audit"]["repeats"]) == (
         0,
         0.25,
@@ -165,9 +165,14 @@ def test_a_record_reproduces_from_any_folder_and_after_a_move(project, command):
         "REPRODUCED"
     )
     edit(moved / "levels.py", "30", "35")
-    told = command("reproduce", moved / "run", expect=1).stdout
-    assert "code differs: levels.py:LOW" in told
-    assert "metric differs: search.score was" in told
+    outcome = tt.reproduce(moved / "run")
+    assert outcome.reproduced and "levels.py has been edited since" in str(outcome)
+    outcome = tt.reproduce(moved / "run", strategy=f"{moved}/rules.py:dip")
+    assert "code differs: levels.py:LOW" in str(outcome)
+    assert "metric differs: search.score was" in str(outcome)
+    for file in moved.glob("*.py"):
+        file.unlink()
+    assert tt.reproduce(moved / "run").reproduced
 
 
 def test_a_file_that_has_only_grown_reproduces_and_a_changed_one_does_not(project):

@@ -63,6 +63,7 @@ def test_tuning_again_without_the_audit_loses_no_verdict():
     verdict = tune(5).verdict
     before = results()
     tune(5, audit=False)
+    tune(5, search_only=True)
     assert results() == before
     tune(40, audit=False)
     [kept] = Path("run").glob("record-*.json")

@@ -44,7 +44,9 @@ def footprint(value: Any, boundary: type) -> tuple[int, list[np.ndarray]]:
 def _parts(item: Any) -> list[Any]:
     if isinstance(item, FunctionType):  # but not its module's globals
         return [item.__closure__, item.__defaults__]
-    if not isinstance(item, _CONTAINERS) and type(item).__getstate__ is not object.__getstate__:
+    if not isinstance(item, _CONTAINERS) and any(
+        "__getstate__" in vars(each) for each in type(item).__mro__[:-1]
+    ):
         with suppress(Exception):  # a fitted tree's nodes are in C, and show only in its state
             return [item.__getstate__()]
     return gc.get_referents(item)

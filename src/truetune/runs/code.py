@@ -1,64 +1,27 @@
 """Loading the code that a study names as "file.py:name"."""
 
+import ast
 import sys
-from contextvars import ContextVar
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import cloudpickle
-
-from truetune.core.calling import explain, is_users_file, name_of
+from truetune.core.calling import explain, name_of
 from truetune.core.errors import InputError, StrategyError, unknown
 from truetune.core.waist import Resolver
-
-_loading = ContextVar("loading", default=False)
-# Modules that came in with a user's file. They are dropped before the next load, so that edits are seen.
-_brought_in: list[ModuleType] = []
-
-
-class _Defined(BaseException):
-    """Stops a script that is being loaded for its strategy at the point where it would start to tune."""
+from truetune.runs.definitions.capturing import Definitions, Scope, capture
+from truetune.runs.definitions.running import forget_earlier_loads, importing, new_module, run_statements
+from truetune.runs.definitions.scripts import is_script, statements_for
 
 
-def stop_if_loading() -> None:
-    if _loading.get():
-        raise _Defined
-
-
-def _forget_earlier_loads() -> None:
-    while _brought_in:
-        module = _brought_in.pop()
-        if sys.modules.get(module.__name__) is module:
-            del sys.modules[module.__name__]
-
-
-def _load(path: Path) -> ModuleType:
-    module = ModuleType(f"truetune_user_{path.stem}")
-    module.__file__ = str(path)
-    before = set(sys.modules)
-    sys.modules[module.__name__] = module
-    if str(path.parent) in sys.path:
-        sys.path.remove(str(path.parent))
-    sys.path.insert(0, str(path.parent))
-    # Python trusts a cached .pyc whose source has the same size and second: 30 changed to 70 would be missed.
-    wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    token = _loading.set(True)
-    try:
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except _Defined:
-        pass
-    except (Exception, SystemExit) as error:
-        raise StrategyError(f"{path.name} failed to load: {explain(error)}") from error
-    finally:
-        _loading.reset(token)
-        sys.dont_write_bytecode = wrote_bytecode
-        for name in {*sys.modules} - before | {module.__name__}:
-            loaded = sys.modules[name]
-            if loaded is module or is_users_file(vars(loaded).get("__file__")):
-                _brought_in.append(loaded)
-                cloudpickle.register_pickle_by_value(loaded)  # workers run the code as it was loaded
-    return module
+@dataclass
+class _File:
+    module: ModuleType
+    tree: ast.Module
+    done: list[ast.stmt] = field(default_factory=list)
 
 
 class StudyFiles(Resolver):
@@ -67,36 +30,61 @@ class StudyFiles(Resolver):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.used: list[Any] = []
-        self._modules: dict[Path, ModuleType] = {}
+        self._named: dict[str, tuple[Scope, str]] = {}
+        self._files: dict[Path, _File] = {}
 
     def path(self, name: str) -> str:
         return str(self.folder / Path(name).expanduser())
 
     def code(self, reference: Any) -> Any:
-        found = self._find(reference) if isinstance(reference, str) else reference
-        self.used.append(found)
-        return found
+        if isinstance(reference, str):
+            scope, name = self._named[reference] = self._find(reference)
+            reference = scope[name]
+        self.used.append(reference)
+        return reference
 
     def reference(self, code: Any) -> str:
         return reference_to(code)
 
-    def _find(self, reference: str) -> Any:
-        file, _, name = reference.rpartition(":")
-        if not file.endswith(".py"):
+    def definitions(self, given: Mapping[tuple[str, ...], Any]) -> Definitions:
+        """Of the code handed out so far, and of the objects that the study was `given`."""
+        with importing() if self._files else nullcontext():
+            return capture(self.used, self._named, given)
+
+    def _may_run_whole(self, tree: ast.Module) -> bool:
+        return not is_script(tree)
+
+    def _find(self, reference: str) -> tuple[Scope, str]:
+        named, _, name = reference.rpartition(":")
+        if not named.endswith(".py"):
             raise InputError(f'name code as "file.py:function", not {reference!r}')
-        path = Path(self.path(file)).resolve()
+        path = Path(self.path(named)).resolve()
+        file = self._files.get(path) or self._open(path)
+        is_whole = len(file.done) == len(file.tree.body) or self._may_run_whole(file.tree)
+        wanted = file.tree.body if is_whole else statements_for(file.tree, [name])
+        if statements := [each for each in wanted if each not in file.done]:
+            file.done += statements
+            run_statements(file.module, ast.Module(statements, []), str(path), harmless=not is_whole)
+        defined = vars(file.module)
+        if name not in defined:
+            own = [each.name for each in file.tree.body if isinstance(each, ast.FunctionDef | ast.ClassDef)]
+            own += [key for key, value in defined.items() if callable(value) and key not in own]
+            public = [key for key in own if not key.startswith("_") and key != name]
+            raise InputError(f"in {path.name}: {unknown('function', name, public)}")
+        return defined, name
+
+    def _open(self, path: Path) -> _File:
         if not path.is_file():
             beside = [each.name for each in path.parent.glob("*.py")]
             raise InputError(f"in {path.parent}: {unknown('file', path.name, beside)}")
-        if path not in self._modules:
-            if not self._modules:
-                _forget_earlier_loads()
-            self._modules[path] = _load(path)
-        defined = vars(self._modules[path])
-        if name not in defined:
-            own = [key for key, value in defined.items() if callable(value) and not key.startswith("_")]
-            raise InputError(f"in {path.name}: {unknown('function', name, own)}")
-        return defined[name]
+        try:
+            tree = ast.parse(path.read_bytes(), path)
+        except (OSError, SyntaxError, ValueError) as error:
+            raise StrategyError(f"{path.name} failed to load: {explain(error)}") from error
+        if not self._files:
+            forget_earlier_loads()
+        self._files[path] = _File(new_module(path), tree)
+        return self._files[path]
 
 
 def reference_to(code: Any) -> str:

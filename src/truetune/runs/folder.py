@@ -1,17 +1,23 @@
 """The run folder: who may use it, and whether a study may continue the run that it holds."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from truetune.core.errors import InputError, RunError
 from truetune.core.files import claimed
+from truetune.runs.definitions.released import changed_since_release
 from truetune.runs.documents import plain_data
-from truetune.runs.record import differences, implied_settings, python_version
+from truetune.runs.record import differences, implied_settings
 from truetune.runs.setup import Setup
+from truetune.search.backtests import BacktestScorer
 from truetune.search.plan import Plan
 from truetune.search.store import Store
+from truetune.search.trials import Task
 
 STORE, RECORD, PARAMS, REPORT = "trials.sqlite", "record.json", "params.json", "report.html"
 TRIALS, TRADES, EQUITY, WALK_FORWARD = "trials.parquet", "trades.csv", "equity.csv", "walk_forward.csv"
@@ -41,9 +47,9 @@ def open_run(folder: Path, setup: Setup) -> Iterator[Store]:
                     f"{folder} is not a run of `tune`, and its {name} would be overwritten; use another folder"
                 )
     with claimed(folder), Store(folder / STORE) as store:
-        identity = {"settings": _settings(setup), "data": setup.data_fingerprint, "code": setup.code}
+        identity = {"settings": _settings(setup), "data": setup.data_fingerprint, "definitions": setup.code}
         stored = store.fact("identity")
-        if stored is not None and (changes := _changes(stored, identity, store.fact("working state", []))):
+        if stored is not None and (changes := _changes(stored, identity, setup)):
             trials = store.trials()
             if len(trials.errors) < len(trials):
                 raise RunError(
@@ -51,20 +57,31 @@ def open_run(folder: Path, setup: Setup) -> Iterator[Store]:
                     "Tune into a new folder, or undo the change."
                 )
             store.clear()  # nothing in it ever ran: the user has just mended the cause
-            stored = None
-        if stored is None:
+        elif stored is not None and "definitions" not in stored and not _scores_still_hold(store, setup):
+            store.clear()  # the search is repeated, while the folder's results stand
+        if stored != identity:
             store.remember("identity", identity)
-        try:
-            yield store
-        finally:
-            if moved := setup.working_state():
-                store.remember("working state", sorted({*moved, *store.fact("working state", [])}))
+        yield store
+
+
+def _scores_still_hold(store: Store, setup: Setup) -> bool:
+    """Trials from an earlier release must not be mixed with those of a calculation that has been corrected,
+    nor with those of an edit that its digests cannot show."""
+    trials = store.trials()
+    if not isinstance(setup.scorer, BacktestScorer) or not len(trials):
+        return True
+    if not len(scored := np.flatnonzero(np.isfinite(trials.scores))):
+        return False
+    best_first = scored[np.argsort(-trials.scores[scored] * setup.scorer.objective.sign)]
+    rows = best_first[:: math.ceil(len(scored) / (2 if setup.costly else 32))]
+    again = setup.scorer(Task(trials.points[rows])).scores
+    return bool(np.allclose(again, trials.scores[rows], rtol=1e-9, atol=1e-12))
 
 
 def _settings(setup: Setup) -> dict[str, Any]:
     space = setup.scorer.space
     flat = flattened(setup.spelled_out() | {"space": plain_data(space.describe())})
-    flat |= {"the order of the space": list(space.dimensions), "Python": python_version()}
+    flat |= {"the order of the space": list(space.dimensions)}
     return {
         key: value
         for key, value in flat.items()
@@ -81,15 +98,20 @@ def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _changes(stored: Mapping[str, Any], now: Mapping[str, Any], working_state: list[str]) -> list[str]:
+def _changes(stored: Mapping[str, Any], now: Mapping[str, Any], setup: Setup) -> list[str]:
+    python = stored["settings"].pop("Python", "")  # only an earlier release's has it
     old, new = implied_settings(stored["settings"]) | stored["settings"], now["settings"]
     # A setting that a later release added is absent from the older run, and no change. An account spells
     # out its later settings only where they matter.
     keys = [key for key in differences(old, new) if key in old or key.startswith(("space.", "account."))]
+    if "definitions" in stored:
+        code = differences(stored["definitions"], now["definitions"])
+    else:
+        code = changed_since_release(stored["code"], setup.files.used, setup.definitions.scopes, python)
     changed = {
         "settings": [f"{key} ({old.get(key)} is now {new.get(key)})" for key in keys],
         "data": differences(stored["data"], now["data"]),
-        "code": [name for name in differences(stored["code"], now["code"]) if name not in working_state],
+        "code": code,
     }
     return [
         f"Changed {kind}: {', '.join(names[:8])}{', ...' * (len(names) > 8)}."

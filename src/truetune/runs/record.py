@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from truetune.core.clock import spell
+from truetune.core.digest import digest
 from truetune.core.seeds import derive
 from truetune.core.waist import Pick
 from truetune.runs.documents import checked, plain_data, read_json, utc_now
 from truetune.runs.setup import MarketSetup, Setup
 from truetune.search.loop import Searched
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Those whose version can change a number.
 _LIBRARIES = (
     "truetune",
@@ -33,14 +34,9 @@ _LIBRARIES = (
 )
 
 
-def python_version() -> str:
-    """Major and minor: code fingerprints are of bytecode, and so compare only within one."""
-    return ".".join(platform.python_version_tuple()[:2])
-
-
 @cache
 def library_versions() -> dict[str, str]:
-    versions = {"python": python_version()}
+    versions = {"python": ".".join(platform.python_version_tuple()[:2])}
     for name in _LIBRARIES:
         try:
             versions[name] = metadata.version(name)
@@ -54,12 +50,6 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [key for key in {**old, **new} if old.get(key) != new.get(key)]
 
 
-def changed_code(record: Mapping[str, Any], code: Mapping[str, str]) -> list[str]:
-    """The names in a code fingerprint that differ from the record's. Another Python's cannot be compared."""
-    changed = differences(record["code"], code) if record["libraries"]["python"] == python_version() else []
-    return [name for name in changed if name not in record.get("working_state", ())]
-
-
 def make_record(setup: Setup, folder: Path, pick: Pick, metrics: Mapping[str, Any]) -> dict[str, Any]:
     """The record of one backtest of `pick`, for a file that will lie in `folder`."""
     record = {
@@ -70,7 +60,6 @@ def make_record(setup: Setup, folder: Path, pick: Pick, metrics: Mapping[str, An
         "pick": pick,
         "seeds": {"study": setup.settings.seed},
         "code": setup.code,
-        "working_state": setup.working_state(),
         "libraries": library_versions(),
         "metrics": metrics,
     }
@@ -86,7 +75,7 @@ def make_record(setup: Setup, folder: Path, pick: Pick, metrics: Mapping[str, An
             "fingerprint": setup.data_fingerprint,
         }
     plain: dict[str, Any] = plain_data(record)
-    return plain
+    return plain | {"definitions": setup.definitions.content}
 
 
 def add_tuning(record: dict[str, Any], searched: Searched, best: Mapping[str, Any]) -> None:
@@ -123,10 +112,19 @@ def read_record(path: Path) -> dict[str, Any]:
         record = record["reproducibility"]
     keys = ("study", "study_folder", "pick", "metrics", "code", "libraries")
     record = checked(record, path, "a truetune record", FORMAT_VERSION, keys)
+    record.setdefault("run_id", _run_id(record))  # of the record as it was written
     for key, value in implied_settings(record["study"]).items():
         table, name = key.split(".")
         record["study"][table].setdefault(name, value)
     return record
+
+
+def _run_id(record: Mapping[str, Any]) -> str:
+    """The data's last date, and a digest of what was tuned and picked. Resuming a finished run keeps it."""
+    data = record.get("data", {})
+    code = {name: own for name, own in record["code"].items() if name not in record.get("working_state", ())}
+    identity = digest(record["study"], record["pick"], code, data.get("fingerprint"))
+    return f"{data.get('last', '')[:10].replace('-', '')}-{identity[:8]}".lstrip("-")
 
 
 def implied_settings(study: Mapping[str, Any]) -> dict[str, Any]:

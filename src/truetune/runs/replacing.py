@@ -6,7 +6,7 @@ place, the record last. The next command completes a move that was cut short.
 
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,14 +37,17 @@ def results_in_progress(folder: Path) -> Path:
 
 
 def finish_results(folder: Path) -> None:
-    """A verdict gives way only to another. It stays if it still applies, and else is kept under its date."""
+    """A verdict gives way only to one as full. It stays if it still applies, and else is kept under its date."""
     draft = folder / _DRAFT
     if not draft.exists():
         return
     old, new = _record_in(folder), _record_in(draft)
     with writing(folder):
-        if old.get("verdict") and not new.get("verdict"):
-            if _what_was_judged(old) == _what_was_judged(new):
+        is_sealed = (
+            new["metrics"].keys() < old.get("metrics", {}).keys()
+        )  # a search that left the hold-out alone
+        if old.get("verdict") and (is_sealed or not new.get("verdict")):
+            if _what_was_judged(old, new["metrics"]) == _what_was_judged(new, new["metrics"]):
                 shutil.rmtree(draft)
                 return
             date = re.sub(r"\D", "", old["created"])[:14]
@@ -83,7 +86,7 @@ def _record_in(folder: Path) -> dict[str, Any]:
         return {}
 
 
-def _what_was_judged(record: Mapping[str, Any]) -> tuple[Any, ...]:
+def _what_was_judged(record: Mapping[str, Any], windows: Iterable[str]) -> tuple[Any, ...]:
     """The trial store has seen to the rest of the study."""
-    study = record["study"]
-    return record["pick"], record["metrics"], record["tuning"]["trials"], study.get("walk_forward")
+    metrics = [record["metrics"].get(name) for name in windows]
+    return record["pick"], metrics, record["tuning"]["trials"], record["study"].get("walk_forward")

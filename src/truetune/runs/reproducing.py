@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from glob import glob
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from truetune.core.clock import parse_time
 from truetune.core.errors import InputError
@@ -17,16 +14,20 @@ from truetune.core.space import Params
 from truetune.runs.documents import plain_data
 from truetune.runs.folder import RECORD
 from truetune.runs.grading import grade, imported
-from truetune.runs.record import changed_code, differences, library_versions, read_record
+from truetune.runs.record import FORMAT_VERSION, differences, library_versions, read_record
+from truetune.runs.recorded import recorded_study
 from truetune.runs.replacing import settle_results
 from truetune.runs.setup import MarketSetup, Setup, prepare
-from truetune.runs.study import Study
 from truetune.search.loop import Search
 from truetune.search.picking import choose
 from truetune.search.scorer import FunctionScorer, as_number
 from truetune.search.workers import Workers
 
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-9, 1e-12
+_CORRECTED = (
+    "An earlier truetune wrote this record, and no change was found in the data or in your code. Its changelog "
+    "lists the calculations that have been corrected since; tune again for today's figures and verdict."
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Reproduction:
     libraries: list[str]
     metrics: list[str]
     search: list[str] | None = None  # None when the search was not repeated
+    notes: list[str] = field(default_factory=list)
 
     @property
     def reproduced(self) -> bool:
@@ -59,22 +61,20 @@ class Reproduction:
         }
         lines = [f"  {kind} differs: {each}" for kind, names in found.items() for each in names[:8]]
         more = sum(len(names[8:]) for names in found.values())
-        return "\n".join([head, *lines, *[f"  and {more} more"] * (more > 0)])
+        return "\n".join([head, *lines, *[f"  and {more} more"] * (more > 0), *self.notes])
 
 
 def run_reproduce(
     path: Path, given: Mapping[str, Any], search: bool, workers: int | None, progress: Progress
 ) -> Reproduction:
-    """`given` holds the parts of the study that a record cannot, such as a notebook's function."""
+    """`given` holds the parts of the study that the record could not store."""
     path = path / RECORD if path.is_dir() else path
     settle_results(path.parent)
     record = read_record(path)
     if search and "tuning" not in record:
         raise InputError(f"{path} records a backtest, so there is no search to repeat")
-    setup = prepare(
-        recorded_study(record, path.parent, given),
-        parse_time(record["data"]["last"]) if "data" in record else None,
-    )
+    study, files = recorded_study(record, path.parent, given)
+    setup = prepare(study, parse_time(record["data"]["last"]) if "data" in record else None, files)
     libraries = library_versions()
     pick = [imported(setup.scorer.space, params)[0][0] for params in record["pick"]]
     old = {
@@ -87,10 +87,10 @@ def run_reproduce(
         for window, metrics in _metrics(setup, pick, record).items()
         for name, value in metrics.items()
     }
-    return Reproduction(
+    outcome = Reproduction(
         compared=len(old),
         data=differences(record.get("data", {}).get("fingerprint", {}), setup.data_fingerprint),
-        code=changed_code(record, setup.code),
+        code=files.changed_code(setup.definitions),
         libraries=[
             f"{name} was {was}, is {libraries.get(name)}"
             for name, was in record["libraries"].items()
@@ -103,35 +103,15 @@ def run_reproduce(
         ],
         search=_search_again(setup, record, workers, progress) if search else None,
     )
-
-
-def recorded_study(record: Mapping[str, Any], folder: Path, given: Mapping[str, Any]) -> Study:
-    """The study of a record that lies in `folder`."""
-    keys = {**record["study"], **given}
-    if isinstance(keys.get("data"), str) and keys["data"] == "<table>":
-        copy = record["data"]["copy"]
-        is_one = isinstance(copy, str)
-        keys["data"] = (
-            pd.read_parquet(folder / copy)
-            if is_one
-            else {name: pd.read_parquet(folder / file) for name, file in copy.items()}
-        )
-    for key in ("strategy", "objective"):
-        if isinstance(keys.get(key), str) and keys[key].startswith("<"):
-            raise InputError(
-                f"the {key} {keys[key]} was not defined at the top of a file, so the record cannot load it; "
-                f"in Python, call truetune.reproduce(record, {key}=...)"
-            )
-    # The folder that the study was in may have moved with the run, or stayed where it was.
-    places = [folder / place for place in reversed(record["study_folder"])]
-    wanted = [keys.get("data"), str(keys["strategy"]).rpartition(":")[0]]
-    relative = [name for name in wanted if isinstance(name, str) and name]
-    found = [place for place in places if all(_exists(place, name) for name in relative)]
-    return Study.of(keys, (found or places[::-1])[0])
-
-
-def _exists(folder: Path, pattern: str) -> bool:
-    return (folder / pattern).exists() or bool(glob(pattern, root_dir=folder))  # noqa: PTH207
+    notes = [
+        f"{name} has been edited since; this ran the code as it was tuned." for name in files.edited_files()
+    ]
+    is_older = record["format_version"] < FORMAT_VERSION or record["libraries"].get(
+        "truetune"
+    ) != libraries.get("truetune")
+    if is_older and not (outcome.reproduced or outcome.data or outcome.code):
+        notes.append(_CORRECTED)
+    return replace(outcome, notes=notes)
 
 
 def _metrics(setup: Setup, pick: list[Params], record: Mapping[str, Any]) -> Any:

@@ -30,6 +30,7 @@ def save_winner(result: Result, setup: Setup, folder: Path) -> dict[str, Any]:
     """
     metrics = {name: grade.metrics for name, grade in result.grades.items()}
     record = make_record(setup, folder, result.pick, metrics or {"search": {"score": result.score}})
+    setup.definitions.write_arrays(folder)
     folder = begin_results(folder, tuned=result.searched is not None)
     if record["study"].get("data") == "<table>" and isinstance(setup, MarketSetup):
         record["data"]["copy"] = _keep_table(setup, folder)

@@ -15,7 +15,7 @@ from truetune.core.objective import LOWER_IS_BETTER, Objective
 from truetune.core.space import Space
 from truetune.core.waist import Data
 from truetune.runs.code import StudyFiles, reference_to
-from truetune.runs.code_print import code_fingerprint
+from truetune.runs.definitions.capturing import Definitions
 from truetune.runs.documents import is_plain, plain_data
 from truetune.runs.study import Study
 from truetune.runs.venues import find_builtin, venue_class, venue_of
@@ -33,7 +33,7 @@ _PROBE_SECONDS = 10  # for compiling
 class Setup:
     scorer: Scorer
     costly: bool
-    code: dict[str, str]  # the fingerprint of the user's code, taken before any of it runs
+    definitions: Definitions  # of the user's code, taken before any of it runs
     data_fingerprint: dict[str, str]
 
     def __init__(self, study: Study, files: StudyFiles, definition: Any) -> None:
@@ -49,10 +49,10 @@ class Setup:
         can_prune = isinstance(self.scorer, BacktestScorer)
         return make_plan(self.scorer.space, self._search, self.settings.seed, self.costly, can_prune)
 
-    def working_state(self) -> list[str]:
-        """The parts of `code` that running it has changed, such as a counter or a cache: they are not code."""
-        now = code_fingerprint(self.files.used)
-        return sorted(name for name in {*self.code, *now} if self.code.get(name) != now.get(name))
+    @property
+    def code(self) -> dict[str, str]:
+        """A digest for each of the user's definitions, and for each value that they read."""
+        return self.definitions.digests
 
     def spelled_out(self) -> dict[str, Any]:
         """The study with every default filled in, as plain data that can be read as a study again."""
@@ -89,7 +89,7 @@ class FunctionSetup(Setup):
         self.scorer = FunctionScorer(
             definition, signature, space, Objective("score", settings.direction == "minimise")
         )
-        self.code, self.data_fingerprint = code_fingerprint(files.used), {}
+        self.definitions, self.data_fingerprint = files.definitions(study.objects), {}
 
     def spelled_out(self) -> dict[str, Any]:
         return {key: value for key, value in super().spelled_out().items() if key not in self._MEANINGLESS}
@@ -117,7 +117,7 @@ class MarketSetup(Setup):
         objective = self._objective()
         self.source = _source(study, files)
         self.data = self.venue.load(self.source, until)
-        self.code, self.data_fingerprint = code_fingerprint(files.used), self.data.fingerprint()
+        self.definitions, self.data_fingerprint = files.definitions(study.objects), self.data.fingerprint()
         self.repeats = settings.audit.repeats_for(self.strategy.fits_models, self.data.has_edge_free_copy)
         split, end = self._first_held_out(), len(self.data.times)
         early = self.data.up_to(split)

@@ -8,18 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from truetune.audit.auditor import AuditSettings
 from truetune.core.costs import AnnualRate
+from truetune.core.dimensions import Range
 from truetune.core.errors import InputError, unknown
 from truetune.core.objective import Limits
 from truetune.core.settings import Settings
-from truetune.runs.code import stop_if_loading
+from truetune.runs.definitions.running import stop_if_loading
 from truetune.search.plan import SearchSettings
 from truetune.search.walk_forward import WalkForwardSettings
 
 _LARGEST_FILE = 2**20
+_SPELLED_OUT = (str, int, float, range, Path, datetime.date, np.generic, np.ndarray, Range, Settings)
 
 
 class StudySettings(Settings):
@@ -86,6 +89,26 @@ class Study:
             raise InputError(f"the study names no strategy; add one (it has: {', '.join(keys) or 'nothing'})")
         return cls(StudySettings.parse(shared), tables, folder.resolve())
 
+    @property
+    def objects(self) -> dict[tuple[str, ...], Any]:
+        """What the study holds as code rather than as text, each under its key and its key in that table."""
+        settings, sampler = self.settings, {"sampler": self.settings.search.sampler}
+        choices = {name: getattr(spec, "choices", spec) for name, spec in settings.space.items()}
+        space = {name: settings.space[name] for name, each in choices.items() if holds_code(each)}
+        keys = {
+            "strategy": settings.strategy,
+            "objective": settings.objective,
+            "search": sampler,
+            "space": space,
+        }
+        found: dict[tuple[str, ...], Any] = {}
+        for key, value in (keys | {key: each for key, each in self.tables.items() if key != "costs"}).items():
+            if isinstance(value, Mapping):
+                found |= {(key, inner): each for inner, each in value.items() if holds_code(each)}
+            elif holds_code(value):
+                found[key,] = value
+        return found
+
     def refuse_keys_beyond(self, venue_keys: tuple[str, ...]) -> None:
         for key in self.tables.keys() - set(venue_keys):
             raise InputError(
@@ -93,6 +116,13 @@ class Study:
                     "setting", key, [*StudySettings.model_fields, *SearchSettings.model_fields, *venue_keys]
                 )
             )
+
+
+def holds_code(value: Any) -> bool:
+    """Whether a record could only name `value`, or a part of it."""
+    if isinstance(value, Mapping | list | tuple | set):
+        return any(map(holds_code, value.values() if isinstance(value, Mapping) else value))
+    return value is not None and not isinstance(value, _SPELLED_OUT)
 
 
 def gather_study(strategy: Any, data: Any, settings: Mapping[str, Any]) -> Study:

@@ -2,25 +2,23 @@
 
 import shutil
 import subprocess
-import sys
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from truetune.audit.auditor import HOLDOUT, SEARCH, AuditSettings
-from truetune.core.calling import is_users_file
 from truetune.core.clock import spell
 from truetune.core.errors import InputError, Refused, RunError
 from truetune.core.files import claimed
 from truetune.core.waist import Data
 from truetune.learn import storing
+from truetune.runs.definitions.arrays import ARRAYS
 from truetune.runs.documents import utc_now, write_bytes, write_json
 from truetune.runs.folder import EQUITY, PARAMS, RECORD, REPORT
-from truetune.runs.record import library_versions, study_places
+from truetune.runs.record import FORMAT_VERSION, library_versions, study_places
+from truetune.runs.recorded import copied_data
 from truetune.runs.registry.index import CARD, WEIGHTS, Index, folder_name
 from truetune.runs.registry.stored import CARD_VERSION, Loaded, StoredRun
-from truetune.runs.reproducing import recorded_study
 from truetune.runs.venues import venue_class
 
 
@@ -113,22 +111,18 @@ def run_rollback(name: str, version: int | str | None, registry: Path) -> Stored
 
 
 def _fill(draft: Path, run: StoredRun, data: Any, heading: dict[str, Any]) -> None:
-    loaded = run.load()
     if data is None and "copy" in run.record["data"]:
-        data = recorded_study(run.record, run.folder, run.given).settings.data
-    source = run.source(data)
-    history = loaded.venue.load(source)
-    weights = loaded.strategy.fitted_state(history, loaded.pick)
+        data = run.given["data"] if "data" in run.given else copied_data(run.record, run.folder)
     for file in (PARAMS, EQUITY, REPORT):
         if (run.folder / file).exists():
             shutil.copyfile(run.folder / file, draft / file)
-    moved = {"study_folder": study_places(loaded.files.folder.resolve(), draft)}
-    write_json(draft / RECORD, run.record | moved | {"code_copies": _copy_code(run, loaded, draft)})
+    _copy_record(run, draft)
+    copy = StoredRun(draft, run.given)  # it must stand alone, so all the rest is made from it
+    loaded, source = copy.load(), run.source(data)
+    history = loaded.venue.load(source)
+    weights = loaded.strategy.fitted_state(history, loaded.pick)
     write_json(draft / CARD, {"format_version": CARD_VERSION, **heading, **_card(run, loaded, history)})
-    # The copies must stand alone, and give what the originals gave.
-    copy = StoredRun(draft, run.given)
     if weights is None:
-        copy.load()
         return
     write_bytes(draft / WEIGHTS, storing.to_bytes(weights))
     if not loaded.strategy.forecasts(history, loaded.pick, weights).equals(copy.predict(source)):
@@ -137,25 +131,18 @@ def _fill(draft: Path, run: StoredRun, data: Any, heading: dict[str, Any]) -> No
         )
 
 
-def _copy_code(run: StoredRun, loaded: Loaded, draft: Path) -> dict[str, str]:
-    """Copy each file that the study names, with the user's modules beside and below it that are in use."""
-    in_use = [vars(module).get("__file__") for module in list(sys.modules.values())]
-    for label in run.record["code"]:  # modules that a function imports only when it runs
-        if label.startswith("module ") and (spec := find_spec(label.removeprefix("module "))) and spec.origin:
-            package = spec.submodule_search_locations
-            in_use += map(str, Path(spec.origin).parent.rglob("*.py")) if package else [spec.origin]
-    files = {Path(file).resolve() for file in in_use if file and is_users_file(file)} | {
-        *loaded.files.code_files.values()
-    }
-    homes = sorted({path.parent for path in loaded.files.code_files.values()})
-    kept = {home: Path("code" + f"-{number + 1}" * (number > 0)) for number, home in enumerate(homes)}
-    for home, folder in kept.items():
-        for file in (file for file in files if file.is_relative_to(home) and file.is_file()):
-            (copy := draft / folder / file.relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
-    return {
-        name: (kept[path.parent] / path.name).as_posix() for name, path in loaded.files.code_files.items()
-    }
+def _copy_record(run: StoredRun, draft: Path) -> None:
+    """With its definitions. Those of a version 1 record are taken now."""
+    loaded, record = run.load(), dict(run.record)
+    record["study_folder"] = study_places(loaded.files.folder, draft)
+    if "definitions" not in record:
+        loaded.definitions.write_arrays(draft)
+        record = {key: value for key, value in record.items() if key not in ("code_copies", "working_state")}
+        record |= {"code": loaded.definitions.digests, "definitions": loaded.definitions.content}
+        record["format_version"] = FORMAT_VERSION
+    elif (run.folder / ARRAYS).is_dir():
+        shutil.copytree(run.folder / ARRAYS, draft / ARRAYS)
+    write_json(draft / RECORD, record)
 
 
 def _card(run: StoredRun, loaded: Loaded, history: Data) -> dict[str, Any]:

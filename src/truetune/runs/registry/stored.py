@@ -13,21 +13,21 @@ import pandas as pd
 
 from truetune.audit.auditor import HOLDOUT, SEARCH
 from truetune.audit.expected import Expected, expected_range
-from truetune.core.calling import is_users_file
-from truetune.core.digest import digest
 from truetune.core.errors import InputError, RunError, unknown
 from truetune.core.ledger import returns_of
 from truetune.core.space import Params
 from truetune.core.waist import Strategy, Venue
 from truetune.learn import storing
-from truetune.runs.code import StudyFiles, stop_if_loading
-from truetune.runs.code_print import code_fingerprint
+from truetune.runs.definitions.capturing import Definitions
+from truetune.runs.definitions.origins import is_users_scope
+from truetune.runs.definitions.running import stop_if_loading
 from truetune.runs.documents import read_versioned
 from truetune.runs.folder import EQUITY, RECORD
 from truetune.runs.grading import imported
-from truetune.runs.record import changed_code, read_record
+from truetune.runs.record import read_record
+from truetune.runs.recorded import RecordedFiles, recorded_study
 from truetune.runs.registry.index import CARD, WEIGHTS, Index, folder_name, names_in, refuse_lost_index
-from truetune.runs.reproducing import recorded_study
+from truetune.runs.replacing import settle_results
 from truetune.runs.setup import find_definition
 from truetune.runs.study import Study
 from truetune.runs.venues import venue_class
@@ -35,47 +35,28 @@ from truetune.runs.venues import venue_class
 CARD_VERSION = 1
 
 
-class KeptFiles(StudyFiles):
-    """Takes the code from the registry's copies, where there are some, and notes the files that it was asked for."""
-
-    def __init__(self, folder: Path, copies: Mapping[str, Path]) -> None:
-        super().__init__(folder)
-        self.copies, self.code_files = copies, dict[str, Path]()
-
-    def path(self, name: str) -> str:
-        path = str(self.copies.get(name) or super().path(name))
-        if name.endswith(".py"):
-            self.code_files[name] = Path(path).resolve()
-        return path
-
-
 @dataclass(frozen=True)
 class Loaded:
     venue: Venue
     strategy: Strategy[Any]
     pick: list[Params]
-    files: KeptFiles
+    files: RecordedFiles
+    definitions: Definitions
     overrides: dict[str, dict[str, Any]]  # by name: the "tuned" value and the one "used"
 
 
 @dataclass(frozen=True, repr=False)
 class StoredRun:
     folder: Path
-    given: Mapping[str, Any] = field(default_factory=dict)  # what a record cannot load: a notebook's function
+    given: Mapping[str, Any] = field(default_factory=dict)  # what a record could not store
 
     @cached_property
     def record(self) -> dict[str, Any]:
         return read_record(self.folder / RECORD)
 
-    @cached_property
+    @property
     def run_id(self) -> str:
-        """The data's last date, and a digest of what was tuned and picked. Resuming a finished run keeps it."""
-        record, data = self.record, self.record.get("data", {})
-        code = {
-            name: own for name, own in record["code"].items() if name not in record.get("working_state", ())
-        }
-        identity = digest(record["study"], record["pick"], code, data.get("fingerprint"))
-        return f"{data.get('last', '')[:10].replace('-', '')}-{identity[:8]}".lstrip("-")
+        return str(self.record["run_id"])
 
     @cached_property
     def _index(self) -> Index:
@@ -112,7 +93,7 @@ class StoredRun:
             why = "it has no winner" if "data" in self.record else "it tuned a plain function"
             raise InputError(f"{self.folder} cannot be traded: {why}")
 
-    def study(self, **changes: Any) -> tuple[Study, KeptFiles]:
+    def study(self, **changes: Any) -> tuple[Study, RecordedFiles]:
         """The record's study, to run on later data: a last date for reading is dropped."""
         self.require_winner()
         keys = self.record["study"]
@@ -122,9 +103,7 @@ class StoredRun:
             raise InputError(
                 unknown("argument", key, ["journal", "overrides", "since", "max_age", "registry", *keys])
             )
-        study = recorded_study(self.record, self.folder, {**opened, **self.given, **changes})
-        copies = {name: self.folder / copy for name, copy in self.record.get("code_copies", {}).items()}
-        return study, KeptFiles(study.folder, copies)
+        return recorded_study(self.record, self.folder, {**opened, **self.given, **changes})
 
     def load(self, overrides: Mapping[str, Any] | None = None) -> Loaded:
         """The strategy as it was tuned, but for `overrides` of its parameters or its policy."""
@@ -145,14 +124,15 @@ class StoredRun:
         definition, venue_name = find_definition(study, files)
         venue = venue_class(venue_name)(study.tables, files)
         strategy = venue.strategy(definition, study.settings.space, study.settings.constraints)
-        if changed := changed_code(self.record, code_fingerprint(files.used)):
+        definitions = files.definitions(study.objects)
+        if changed := files.changed_code(definitions):
             raise RunError(
                 f"the code has changed since {self.folder} was tuned: {', '.join(changed[:8])}. "
                 "Undo the change, or tune again"
             )
         pick = [imported(strategy.space, params | own)[0][0] for params in members]
         flagged = {name: {"tuned": tuned[name], "used": value} for name, value in used.items()}
-        return Loaded(venue, strategy, pick, files, flagged)
+        return Loaded(venue, strategy, pick, files, definitions, flagged)
 
     def source(self, data: Any = None) -> Any:
         """`data`, or else where the study's data lies."""
@@ -195,7 +175,7 @@ class StoredRun:
 
 
 def is_users_module(module: ModuleType) -> bool:
-    return module is sys.modules["__main__"] or is_users_file(vars(module).get("__file__"))
+    return module is sys.modules["__main__"] or is_users_scope(vars(module))
 
 
 def find_run(reference: "str | Path | StoredRun", registry: Path, given: Mapping[str, Any]) -> StoredRun:
@@ -208,6 +188,7 @@ def find_run(reference: "str | Path | StoredRun", registry: Path, given: Mapping
     if isinstance(reference, str) and name in names_in(registry):
         return StoredRun(registry / name / Index.named(name, registry).find(version or None), given)
     if (folder / RECORD).is_file():
+        settle_results(folder)
         return StoredRun(folder, given)
     if (index := Index.read(folder)).versions:
         return StoredRun(folder / index.current, given)

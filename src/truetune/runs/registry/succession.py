@@ -15,7 +15,6 @@ from truetune.core.exhibits import Table
 from truetune.core.metrics import measure
 from truetune.report.wording import number
 from truetune.runs.grading import enter, grade, imported
-from truetune.runs.record import changed_code
 from truetune.runs.registry.stored import StoredRun
 from truetune.runs.result import Result
 from truetune.runs.setup import MarketSetup, Setup, prepare
@@ -45,6 +44,7 @@ class Succession:
         )
         setup = prepare(replace(study, folder=new.study.folder), files=files)
         assert isinstance(setup, MarketSetup)
+        self.changed_code = files.changed_code(setup.definitions)
         self.setup, self.pick = (
             setup,
             [imported(setup.strategy.space, each)[0][0] for each in old.record["pick"]],
@@ -59,7 +59,7 @@ class Succession:
         rows = [("old winner, new dates", *dates, self.graded.metrics)]
         contest, ahead = self._contest(result)
         decision, why = self._decide(result, expected, ahead)
-        if changed := changed_code(record, self.setup.code):
+        if changed := self.changed_code:
             why += f" The old winner ran on today's code, which differs: {', '.join(changed[:5])}."
         shown = [
             (name, first[:10], last[:10], *(number(own[key], form) for key, form in _SHOWN.items()))

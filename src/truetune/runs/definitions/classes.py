@@ -1,0 +1,104 @@
+"""A user's class taken apart into its bases and members, and put together again. Its body is never run twice."""
+
+import collections
+import dataclasses
+import enum
+import inspect
+import types
+from abc import ABCMeta
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from truetune.runs.definitions.origins import is_users_scope
+
+_DESCRIPTORS = (types.FunctionType, property, staticmethod, classmethod, cached_property)
+_FIELD_OPTIONS = ("default", "default_factory", "init", "repr", "hash", "compare", "kw_only")
+_DATACLASS_OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
+
+
+def outline_of(cls: type) -> dict[str, Any] | None:
+    """What must be known before the class is made; None for a kind that cannot be made from its parts."""
+    own = vars(cls)
+    if isinstance(cls, enum.EnumMeta):
+        values: Mapping[str, Any] = cls.__members__
+        return {"bases": cls.__bases__, "values": {name: each.value for name, each in values.items()}}
+    if cls.__bases__ == (tuple,) and "_fields" in own:
+        return {"fields": own["_fields"], "defaults": tuple(own["_field_defaults"].values())}
+    if type(cls) not in (type, ABCMeta) or _has_init_only_field(cls):
+        return None
+    slots = (
+        {"__slots__": own["__slots__"]} if "__slots__" in own and "__dataclass_fields__" not in own else {}
+    )
+    return {"bases": own.get("__orig_bases__", cls.__bases__), "values": slots}
+
+
+def members_of(cls: type, own: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `own` that the user wrote, rather than Python or a base class."""
+    members = {name: member for name, member in own.items() if _is_written(cls, name, member)}
+    if "__dataclass_fields__" in own:
+        fields = {
+            each.name: {key: getattr(each, key) for key in _FIELD_OPTIONS} for each in dataclasses.fields(cls)
+        }
+        options = {key: getattr(own["__dataclass_params__"], key) for key in _DATACLASS_OPTIONS}
+        defaults = {name: field["default"] for name, field in fields.items()}
+        members = {
+            name: each for name, each in members.items() if name not in defaults or each is not defaults[name]
+        }
+        members["__dataclass__"] = fields, options
+    return members
+
+
+def empty_class(qualname: str, module: str, outline: Mapping[str, Any]) -> type:
+    name = qualname.rpartition(".")[2]
+    if "fields" in outline:
+        make: Any = collections.namedtuple
+        made: type = make(name, outline["fields"], defaults=outline["defaults"])
+    else:
+
+        def fill(namespace: dict[str, Any]) -> None:
+            for key, value in {"__module__": module, **outline["values"]}.items():
+                namespace[key] = value  # an enum's namespace watches each assignment
+
+        made = types.new_class(name, outline["bases"], exec_body=fill)
+    made.__module__, made.__qualname__ = module, qualname
+    return made
+
+
+def fill_class(cls: type, members: dict[str, Any]) -> None:
+    fields, options = members.pop("__dataclass__", (None, {}))
+    for name, member in members.items():
+        setattr(cls, name, member)
+        if hasattr(type(member), "__set_name__"):
+            member.__set_name__(cls, name)
+    if fields is not None:
+        cls.__annotations__ = dict.fromkeys(fields, Any)
+        for name, field in fields.items():
+            setattr(cls, name, dataclasses.field(**field))
+        dataclasses.dataclass(**options)(cls)
+        for name in fields.keys() & members.keys():  # it may have been set since the class was made
+            setattr(cls, name, members[name])
+
+
+def _has_init_only_field(cls: type) -> bool:
+    return any("InitVar" in str(each.type) for each in getattr(cls, "__dataclass_fields__", {}).values())
+
+
+def _is_written(cls: type, name: str, member: Any) -> bool:
+    function = getattr(member, "__func__", None) if isinstance(member, staticmethod | classmethod) else member
+    if isinstance(function, types.FunctionType) and name.startswith("_"):
+        # Data classes, named tuples and enums bring special methods, some of them compiled from text.
+        written = inspect.unwrap(function)
+        code = getattr(written, "__code__", function.__code__)
+        is_generated = (
+            code.co_qualname.startswith(("__create_fn__", "<lambda>")) and code.co_filename == "<string>"
+        )
+        return is_users_scope(getattr(written, "__globals__", function.__globals__)) and not is_generated
+    if isinstance(member, _DESCRIPTORS):
+        return True
+    if isinstance(cls, enum.EnumMeta) or name.startswith(("__", "_abc_", "_sklearn_", "_field")):
+        return False
+    # Slots, a named tuple's fields and the like come back with the class.
+    getter = getattr(type(member), "__get__", None)
+    is_users_descriptor = isinstance(getter, types.FunctionType) and is_users_scope(getter.__globals__)
+    return getter is None or callable(member) or is_users_descriptor

@@ -1,0 +1,207 @@
+"""Taking from a script only the statements that make some of its names, and keeping even those harmless."""
+
+import ast
+import os
+import symtable
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from truetune.core.calling import is_users_file
+from truetune.runs.definitions.sources import is_users_module_name
+
+_COMMANDS = {
+    "tune",
+    "backtest",
+    "promote",
+    "record_trades",
+    "settle",
+    "reproduce",
+    "check_leaks",
+    "fetch_data",
+}
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_HARMFUL = {"os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree", "shutil.move"}
+_HARMFUL |= {"os.system", "os.posix_spawn", "os.exec", "subprocess.Popen", "socket.connect"}
+_OUTPUT = ("to_", "write", "save", "plot", "print", "info", "debug", "warning", "unlink", "rmdir", "mkdir")
+_guarded = ContextVar("guarded", default=False)
+
+
+class SideEffect(BaseException):
+    """No `except Exception` of the script's may swallow it."""
+
+
+def is_script(tree: ast.Module) -> bool:
+    """Whether running the file would start one of truetune's commands."""
+    return bool(_Script(tree).commands)
+
+
+def statements_for(tree: ast.Module, names: Collection[str]) -> list[ast.stmt]:
+    """The top-level statements that give `names` their values, up to the command that takes them."""
+    script = _Script(tree)
+    defined = max((script.first_binding(name) for name in names), default=0)
+    later = [at for at in script.commands if at > defined]
+    end = next((at for at in later if not script.reads[at].isdisjoint(names)), [*later, len(tree.body)][0])
+    needed, chosen = {*names, "sys.path", "seed", "*"}, set[int]()
+    while found := [
+        at
+        for at in range(min(end, len(script.body)))
+        if at not in chosen and at not in script.commands and not script.sets[at].isdisjoint(needed)
+    ]:
+        chosen.update(found)
+        needed.update(*(script.reads[at] for at in found))
+    return [script.body[at] for at in sorted(chosen)]
+
+
+def binds(tree: ast.Module, name: str) -> bool:
+    script = _Script(tree)
+    return script.first_binding(name) < len(script.body)
+
+
+class _Script:
+    """For each top-level statement, the names that it reads, and those that it may set or change."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self.body = [each for each in tree.body if not _is_main_guard(each)]
+        imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+        self._modules = {name for node in imports if isinstance(node, ast.Import) for name in _bound_by(node)}
+        self._ours = {name for node in imports if "truetune" in ast.unparse(node) for name in _bound_by(node)}
+        self._functions = {each.name: each for each in self.body if isinstance(each, ast.FunctionDef)}
+        self.reads = [_globals_read(each) for each in self.body]
+        self._read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        self.sets = [
+            {name for node in self._run_by(each) for name in self._set_by(node)} for each in self.body
+        ]
+        self.commands = [
+            at for at, each in enumerate(self.body) if any(map(self._is_command, self._run_by(each)))
+        ]
+
+    def first_binding(self, name: str) -> int:
+        return next((at for at, names in enumerate(self.sets) if name in names), len(self.body))
+
+    def _run_by(self, statement: ast.stmt) -> Iterator[ast.AST]:
+        """The nodes that run with it: not the bodies that it defines, but those of the script's that it calls."""
+        called, waiting = set[str](), list[tuple[ast.AST, Collection[str]]]([(statement, ())])
+        while waiting:
+            node, local = waiting.pop()
+            if _root_of(node) not in local:
+                yield node
+            if isinstance(node, (*_DEFINITIONS, ast.Lambda)):
+                waiting += [(each, local) for each in getattr(node, "decorator_list", ())]
+                names = [each for each in getattr(node, "decorator_list", ()) if isinstance(each, ast.Name)]
+            else:
+                waiting += [(each, local) for each in ast.iter_child_nodes(node)]
+                names = [node.func] if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else []
+            for name in {each.id for each in names} & self._functions.keys() - called:
+                called.add(name)
+                function = self._functions[name]
+                waiting += [(each, _locals_of(function)) for each in function.body]
+
+    def _set_by(self, node: ast.AST) -> list[str]:
+        if isinstance(node, _DEFINITIONS):
+            return [node.name]
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            library = getattr(node, "module", None) or node.names[0].name
+            # One that nothing reads is there for its effect, as a future statement or a pandas accessor is.
+            is_for_effect = self._read.isdisjoint(_bound_by(node)) and not is_users_module_name(library)
+            return [*_bound_by(node), *(["*"] if is_for_effect else [])]
+        if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
+            return [_root_of(node)]
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):  # a call made for its effect
+            call, spelled = node.value, ast.unparse(node.value.func)
+            if spelled.startswith("sys.path.") or spelled.endswith(".seed"):
+                return ["sys.path" if spelled.startswith("sys.path.") else "seed"]
+            if isinstance(call.func, ast.Attribute):
+                is_harmless = _root_of(call.func) in self._modules or call.func.attr.startswith(_OUTPUT)
+                return [] if is_harmless else [_root_of(call.func)]
+            if spelled == "setattr" or (
+                spelled in self._functions and _changes_arguments(self._functions[spelled])
+            ):
+                return [_root_of(each) for each in call.args]
+        return []
+
+    def _is_command(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.Call) or _root_of(node.func) not in self._ours:
+            return False
+        return ast.unparse(node.func).rpartition(".")[2] in _COMMANDS
+
+
+def _is_main_guard(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.If) and {"__name__", "'__main__'"} <= {
+        *ast.unparse(statement.test).split()
+    }
+
+
+def _bound_by(node: ast.Import | ast.ImportFrom) -> list[str]:
+    return [alias.asname or alias.name.partition(".")[0] for alias in node.names]
+
+
+def _root_of(node: ast.AST) -> str:
+    """`CONFIG` in `CONFIG["levels"].low`."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Expr | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else getattr(node, "name", "")
+
+
+def _globals_read(statement: ast.stmt) -> set[str]:
+    names, tables = set[str](), [symtable.symtable(ast.unparse(statement), "", "exec")]
+    for table in tables:
+        names |= {
+            each.get_name() for each in table.get_symbols() if each.is_referenced() and each.is_global()
+        }
+        tables += table.get_children()
+    return names
+
+
+def _locals_of(function: ast.FunctionDef) -> Collection[str]:
+    tables = symtable.symtable(ast.unparse(function), "", "exec").get_children()
+    return {each.get_name() for table in tables for each in table.get_symbols() if each.is_local()}
+
+
+def _changes_arguments(function: ast.FunctionDef) -> bool:
+    arguments = {each.arg for each in function.args.args}
+    return any(
+        _root_of(node) in arguments
+        for node in ast.walk(function)
+        if isinstance(node, ast.Expr) or isinstance(getattr(node, "ctx", None), ast.Store)
+    )
+
+
+@contextmanager
+def without_side_effects() -> Iterator[None]:
+    """Python code in here may read files, but not write or delete one, start a program or open a connection."""
+    _listen()
+    token = _guarded.set(True)
+    try:
+        yield
+    finally:
+        _guarded.reset(token)
+
+
+@cache
+def _listen() -> None:
+    sys.addaudithook(_refuse_harm)
+
+
+def _refuse_harm(event: str, arguments: tuple[Any, ...]) -> None:
+    if not _guarded.get():
+        return
+    if event == "open":
+        is_harmful = not isinstance(arguments[0], int) and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    else:
+        is_harmful = event in _HARMFUL
+    if not is_harmful:
+        return
+    frame = sys._getframe(1)
+    # A library may keep its own house while it is imported or compiles, and a log may be written.
+    while frame.f_back and not is_users_file(frame.f_globals.get("__file__")):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if frame.f_code.co_name == "<module>" or package in ("logging", "numba"):
+            return
+        frame = frame.f_back
+    what = f"write {arguments[0]}" if event == "open" else f"call {event}"
+    raise SideEffect(f"{Path(frame.f_globals['__file__']).name}, line {frame.f_lineno}, would {what}")
