@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -49,7 +50,8 @@ def _load_library() -> None:
 
 
 def _lack_of_memory(error: Exception) -> str:
-    cause = " ".join(str(error).split())
+    # NumPy would spell out every field of a record.
+    cause = re.sub(r" and data type .*?(?=, at |$)", "", " ".join(str(error).split()))
     return (
         f"out of memory{f' ({cause})' if cause else ''}; use fewer --workers, less data or narrower ranges, "
         "or a larger machine. Finished trials are stored"

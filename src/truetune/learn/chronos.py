@@ -20,14 +20,14 @@ from truetune.learn.sequences import SequenceModel, Windows, device_for
 _RELEASED = "2024-11-26"  # of amazon/chronos-bolt-*
 
 
-def _download_folder() -> Path | None:
-    """None for the hub's own cache, unless that is missing and cannot be made, as with no writable home."""
+def _hub_options() -> dict[str, Any]:
+    """With no writable home, the hub's cache cannot be made, and the file of its token may not open."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
     if os.access(HF_HUB_CACHE, os.R_OK) or is_writable(Path(HF_HUB_CACHE).absolute()):
-        return None
+        return {}
     ours = cache_folder()
-    return ours and ours / "models"
+    return {"cache_dir": ours and ours / "models", "token": os.environ.get("HF_TOKEN", False)}
 
 
 @lru_cache(maxsize=2)
@@ -35,9 +35,7 @@ def _pipeline(checkpoint: str, contents: str, device: str) -> Any:
     from chronos import ChronosBoltPipeline
 
     try:
-        pipeline = ChronosBoltPipeline.from_pretrained(
-            checkpoint, use_safetensors=True, cache_dir=_download_folder()
-        )
+        pipeline = ChronosBoltPipeline.from_pretrained(checkpoint, use_safetensors=True, **_hub_options())
     except (OSError, ValueError, AssertionError) as error:
         raise InputError(
             f"learn.checkpoint: {checkpoint!r} is neither a folder nor a hub model that loads as Chronos-Bolt: "
