@@ -1,5 +1,6 @@
 """A history for each venue that can be written out in part, and feeding one to a journal under kill -9."""
 
+import json
 import multiprocessing
 import os
 import signal
@@ -40,6 +41,21 @@ class Case:
         settings = {key: value for key, value in self.settings.items() if key not in ("trials", "guess")}
         result = tt.backtest(self.strategy, self.data, f"{run}/params.json", holdout=after, **settings)
         return result.grades["holdout"].ledger
+
+
+def passed(folder):
+    """Make a run's record say GO, to test what follows the gate on a quick search."""
+    record = json.loads(Path(folder, "record.json").read_text())
+    record |= {"verdict": "GO", "reasons": [], "evidence": {"deflated_by_luck": 0.9}}
+    Path(folder, "record.json").write_text(json.dumps(record))
+    return folder
+
+
+def live(path):
+    """What a broker's script would act on now."""
+    orders, now = json.loads(Path(path).read_text()), pd.Timestamp(time.time_ns())
+    listed = [*orders["decisions"], *(orders["positions"] or ())]
+    return [each for each in listed if now < min(pd.Timestamp(own["valid_until"]) for own in (orders, each))]
 
 
 def write_bars(tables, share):

@@ -11,7 +11,6 @@ from pytest import approx
 import truetune as tt
 from tests.deploy.histories import CASES, OLD, assert_same_trades, feed_with_kills, panel, races, write_bars
 from tests.making import table, walk
-from truetune.audit.expected import expected_range, total_of
 from truetune.core.clock import DAY
 from truetune.core.paper import usual_age
 
@@ -83,7 +82,7 @@ def test_a_symbol_whose_bar_is_late_is_still_held():
     ]
     assert tt.settle("run", lagging).closed_trades == 0
     assert tt.record_trades("run", prices, **OLD).recorded == 1
-    with pytest.raises(tt.InputError, match="has traded B since"):
+    with pytest.raises(tt.InputError, match=r"symbol\(s\) B, which the data lacks"):
         tt.record_trades("run", {"A": prices["A"]}, **OLD)
     with pytest.raises(tt.Refused, match="the journal has seen"):
         tt.record_trades("run", {name: each[:6] for name, each in prices.items()}, **OLD)
@@ -224,15 +223,6 @@ def test_a_journal_is_kept_from_other_runs_other_files_and_later_edits():
         next(tt.follow_trades("run"))
     Path("rule.py").write_text(Path("rule.py").read_text().replace(">", "<"))
     assert tt.record_trades("run", **OLD).positions == told.positions
-    journal("PRAGMA user_version = 2")
+    journal("PRAGMA user_version = 99")
     with pytest.raises(tt.RunError, match="newer truetune"):
         tt.record_trades("run", **OLD)
-
-
-def test_the_predicted_range_holds_nine_in_ten_later_stretches():
-    random, inside = np.random.default_rng(0), []
-    for _ in range(60):
-        past, later = random.normal(0.001, 0.01, (2, 120))
-        inside.append(expected_range(past, 120, True).standing(total_of(later, True)) == "within")
-    assert 0.8 <= np.mean(inside) < 1
-    assert expected_range(past, 120, True).standing(total_of(later - 0.01, True)) == "below"

@@ -11,7 +11,7 @@ import pytest
 from pytest import approx
 
 import truetune as tt
-from tests.deploy.histories import OLD, panel
+from tests.deploy.histories import OLD, panel, passed
 from tests.making import walk
 from tests.models.generated import bars
 from truetune.audit.effective import effective_count
@@ -36,14 +36,6 @@ def study(memory=0.4, count=900, seed=1, prices=None):
     (walk(count, seed, memory=memory) if prices is None else prices).to_csv("prices.csv")
     Path("study.toml").write_text('strategy = "rule.py:trend"\ndata = "prices.csv"\n')
     return "study.toml"
-
-
-def passed(folder):
-    """Make a run's record say GO, to test what follows the gate on a quick search."""
-    record = json.loads(Path(folder, "record.json").read_text())
-    record |= {"verdict": "GO", "reasons": [], "evidence": {"deflated_by_luck": 0.9}}
-    Path(folder, "record.json").write_text(json.dumps(record))
-    return folder
 
 
 @pytest.mark.parametrize(("correlation", "known"), [(0.5, 44.37), (0.9, 5.74), (0, 100), (1, 1)])
@@ -102,7 +94,7 @@ def test_a_promoted_strategy_outlives_its_run_and_later_edits():
     Path("helper.py").write_text("broken(")
     walk(950, 1, memory=0.4).to_csv("prices.csv")
     told = tt.record_trades("trend", **OLD)
-    assert (told.promoted, told.recorded, Path(told.orders)) == (True, 51, Path("paper/trend/orders.json"))
+    assert (told.promoted, told.recorded, Path(told.journal).parent) == (True, 51, Path("paper/trend"))
     assert tt.settle("trend").standing == "within"
 
 

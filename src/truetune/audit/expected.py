@@ -5,58 +5,62 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from truetune.audit.sequential import FEWEST_PERIODS, dependence
 from truetune.core.arrays import Floats
 from truetune.core.seeds import stream
 
-_DRAWS, _FEWEST_PERIODS = 1000, 10
+_DRAWS = 1000
+_CELLS = 250_000  # drawn at a time
 
 
 @dataclass(frozen=True)
 class Expected:
-    """The total return lies from `low` to `high` nine times in ten, and the drawdown below `drawdown` 19 in 20."""
+    """The total return lies from `low` to `high` nine times in ten, and the drawdown below `drawdown` 19 in 20.
+
+    That holds for one look. `sequential.standing` is the test to read every day.
+    """
 
     low: float
     middle: float
     high: float
     drawdown: float
 
-    def standing(self, total: float) -> str:
-        return "below" if total < self.low - 1e-12 else "above" if total > self.high + 1e-12 else "within"
 
-    def words(self, total: float) -> str:
-        return f"{self.standing(total)} the {self.low:+.1%} to {self.high:+.1%} that its backtest predicted"
-
-
-def _growth(returns: Floats, compounding: bool) -> Floats:
-    return np.append(1, np.cumprod(1 + returns) if compounding else 1 + np.cumsum(returns))
+def growth_of(returns: Floats, compounding: bool) -> Floats:
+    """What 1 has become before and after each period, along the last axis. A lost account stays lost."""
+    padded = np.insert(returns, 0, 0.0, axis=-1)
+    growth = np.cumprod(1 + padded, axis=-1) if compounding else 1 + np.cumsum(padded, axis=-1)
+    return np.where(np.minimum.accumulate(growth, axis=-1) > 0, growth, 0.0)
 
 
 def total_of(returns: Floats, compounding: bool) -> float:
-    return float(_growth(returns, compounding)[-1] - 1)
+    """A real account, unlike a predicted one, may end in debt."""
+    return float(np.prod(1 + returns) - 1 if compounding else returns.sum())
 
 
-def drawdown_of(returns: Floats, compounding: bool) -> float:
-    growth = _growth(returns, compounding)
-    return float(min(1 - (growth / np.maximum.accumulate(growth)).min(), 1))
+def drawdown_of(growth: Floats) -> Floats:
+    drawdown: Floats = 1 - (growth / np.maximum.accumulate(growth, axis=-1)).min(axis=-1)
+    return drawdown
 
 
 def expected_range(returns: Floats, periods: int, compounding: bool) -> Expected | None:
     """A circular block bootstrap of the backtest's `returns`; None when they are too few.
 
-    The backtest's mean is itself a draw, so each path also takes the error of another resample's mean.
+    The backtest is itself a draw, so each path takes its blocks from a resample of it. No path holds a return that
+    the backtest did not make.
     """
     count, random = len(returns), stream(0, "expected range")
-    if count < _FEWEST_PERIODS or not periods:
+    if count < FEWEST_PERIODS or not periods:
         return None
-    length = round(count ** (1 / 3))
-
-    def resample(size: int) -> Floats:
-        starts = random.integers(count, size=(math.ceil(size / length), 1))
-        return returns.take((starts + np.arange(length)).ravel()[:size], mode="wrap")
-
-    paths = (resample(periods) + (returns.mean() - resample(count).mean()) for _ in range(_DRAWS))
-    totals, drawdowns = np.array(
-        [(total_of(path, compounding), drawdown_of(path, compounding)) for path in paths]
-    ).T
-    low, middle, high = np.quantile(totals, (0.05, 0.5, 0.95)).tolist()
-    return Expected(low, middle, high, float(np.quantile(drawdowns, 0.95)))
+    length = round(min(max(count ** (1 / 3), 3 * dependence(returns)), count / 4))
+    at_once, totals, drawdowns = max(_CELLS // max(periods, count // length), 1), [], []
+    for done in range(0, _DRAWS, at_once):
+        draws = min(at_once, _DRAWS - done)
+        resamples = random.integers(count, size=(draws, count // length))
+        chosen = random.integers(count // length, size=(draws, math.ceil(periods / length)))
+        rows = np.take_along_axis(resamples, chosen, axis=1)[:, :, np.newaxis] + np.arange(length)
+        growth = growth_of(returns[rows.reshape(draws, -1)[:, :periods] % count], compounding)
+        totals.append(growth[:, -1] - 1)
+        drawdowns.append(drawdown_of(growth))
+    low, middle, high = np.quantile(np.concatenate(totals), (0.05, 0.5, 0.95)).tolist()
+    return Expected(low, middle, high, float(np.quantile(np.concatenate(drawdowns), 0.95)))

@@ -59,11 +59,19 @@ def promote(
         str | None, typer.Option(help="Its name in the registry. By default, the strategy's.")
     ] = None,
     data: Data = None,
+    journal: Annotated[
+        Path | None, typer.Option(help="Where it earned its GO, if not in its own journal.")
+    ] = None,
     registry: Registry = MODELS,
     as_json: Json = False,
 ) -> None:
     """Put a run's winner into production, refitted on all the data. Exits with 1 if the gate refuses."""
-    respond(as_json, lambda: _in_production(truetune.promote(run, name=name, data=data, registry=registry)))
+    respond(
+        as_json,
+        lambda: _in_production(
+            truetune.promote(run, name=name, data=data, journal=journal, registry=registry)
+        ),
+    )
 
 
 @models_app.command("list")
@@ -97,6 +105,10 @@ def rollback(
     respond(as_json, lambda: _in_production(truetune.rollback(name, to, registry=registry)))
 
 
+def _pairs(given: list[str] | None) -> dict[str, str]:
+    return {name.strip(): text for name, _, text in (pair.partition("=") for pair in given or ())}
+
+
 def _value(text: str) -> Any:
     try:
         return json.loads(text)
@@ -121,6 +133,19 @@ def record_trades(
     changes: Annotated[
         list[str] | None, typer.Option("--set", help="NAME=VALUE in place of the tuned value. Repeatable.")
     ] = None,
+    closed: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A symbol not to wait for: it has a holiday, or is halted or delisted. Repeatable."
+        ),
+    ] = None,
+    keep_last_bar: Annotated[
+        bool, typer.Option("--keep-last-bar", help="The newest bar has ended, though its day in UTC has not.")
+    ] = False,
+    jump: Annotated[
+        list[str] | None,
+        typer.Option(help='"SYMBOL DATE=split" or "=real", for a new price jump. Repeatable.'),
+    ] = None,
     follow: Annotated[
         bool, typer.Option("--follow", help="Keep reading exchange streams as they grow.")
     ] = False,
@@ -130,16 +155,17 @@ def record_trades(
     registry: Registry = MODELS,
     as_json: Json = False,
 ) -> None:
-    """Record what a strategy decides on new data. It places no order. Exits with 1 on stale data."""
-    overrides = {
-        name.strip(): _value(text) for name, _, text in (pair.partition("=") for pair in changes or ())
-    }
+    """Record what a strategy decides on new data. It places no order. Exits with 1 on stale or late data."""
+    overrides = {name: _value(text) for name, text in _pairs(changes).items()}
     overrides |= {} if min_edge is None else {"min_edge": min_edge}
     options: dict[str, Any] = {
         "journal": journal,
         "since": since,
         "max_age": max_age,
         "overrides": overrides,
+        "closed": closed or (),
+        "keep_last_bar": keep_last_bar,
+        "jumps": {name: _value(text) for name, text in _pairs(jump).items()},
         "registry": registry,
     }
 
@@ -157,7 +183,19 @@ def record_trades(
 
 @app.command()
 def settle(
-    run: Run, data: Data = None, journal: Journal = None, registry: Registry = MODELS, as_json: Json = False
+    run: Run,
+    data: Data = None,
+    journal: Journal = None,
+    fills: Annotated[
+        str | None, typer.Option(help="A table of real fills, to set beside the paper ones.")
+    ] = None,
+    read_fills: Annotated[
+        list[str] | None,
+        typer.Option(help="KEY=VALUE: the fills' timezone, date_format, decimal or encoding. Repeatable."),
+    ] = None,
+    registry: Registry = MODELS,
+    as_json: Json = False,
 ) -> None:
-    """Book the journal's results, and set them against the range that the backtest predicted."""
-    respond(as_json, lambda: _shown(truetune.settle(run, data, journal=journal, registry=registry)))
+    """Book the journal's results, and test them against the backtest. It may be run every day."""
+    options: dict[str, Any] = {"journal": journal, "fills": fills, "read_fills": _pairs(read_fills)}
+    respond(as_json, lambda: _shown(truetune.settle(run, data, registry=registry, **options)))

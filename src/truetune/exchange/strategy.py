@@ -99,7 +99,7 @@ class StepStrategy(Strategy[StreamData]):
         return ledgers.full_ledger(data, window, self._events(data, pick, window), self.settings.account.bank)
 
     def paper(self, data: StreamData, pick: Pick, recorded: Recorded) -> Paper:
-        return paper_account(data, partial(self.play, data, pick), self.settings.account, recorded.start)
+        return paper_account(data, partial(self.play, data, pick), self.settings.account, recorded)
 
     def bets(self, data: StreamData, pick: Pick) -> pd.DataFrame:
         """Every bet sent, in unsettled markets too."""

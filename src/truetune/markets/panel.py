@@ -64,6 +64,8 @@ class Contracts:
     group: Ints  # markets that turn on one event share a number
     payout: Floats  # of a YES share: 0 to 1, VOID, or NaN while unresolved
     settled: Times
+    id: NDArray[np.object_]  # the venue's own; blank where the table has none
+    closes: Times  # from when no order can be given; NEVER where that is not known
 
     @cached_property
     def names(self) -> tuple[str, ...]:

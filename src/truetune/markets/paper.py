@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from truetune.core.arrays import Floats, Ints
+from truetune.core.arrays import Floats, Ints, Times
 from truetune.core.clock import Window, spell
 from truetune.core.errors import InputError
-from truetune.core.paper import Paper, Recorded, period_returns, usual_age
+from truetune.core.paper import Paper, PaperFills, Recorded, decision_ids, period_returns, usual_age
 from truetune.markets.book import NO, YES, Book
 from truetune.markets.ledgers import Betting
 from truetune.markets.panel import NEVER, ONE_SNAPSHOT, Panel, run_sums
 from truetune.markets.policy import Policy
-from truetune.markets.simulator import FIGURES, simulate
+from truetune.markets.simulator import FIGURES, Bets, simulate
 
 _ORDER = ["bin", "side", "probability", "fill", "edge", "stake", "shares"]
 
@@ -53,16 +53,73 @@ def paper_account(
     newest = panel.latest(np.arange(len(chance), dtype=np.float64), end)[contract]
     late = (bets.row < newest) | (panel.contracts.settled[contract] != NEVER)
     late |= time < panel.times[-1] - (max_age := usual_age(panel.times))
+    ids, worst = panel.contracts.id[contract], _worst_prices(book, bets, trades, policy)
+    decisions = trades[["instrument", *_ORDER]].assign(
+        time=time,
+        late=late,
+        closes=panel.contracts.closes[contract],
+        fresh_until=time + max_age,
+        contract_id=np.where(ids == "", panel.contracts.market_name[contract], ids),
+        price=trades["fill"],
+        worst_price=worst,
+        odds=1 / trades["fill"],
+        worst_odds=1 / worst,
+    )
     return Paper(
         as_of=int(panel.times[-1]),
         max_age=max_age,
-        decisions=trades[["instrument", *_ORDER]].assign(time=time, late=late),
+        decisions=decisions,
         trades=trades.iloc[np.argsort(bets.row)],
         returns=period_returns(panel.times[window.periods], np.diff(equity) / policy.bankroll),
         capital=policy.bankroll,
         compounding=False,
         pinned=True,
+        outcomes=lambda: _outcomes(panel, contract, trades.assign(time=time), recorded, policy.bankroll),
+        fills=lambda: _fills(decisions, trades),
     )
+
+
+def _worst_prices(book: Book, bets: Bets, trades: pd.DataFrame, policy: Policy) -> Floats:
+    """Up to where the bet keeps the edge that the policy asks for, after fees."""
+    fill, chance, edge = (trades[name].to_numpy() for name in ("fill", "probability", "edge"))
+    spare = np.maximum(edge - (0 if policy.rule().top_bin else max(policy.min_edge, 0)), 0)
+    rate = book.curve_fee[bets.row, bets.side] / (fill * (1 - fill))
+    # The edge falls fastest at the fill, so this errs on the safe side.
+    worst: Floats = fill + spare / (1 + rate * (1 - 2 * fill) - book.commission * chance)
+    return worst
+
+
+def _outcomes(
+    panel: Panel, contract: Ints, bets: pd.DataFrame, recorded: Recorded, bank: float
+) -> pd.DataFrame:
+    """An event is judged by its first bets alone: whether more followed may depend on how those fared."""
+    contracts = panel.contracts
+    known: Times = np.minimum(contracts.closes, contracts.settled)[contract]
+    bets = bets.assign(
+        group=contracts.group[contract],
+        in_time=recorded.recorded_at(bets["instrument"], bets["time"].tolist()) < known,
+        is_open=bets["exit_time"].isna(),
+    )
+    first = bets[bets["time"] == bets.groupby("group")["time"].transform("min")].groupby("group")
+    lead = first["pnl"].sum().where(~first["is_open"].any()) / bank
+    gain = bets["pnl"].where(~bets["is_open"]).groupby(bets["group"]).sum() / bank
+    table = {
+        "name": first["instrument"].min(),
+        "time": first["time"].min(),
+        "at_risk": first["stake"].sum() / bank,
+    }
+    return pd.DataFrame({**table, "gain": gain, "timing": gain, "lead": lead})[first["in_time"].all()]
+
+
+def _fills(decisions: pd.DataFrame, trades: pd.DataFrame) -> PaperFills:
+    table = decisions[["instrument", "contract_id", "bin", "side", "time", "price"]].assign(
+        id=decision_ids(decisions["instrument"], decisions["time"]),
+        sign=1.0,
+        quantity=trades["shares"],
+        fee=trades["fees"] / trades["shares"],
+        pnl=trades["pnl"],
+    )
+    return PaperFills(table, float(trades["stake"].sum()), "chance")
 
 
 def _recorded_bets(panel: Panel, recorded: Recorded) -> tuple[Ints, pd.DataFrame]:

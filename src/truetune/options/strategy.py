@@ -138,7 +138,7 @@ class OptionStrategy(Strategy[OptionData]):
 
     def paper(self, data: OptionData, pick: Pick, recorded: Recorded) -> Paper:
         first = int(np.searchsorted(data.times, recorded.start))
-        return paper_account(data, self.plan(data, pick[0], first), self._ledger, recorded)
+        return paper_account(data, self.plan(data, pick[0], first), self._ledger, self.settings, recorded)
 
     def twins(self, data: OptionData, pick: Pick, window: Window) -> Mapping[str, Ledger]:
         plan = self.plan(data, pick[0], window.start)

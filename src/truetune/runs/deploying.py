@@ -4,14 +4,17 @@ A `run` is a promoted name, "NAME@VERSION", a run folder, or what `promote` retu
 record cannot load, such as `strategy=` for a notebook's function.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from truetune.runs.paper.desk import Recording
-from truetune.runs.paper.trading import Request, Settlement, run_follow, run_record, run_settle
+from truetune.core.tables import Spelling
+from truetune.runs.paper.desk import Recording, Request
+from truetune.runs.paper.handover import promote_with_journal, take_over
+from truetune.runs.paper.settling import Settlement, run_settle
+from truetune.runs.paper.trading import run_follow, run_record
 from truetune.runs.registry.listing import Listing, listing, runs_below, versions_in
-from truetune.runs.registry.promoting import run_promote, run_rollback
+from truetune.runs.registry.promoting import run_rollback
 from truetune.runs.registry.stored import StoredRun, find_run
 
 Run = str | Path | StoredRun
@@ -24,11 +27,20 @@ def _path(place: Place) -> Path:
 
 
 def promote(
-    run: Run, *, name: str | None = None, data: Any = None, registry: Place = MODELS, **given: Any
+    run: Run,
+    *,
+    name: str | None = None,
+    data: Any = None,
+    journal: Place | None = None,
+    registry: Place = MODELS,
+    **given: Any,
 ) -> StoredRun:
-    """Put a run's winner into production, with its model refitted on all the data. The gate raises `Refused`."""
+    """Put a run's winner into production, with its model refitted on all the data. The gate raises `Refused`.
+
+    A run with no GO passes if it has earned one on paper, in its own journal or in `journal`.
+    """
     found = find_run(Path(run) if isinstance(run, str) else run, _path(registry), given)
-    return run_promote(found, name, _path(registry), data)
+    return promote_with_journal(found, name, _path(registry), data, _path(journal) if journal else None)
 
 
 def load_model(run: Run, *, registry: Place = MODELS, **given: Any) -> StoredRun:
@@ -38,7 +50,7 @@ def load_model(run: Run, *, registry: Place = MODELS, **given: Any) -> StoredRun
 
 def rollback(name: str, to: int | str | None = None, *, registry: Place = MODELS) -> StoredRun:
     """Put a version back into production: by default, the one that the current one replaced."""
-    return run_rollback(name, to, _path(registry))
+    return take_over(run_rollback(name, to, _path(registry)))
 
 
 def list_models(name: str | None = None, *, registry: Place = MODELS) -> Listing:
@@ -61,17 +73,24 @@ def _request(
     overrides: Mapping[str, Any] | None = None,
     since: Any = None,
     max_age: str | None = None,
+    closed: Collection[str] = (),
+    keep_last_bar: bool = False,
+    jumps: Mapping[str, Any] | None = None,
     registry: Place = MODELS,
     **given: Any,
 ) -> Request:
     found, path = find_run(run, _path(registry), given), _path(journal) if journal else None
-    return Request(found, data, path, overrides or {}, since and str(since), max_age)
+    closed = [closed] if isinstance(closed, str) else closed
+    return Request(
+        found, data, path, overrides or {}, since and str(since), max_age, closed, keep_last_bar, jumps or {}
+    )
 
 
 def record_trades(run: Run, data: Any = None, **options: Any) -> Recording:
     """Record what the strategy decides on `data` that the journal does not have yet. Stale data raises `Refused`.
 
-    `options` are `journal`, `overrides` (values by name), `since`, `max_age` and `registry`.
+    `options` are `journal`, `overrides` (values by name), `since`, `max_age`, `closed` (symbols not to wait for),
+    `keep_last_bar`, `jumps` (as in `[read]`) and `registry`.
     """
     return run_record(_request(run, data, **options))
 
@@ -84,7 +103,19 @@ def follow_trades(
 
 
 def settle(
-    run: Run, data: Any = None, *, journal: Place | None = None, registry: Place = MODELS, **given: Any
+    run: Run,
+    data: Any = None,
+    *,
+    journal: Place | None = None,
+    fills: Any = None,
+    read_fills: Mapping[str, str] | None = None,
+    registry: Place = MODELS,
+    **given: Any,
 ) -> Settlement:
-    """Book the journal's results, and set them against the range that the backtest predicted."""
-    return run_settle(find_run(run, _path(registry), given), data, _path(journal) if journal else None)
+    """Book the journal's results, and test them against the backtest. It may be called as often as you like.
+
+    `fills` is a file or a DataFrame of real fills. `read_fills` may give its `timezone`, `date_format`, `decimal`
+    and `encoding`.
+    """
+    found, path = find_run(run, _path(registry), given), _path(journal) if journal else None
+    return run_settle(found, data, path, fills, Spelling.parse(read_fills or {}, "read_fills"))

@@ -13,6 +13,7 @@ from truetune.core.digest import digest
 from truetune.core.seeds import derive
 from truetune.core.waist import Pick
 from truetune.runs.documents import checked, plain_data, read_json, utc_now
+from truetune.runs.instruments import beginnings
 from truetune.runs.setup import MarketSetup, Setup
 from truetune.search.loop import Searched
 
@@ -71,6 +72,7 @@ def make_record(setup: Setup, folder: Path, pick: Pick, metrics: Mapping[str, An
             "last": spell(times[-1]),
             "periods": len(times),
             "periods_per_year": setup.data.periods_per_year,
+            "instruments": {name: spell(time) for name, time in beginnings(setup.data).items()},
             "notes": setup.data.notes,
             "fingerprint": setup.data_fingerprint,
         }

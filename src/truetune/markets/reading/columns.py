@@ -28,6 +28,7 @@ ROLES = {
         "settled": "settled settledat settletime settledate settleddate settledtime settlementtime settlementdate "
         "settlement resolvedat resolutiondate resolutiontime",
         "group": "eventid eventslug event",
+        "contract_id": "contractid ticker marketticker tokenid selectionid conditionid",
     }.items()
 }
 SYNONYMS = {"back": "ask", "lay": "bid", "odds": "price", "date": "time"}
@@ -49,6 +50,8 @@ def has_roles(keys: set[str]) -> bool:
 def find_roles(table: Table, mapping: Mapping[str, str]) -> dict[str, Column]:
     """The columns by role. A time of day in a column of its own comes under "clock"."""
     roles = {SYNONYMS.get(role, role): table.column(name) for role, name in mapping.items()}
+    # Only orders carry it, and its column may play another role too.
+    ids = [roles.pop("contract_id")] if "contract_id" in roles else table.find(ROLES["contract_id"])
     # One named price or result settles the matter: another found beside it might be of another time.
     closed = {role for kin in (PRICES, ("won", "winner")) if roles.keys() & set(kin) for role in kin}
     for role, keys in ROLES.items():
@@ -57,7 +60,7 @@ def find_roles(table: Table, mapping: Mapping[str, str]) -> dict[str, Column]:
             roles["clock"] = found.pop(0)
         if role == "settled":
             found = [column for column in found if column.key != "settled" or not _is_flag(column)]
-        if role in roles or role in closed or not found or (role == "won" and "winner" in roles):
+        if role in (*roles, *closed, "contract_id") or not found or (role == "won" and "winner" in roles):
             continue
         if len(found) > 1 and found[0].key == found[1].key and not found[0].cells.equals(found[1].cells):
             raise DataError(f"{table.source} has two columns named {found[0].name!r}; rename or remove one")
@@ -71,7 +74,7 @@ def find_roles(table: Table, mapping: Mapping[str, str]) -> dict[str, Column]:
                 f'{table.source}: no column {purpose}. Name it under [read.columns], as {role} = "its name". '
                 f"The columns are: {names}"
             )
-    return roles
+    return roles | {"contract_id": ids[0]} if ids else roles
 
 
 def _is_flag(column: Column) -> bool:

@@ -3,10 +3,11 @@
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from truetune.core.arrays import Floats, Times
-from truetune.core.clock import DAY, parse_time, spell
+from truetune.core.clock import DAY, HOUR, MINUTE, parse_time, spell
 from truetune.core.costs import CostModel
 from truetune.core.errors import DataError, unknown
 from truetune.core.tables import NO_TIME, Column, Table, name_key, read_numbers, read_times
@@ -73,6 +74,15 @@ def _odds(table: Table, book: str, columns: list[Column], dates: Times) -> Float
     return np.where((odds > 1) & ~is_stale, odds, np.nan)
 
 
+def _kick_offs(table: Table, dates: Times) -> Times:
+    """Never too late: British time is taken as summer time, and a match with no time begins with its day."""
+    if not (found := table.find(["time"])):
+        return dates - HOUR
+    clocks = pd.Series(found[0].text()).str.extract(r"(\d\d?):(\d\d)").astype(float).fillna(0)
+    kick_offs: Times = dates - HOUR + (clocks.to_numpy(np.int64) @ np.array([HOUR, MINUTE]))
+    return kick_offs
+
+
 def football_rows(table: Table, settings: ReadSettings) -> Rows:
     """Only odds known when the traded ones were taken become features."""
     books, traded = _books(table), _book(settings.read.book)
@@ -93,6 +103,7 @@ def football_rows(table: Table, settings: ReadSettings) -> Rows:
         "winner": np.tile(result.text(), 3),
         "time": np.tile(taken, 3),
         "settled": np.tile(end_of_day(dates), 3),
+        "kick_off": np.tile(_kick_offs(table, dates), 3),
         "price": odds[traded].ravel() if traded in books else np.full(3 * len(table), np.nan),
     }
     for name, label in (("is_home", "H"), ("is_draw", "D")):

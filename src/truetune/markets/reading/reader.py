@@ -154,6 +154,8 @@ def _panel(rows: Rows, field: Field, notes: list[str]) -> Panel:
         group,
         each["payout"],
         each["settled"],
+        each["contract_id"] if "contract_id" in rows else np.full(len(each), "", object),
+        each["closes"],
     )
     own = [name for name in rows.columns if name.startswith(FEATURE)]
     names = [name.removeprefix(FEATURE) for name in own]

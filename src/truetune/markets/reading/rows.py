@@ -17,7 +17,7 @@ from truetune.markets.reading.options import ReadSettings
 
 FEATURE = "feature:"  # starts the name of a feature among the other columns
 _NUMBERS = (*PRICES, "ask_size", "bid_size", "fee_rate", "reduction")
-_TEXTS = ("market", "bin", "group", "winner", "won", "status")
+_TEXTS = ("market", "bin", "group", "winner", "won", "status", "contract_id")
 _BLANK: dict[str, Any] = {"i": NO_TIME, "f": np.nan, "O": ""}
 
 

@@ -24,7 +24,7 @@ def latest_by_market(rows: Rows, role: str) -> Times:
 def with_settlement(rows: Rows, settings: ReadSettings) -> tuple[Rows, list[str]]:
     """`rows` with their markets' `close` and `settled` times. NEVER stands for one that is not known.
 
-    `guessed` marks the rows whose settlement neither the table nor the study gives.
+    `guessed` marks the rows whose settlement neither the table nor the study gives. `closes` is when orders end.
     """
     close, given, resolved = (
         latest_by_market(rows, "close"),
@@ -47,9 +47,9 @@ def with_settlement(rows: Rows, settings: ReadSettings) -> tuple[Rows, list[str]
             f"{' or their close, whichever is later' if 'close' in rows else ''}.{mend}"
         )
     guessed = untimed & (rows["payout"] >= 0) & (wait == 0)
-    return rows.adding(
-        close=np.where(close == NO_TIME, NEVER, close), settled=settled, guessed=guessed
-    ), notes
+    ends = np.array([close, given, latest_by_market(rows, "kick_off")])
+    ends = np.where(ends == NO_TIME, NEVER, ends)
+    return rows.adding(close=ends[0], closes=ends.min(axis=0), settled=settled, guessed=guessed), notes
 
 
 def in_snapshots(rows: Rows) -> Rows:

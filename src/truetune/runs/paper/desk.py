@@ -2,40 +2,71 @@
 
 import math
 import time
-from collections import Counter
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from truetune.core.clock import SECOND, parse_time, spell, spell_duration
-from truetune.core.errors import InputError, Refused, RunError
+from truetune.core.clock import SECOND, parse_duration, spell, spell_duration
+from truetune.core.errors import InputError, Refused
 from truetune.core.exhibits import Table
-from truetune.core.paper import Paper, Recorded
-from truetune.core.waist import Data
+from truetune.core.paper import Paper, Recorded, decision_ids
 from truetune.report.wording import value_text
-from truetune.runs.documents import plain_data, plain_rows, utc_now, write_json
+from truetune.runs.documents import plain_data, plain_rows
+from truetune.runs.paper.earning import enter_trial
+from truetune.runs.paper.feed import Feed, Intake
 from truetune.runs.paper.journal import Journal, Row, open_journal
+from truetune.runs.paper.orders import just_past, standing_orders, withdraw, write_orders
+from truetune.runs.paper.places import default_journal, orders_file
 from truetune.runs.printed import Printed
+from truetune.runs.registry.backtested import edge_a_trade
 from truetune.runs.registry.stored import StoredRun
 
-ORDERS_VERSION = 1
-_SHOWN = 20
+_SHOWN, _NOT_SHOWN = 20, ("id", "contract_id", "market_id", "selection_id")
+_ENDLESS = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Request:
+    run: StoredRun
+    data: Any = None
+    journal: Path | None = None
+    overrides: Mapping[str, Any] | None = field(default_factory=dict)  # None: as the journal last recorded
+    since: str | None = None
+    max_age: str | None = None
+    closed: Collection[str] = ()
+    keep_last_bar: bool = False
+    jumps: Mapping[str, Any] = field(default_factory=dict)
+
+
+def length_of(text: str | None, place: str) -> float | None:
+    """In nanoseconds; "none" is no limit."""
+    try:
+        return (
+            None if text is None else math.inf if str(text).lower() == "none" else parse_duration(str(text))
+        )
+    except ValueError as error:
+        raise InputError(f'{place}: {error}, or "none"') from None
 
 
 @dataclass(frozen=True, repr=False)
 class Recording(Printed):
-    """`decisions` are those that can be acted on now, whether or not this call was the first to record them."""
+    """`decisions` are those that can be acted on now, whether or not this call was the first to record them.
+
+    In a `replay` they are those that could have been when the data ended, and `orders` is not the broker's file.
+    """
 
     strategy: str
     promoted: bool
     overrides: dict[str, Any]
+    replay: bool
     as_of: str
-    valid_until: str | None
+    valid_until: str
     decisions: list[Row]
     positions: list[Row] | None
     recorded: int
@@ -49,127 +80,186 @@ class Recording(Printed):
             f"{self.strategy}: recorded {self.recorded:,} new decision(s), {self.late:,} of them too late to act on. "
             f"The data ends at {self.as_of}."
         ]
-        for title, rows in (("Decisions to act on", self.decisions), ("Positions", self.positions)):
+        acting = "Last decisions of the replay" if self.replay else "Decisions to act on"
+        for title, rows in ((acting, self.decisions), ("Positions", self.positions)):
             if rows:
                 names = [
-                    name for name in rows[0] if name != "id" and any(row[name] is not None for row in rows)
+                    name
+                    for name in rows[0]
+                    if name not in _NOT_SHOWN and any(row[name] is not None for row in rows)
                 ]
                 cells = [tuple(value_text(row[name]) for name in names) for row in rows[:_SHOWN]]
                 parts.append(
                     Table(title + f" ({_SHOWN} of {len(rows):,})" * (len(rows) > _SHOWN), (*names,), cells)
                 )
-        return [*parts, *self.notes, f"Journal: {self.journal}\nFor the broker: {self.orders}"]
-
-
-def default_journal(run: StoredRun) -> Path:
-    return Path("paper", run.name, f"{run.run_id}{'' if run.promoted else '-unpromoted'}.sqlite")
+        written = "A replay, so not for the broker" if self.replay else "For the broker"
+        return [*parts, *self.notes, f"Journal: {self.journal}\n{written}: {self.orders}"]
 
 
 @contextmanager
-def open_desk(
-    run: StoredRun, path: Path | None, overrides: Mapping[str, Any] | None, since: str | None = None
-) -> Iterator["Desk"]:
-    """With None for `overrides`, those that the journal last recorded with."""
+def open_desk(request: Request) -> Iterator["Desk"]:
+    run = request.run
     run.require_winner()
-    # Only what is in production writes to the file that a broker's script keeps reading.
-    orders = default_journal(run).with_name("orders.json") if run.in_production and not path else None
-    path = path or default_journal(run)
+    path = request.journal or default_journal(run)
     with open_journal(path) as journal:
-        if journal.facts.get("run_id", run.run_id) != run.run_id:
-            raise RunError(
-                f"{path} is the journal of run {journal.facts['run_id']}, not of {run}; name another"
-            )
-        yield Desk(run, journal, path, orders or path.with_name(f"{path.stem}.orders.json"), overrides, since)
+        journal.require_run(run.run_id, path)
+        yield Desk(request, journal, path)
 
 
 class Desk:
-    def __init__(
-        self,
-        run: StoredRun,
-        journal: Journal,
-        path: Path,
-        orders: Path,
-        overrides: Mapping[str, Any] | None,
-        since: str | None,
-    ) -> None:
-        self.run, self.journal, self.path, self.orders = run, journal, path, orders
-        self.loaded = run.load(journal.facts.get("overrides") if overrides is None else overrides)
-        self.tuned_until = parse_time(run.record["data"]["last"])
-        asked = self.tuned_until + 1 if since is None else _moment(since)
-        self.start: int = journal.facts.get("start", asked)
-        if since is not None and asked != self.start:
+    def __init__(self, request: Request, journal: Journal, path: Path) -> None:
+        run, facts, since = request.run, journal.facts, request.since
+        self.run, self.journal, self.path, self.orders = run, journal, path, orders_file(run, request.journal)
+        overrides, self.max_age = request.overrides, length_of(request.max_age, "max_age")
+        if overrides is None:
+            overrides, limit = facts.get("overrides"), facts.get("max_age")
+            self.max_age = math.inf if limit == "none" else limit
+        self.loaded, self.replay = run.load(overrides), self.max_age == math.inf
+        asked = run.tuned_until + 1 if since is None else _moment(since)
+        start = facts.get("start", asked)
+        if since is not None and facts.get("since", start) != asked:
             raise InputError(
-                f"since: {path} trades from {spell(self.start)}; for another date, start another journal"
+                f"since: {path} trades from {spell(start)}; for another date, start another journal"
             )
+        self.since = facts.get("since", start)  # a short history may make the account start later
+        source, jumps = run.source(request.data), facts.get("jumps", {}) | dict(request.jumps)
+        self.intake = Intake(
+            run,
+            self.loaded,
+            journal,
+            source,
+            start,
+            self.replay,
+            request.closed,
+            request.keep_last_bar,
+            jumps,
+        )
 
-    def apply(self, data: Data) -> Paper:
-        strategy, facts, first = self.loaded.strategy, self.journal.facts, self.run.record["data"]["first"]
-        if strategy.fits_models and data.times[0] != parse_time(first):
-            raise InputError(
-                f"the data starts at {spell(data.times[0])}, and {self.run.name} was tuned on data from {first}. Its "
-                "models learn from that history and are refitted on a schedule counted from there; give all of it"
-            )
-        seen = facts.get("seen", self.start)
-        paper = strategy.paper(data, self.loaded.pick, Recorded(self.start, seen, self.journal.by_instrument))
-        if paper.pinned and paper.as_of < facts.get("seen", paper.as_of):
+    def apply(self, feed: Feed, with_clock: bool = False) -> Paper:
+        """Only the paper's `outcomes` need the clock."""
+        journal, symbols = self.journal, feed.data.instruments
+        decisions = journal.by_instrument
+        if self.run.symbols:
+            decisions = {name: own for name, own in decisions.items() if name in symbols}
+        seen, clock = journal.facts.get("seen", feed.start), journal.clock() if with_clock else {}
+        recorded = Recorded(feed.start, seen, decisions, clock, edge_a_trade(self.run), feed.awaited)
+        paper = self.loaded.strategy.paper(feed.data, self.loaded.pick, recorded)
+        if paper.pinned and paper.as_of < journal.facts.get("seen", paper.as_of):
             raise Refused(
                 "The data is stale.",
-                [f"It ends at {spell(paper.as_of)}, and the journal has seen {spell(seen)}."],
+                [f"It ends at {spell(paper.as_of)}, and the journal has seen {spell(seen)}.", *feed.waiting],
             )
-        if not paper.compounding and not paper.pinned and self.journal.returns().sum() <= -1:
-            raise Refused("The paper account is lost.", ["Its backtest would bet no more."])
         return paper
 
-    def record(self, paper: Paper, max_age: float | None, refuse_stale: bool) -> Recording:
-        """Stale data that is not refused gives only late decisions. A `max_age` of None is the venue's own."""
-        limit, age = paper.max_age if max_age is None else max_age, time.time_ns() - paper.as_of
-        staleness = []
-        if age > limit:
-            staleness.append(
-                f"It ends at {spell(paper.as_of)} UTC, {spell_duration(age - age % SECOND)} ago, and the limit is "
-                f"{spell_duration(int(limit))}. Update it, or set --max-age (none to replay history)."
-            )
-            if refuse_stale:
-                raise Refused("The data is stale.", staleness)
-        decisions = _identified(paper, bool(staleness))
-        if not paper.pinned:
-            self._check_agrees(decisions)
-        known, overrides = self.journal.lateness, plain_data(self.loaded.overrides)
-        new = [each for each in decisions if each["id"] not in known]
-        facts = {
-            "run_id": self.run.run_id,
-            "start": self.start,
-            "seen": max(paper.as_of, self.journal.facts.get("seen", 0)),
-            "overrides": {name: each["used"] for name, each in overrides.items()},
-            "max_age": max_age if max_age is None or math.isfinite(max_age) else "none",
-        }
-        flags = {"promoted": self.run.promoted, "overrides": overrides, "recorded_at": utc_now()}
-        self.journal.add(new, flags, facts)
+    def trade(self, feed: Feed, refuse_stale: bool = True) -> Recording:
+        """Stale data that is not refused gives only late decisions."""
+        if feed.waiting and not self.replay:
+            standing = standing_orders(self.orders).get("as_of")
+            if standing and _moment(standing) <= feed.data.times[-1]:
+                withdraw(self.orders, " ".join(feed.waiting))
+            raise Refused("There are no orders yet.", feed.waiting)
+        paper = self.apply(feed)
+        if not paper.compounding and not paper.pinned and self.journal.returns().sum() <= -1:
+            withdraw(self.orders, "The paper account is lost.")
+            raise Refused("The paper account is lost.", ["Its backtest would bet no more."])
+        if refuse_stale and (staleness := self._staleness(paper)):
+            raise Refused("The data is stale.", [*staleness, *feed.notes])
+        decisions, new = self.record(feed, paper)
         # The file follows from the journal, so a crash between the two is mended by the next run.
-        told = {
+        orders, until = self.orders, self._valid_until(paper)
+        if self.replay:
+            if "valid_until" in (standing := standing_orders(orders)) and not standing["valid_until"]:
+                withdraw(orders, "It came from a replay.")  # format 1 let a replay's orders stand for ever
+            orders, until = (
+                self.path.with_name(f"{self.path.stem}.replay.json"),
+                min(paper.as_of, just_past()),
+            )
+        positions = None if paper.positions is None else plain_rows(paper.positions)
+        for each in positions or ():
+            each["valid_until"] = spell(
+                min(until, just_past()) if each["instrument"] in feed.awaited else until
+            )
+        told: dict[str, Any] = {
             "strategy": repr(self.run),
             "promoted": self.run.promoted,
-            "overrides": overrides,
+            "overrides": plain_data(self.loaded.overrides),
+            "replay": self.replay,
             "as_of": spell(paper.as_of),
-            "valid_until": spell(paper.as_of + int(limit)) if math.isfinite(limit) else None,
+            "valid_until": spell(until),
             "decisions": [
                 {
                     "id": each["id"],
                     "time": spell(each["time"]),
                     "instrument": each["instrument"],
                     **each["details"],
+                    "valid_until": spell(min(each["ends"], until)),
                 }
                 for each in decisions
-                if not (each["late"] or known[each["id"]])
+                if not (each["late"] or self.journal.lateness[each["id"]])
             ],
-            "positions": None if paper.positions is None else plain_rows(paper.positions),
+            "positions": positions,
         }
-        write_json(self.orders, {"format_version": ORDERS_VERSION, **told})
-        notes = [*(f"The data is stale. {why}" for why in staleness), *self._warnings(), *paper.notes]
-        late = sum(each["late"] for each in new)
+        write_orders(orders, told)
+        late, notes = sum(each["late"] for each in new), self.notes(feed, paper)
         return Recording(
-            **told, recorded=len(new), late=late, journal=str(self.path), orders=str(self.orders), notes=notes
+            **told, recorded=len(new), late=late, journal=str(self.path), orders=str(orders), notes=notes
         )
+
+    def record(self, feed: Feed, paper: Paper) -> tuple[list[Row], list[Row]]:
+        """All the paper's decisions, and those of them that were new to the journal."""
+        now, journal = time.time_ns(), self.journal
+        decisions = self._identified(
+            paper, now, bool(self._staleness(paper) or (feed.waiting and not self.replay))
+        )
+        if not paper.pinned:
+            self._check_agrees(decisions)
+        new = [each for each in decisions if each["id"] not in journal.lateness]
+        overrides = plain_data(self.loaded.overrides)
+        facts = {
+            "run_id": self.run.run_id,
+            "since": self.since,
+            "start": feed.start,
+            "seen": max(paper.as_of, journal.facts.get("seen", 0)),
+            "overrides": {name: each["used"] for name, each in overrides.items()},
+            "max_age": "none" if self.replay else self.max_age,
+            "closed": feed.closed,
+            "jumps": self.intake.jumps,
+        }
+        if not self.run.promoted and now - paper.as_of <= paper.max_age:
+            facts["trial"] = journal.facts.get("trial") or uuid.uuid4().hex
+        recorded_at = datetime.fromtimestamp(now // SECOND, UTC).isoformat()
+        journal.add(
+            new, {"promoted": self.run.promoted, "overrides": overrides, "recorded_at": recorded_at}, facts
+        )
+        if "trial" in facts:
+            enter_trial(journal.facts["trial"], self.run)
+        return decisions, new
+
+    def _valid_until(self, paper: Paper) -> int:
+        limit = paper.max_age if self.max_age is None else self.max_age
+        return int(min(paper.as_of + limit, _ENDLESS))
+
+    def _staleness(self, paper: Paper) -> list[str]:
+        if (now := time.time_ns()) <= (until := self._valid_until(paper)):
+            return []
+        age = (now - paper.as_of) // SECOND * SECOND
+        return [
+            f"It ends at {spell(paper.as_of)} UTC, {spell_duration(age)} ago, and the limit is "
+            f"{spell_duration(until - paper.as_of)}. Update it, or set --max-age (none to replay history)."
+        ]
+
+    def _identified(self, paper: Paper, now: int, stale: bool) -> list[Row]:
+        """The decisions in time order. A longer `max_age` lets prices be older, and opens no market again."""
+        rows = plain_rows(paper.decisions.sort_values("time", kind="stable"))
+        ids = decision_ids([row["instrument"] for row in rows], [row["time"] for row in rows])
+        leeway = max(self._valid_until(paper) - paper.as_of - paper.max_age, 0)
+        now, decisions = paper.as_of if self.replay else now, []
+        for id_, details in zip(ids, rows, strict=True):
+            ends = min(details.pop("closes", _ENDLESS), details.pop("fresh_until", _ENDLESS) + leeway)
+            late = details.pop("late") or stale or ends < now
+            own = {name: details.pop(name) for name in ("time", "instrument")}
+            decisions.append({"id": id_, **own, "late": late, "ends": ends, "details": details})
+        return decisions
 
     def _check_agrees(self, decisions: list[Row]) -> None:
         again: dict[str, list[Row]] = {}
@@ -177,7 +267,7 @@ class Desk:
             again.setdefault(each["instrument"], []).append({"time": each["time"], **each["details"]})
         for instrument, now in again.items():
             for at, was in enumerate(self.journal.by_instrument.get(instrument, ())):
-                if at >= len(now) or was != now[at]:
+                if at >= len(now) or not was.items() <= now[at].items():
                     raise Refused(
                         "The journal and the data disagree, so nothing was recorded.",
                         [
@@ -186,8 +276,9 @@ class Desk:
                         ],
                     )
 
-    def _warnings(self) -> list[str]:
-        notes = [
+    def notes(self, feed: Feed, paper: Paper) -> list[str]:
+        notes = [*(f"The data is stale. {why}" for why in self._staleness(paper)), *feed.waiting, *feed.notes]
+        notes += [
             f"Override: {name} is {each['used']!r}, but {each['tuned']!r} was tuned; the verdict does not cover it."
             for name, each in self.loaded.overrides.items()
         ]
@@ -195,11 +286,11 @@ class Desk:
             notes.append(
                 f"This run is not promoted; its verdict is {self.run.record.get('verdict') or 'missing'}."
             )
-        if self.start <= self.tuned_until:
+        if feed.start <= self.run.tuned_until:
             notes.append(
-                f"Dates up to {spell(self.tuned_until)} were in the tuned data, so they prove nothing new."
+                f"Dates up to {spell(self.run.tuned_until)} were in the tuned data, so they prove nothing new."
             )
-        return notes
+        return [*notes, *paper.notes]
 
 
 def _moment(text: str) -> int:
@@ -207,17 +298,3 @@ def _moment(text: str) -> int:
         return pd.Timestamp(datetime.fromisoformat(text)).as_unit("ns").value
     except ValueError:
         raise InputError(f"since: {text!r} is not a date like 2024-01-31 or 2024-01-31T09:30") from None
-
-
-def _identified(paper: Paper, stale: bool) -> list[Row]:
-    """The decisions in time order, each with an id that every later run gives it again."""
-    counts: Counter[str] = Counter()
-    decisions = []
-    for details in plain_rows(paper.decisions.sort_values("time", kind="stable")):
-        moment, instrument, late = details.pop("time"), details.pop("instrument"), details.pop("late")
-        counts[key := f"{instrument}@{spell(moment)}"] += 1
-        id_ = f"{key}#{counts[key]}"
-        decisions.append(
-            {"id": id_, "time": moment, "instrument": instrument, "late": late or stale, "details": details}
-        )
-    return decisions

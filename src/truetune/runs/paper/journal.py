@@ -4,20 +4,23 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import filelock
 import numpy as np
 import orjson
+import pandas as pd
 
 from truetune.core.arrays import Floats
-from truetune.core.clock import parse_time, spell
+from truetune.core.clock import SECOND, parse_time, spell
 from truetune.core.errors import RunError
+from truetune.core.files import replace_file
 from truetune.core.paper import Paper
 from truetune.runs.documents import plain_rows
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION = 0x74747061  # tells a journal from any other SQLite file
 _SCHEMA = f"""
 BEGIN;
@@ -36,9 +39,16 @@ CREATE TABLE trades (
 CREATE INDEX trades_by_instrument ON trades (instrument);
 CREATE TABLE returns (period TEXT PRIMARY KEY, time INTEGER NOT NULL, value REAL NOT NULL);
 PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = 1;
 COMMIT;
 """
+# From each version to the next.
+_MIGRATIONS = {
+    1: """CREATE TABLE outcomes (
+        name TEXT PRIMARY KEY, time INTEGER NOT NULL, gain REAL, timing REAL, lead REAL, at_risk REAL
+    );"""
+}
+_OUTCOME = ["name", "time", "gain", "timing", "lead", "at_risk"]
 _TRADE = ("instrument", "entry_time", "exit_time", "pnl")
 Row = dict[str, Any]
 
@@ -59,6 +69,10 @@ class Journal:
             self.by_instrument[instrument].append({"time": parse_time(time), **orjson.loads(details)})
             self.lateness[id_] = bool(late)
 
+    def require_run(self, run_id: str, path: Path) -> None:
+        if (own := self.facts.get("run_id", run_id)) != run_id:
+            raise RunError(f"{path} is the journal of run {own}, not of {run_id}; name another")
+
     def add(self, decisions: Sequence[Row], flags: Row, facts: Row) -> None:
         """Each decision has an id, a time, an instrument, `late` and `details`. All is stored, or nothing."""
         marks = (
@@ -77,14 +91,26 @@ class Journal:
             )
             for each in decisions
         ]
-        changed = [(name, _json(value)) for name, value in facts.items() if self.facts.get(name) != value]
         with self._db:
             self._db.executemany("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
-            self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", changed)
-        self.facts |= facts
+            self._note(facts)
         for each in decisions:
             self.by_instrument[each["instrument"]].append({"time": each["time"], **each["details"]})
             self.lateness[each["id"]] = each["late"]
+
+    def _note(self, facts: Row) -> None:
+        changed = [(name, _json(value)) for name, value in facts.items() if self.facts.get(name) != value]
+        self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", changed)
+        self.facts |= facts
+
+    def clock(self) -> dict[tuple[str, int], int]:
+        """As `Recorded.clock`. Of decisions made together, the last to be recorded counts."""
+        query = """SELECT instrument, time, max(recorded_at) FROM decisions
+            GROUP BY instrument, time HAVING NOT max(late OR overrides IS NOT NULL)"""
+        return {
+            (instrument, parse_time(time)): int(datetime.fromisoformat(recorded_at).timestamp()) * SECOND
+            for instrument, time, recorded_at in self._db.execute(query)
+        }
 
     def book(self, paper: Paper) -> None:
         """Replace the results of what `paper` covers, and keep the rest."""
@@ -94,10 +120,15 @@ class Journal:
             if paper.pinned:
                 self._db.execute("DELETE FROM trades")
                 self._db.execute("DELETE FROM returns")
+                self._db.execute("DELETE FROM outcomes")
+            outcomes = paper.outcomes()[_OUTCOME].itertuples(False)
+            self._db.executemany("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?)", outcomes)
+            self._note({"objections": list(paper.objections)})
             self._db.executemany("DELETE FROM trades WHERE instrument = ?", [(name,) for name in covered])
             self._db.executemany("INSERT INTO trades VALUES (?, ?, ?, ?, ?)", rows)
             self._db.executemany(
-                "INSERT OR REPLACE INTO returns VALUES (?, ?, ?)", paper.returns.itertuples(False)
+                "INSERT OR REPLACE INTO returns VALUES (?, ?, ?)",
+                paper.returns[["period", "time", "value"]].itertuples(False),
             )
 
     def trades(self) -> list[Mapping[str, Any]]:
@@ -108,6 +139,18 @@ class Journal:
         return np.array(
             [value for (value,) in self._db.execute("SELECT value FROM returns ORDER BY time")], float
         )
+
+    def outcomes(self) -> pd.DataFrame:
+        rows = self._db.execute("SELECT * FROM outcomes ORDER BY time, name").fetchall()
+        return pd.DataFrame(rows, columns=_OUTCOME).astype(dict.fromkeys(_OUTCOME[2:], float))
+
+    def copy_to(self, path: Path) -> None:
+        def write(draft: Path) -> None:
+            with closing(sqlite3.connect(draft)) as copy:
+                self._db.backup(copy)
+
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, write)
 
     def flag_counts(self) -> dict[str, int]:
         query = "SELECT count(*), total(late), count(overrides), total(NOT promoted) FROM decisions"
@@ -129,10 +172,13 @@ def open_journal(path: Path) -> Iterator[Journal]:
             ).fetchone()
             if not tables:
                 db.executescript(_SCHEMA)
+                version = 1
             elif application != _APPLICATION:
                 raise RunError(f"{path} is not a truetune journal; name another file")
             elif version > FORMAT_VERSION:
                 raise RunError(f"{path} was written by a newer truetune; upgrade to open it")
+            for old in range(version, FORMAT_VERSION):
+                db.executescript(f"BEGIN; {_MIGRATIONS[old]} PRAGMA user_version = {old + 1}; COMMIT;")
             yield Journal(db)
     except filelock.Timeout:
         raise RunError(f"another truetune command is using {path}; wait for it, or stop it") from None

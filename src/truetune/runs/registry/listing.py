@@ -67,7 +67,7 @@ def _row(run: StoredRun) -> dict[str, Any]:
         "created": record.get("created"),
         "strategy": study["strategy"],
         "objective": study.get("objective"),
-        "verdict": record.get("verdict"),
+        "verdict": run.verdict,
         "p_value": record.get("p_value"),
         "trials": record.get("tuning", {}).get("trials"),
         "score": record["metrics"].get(SEARCH, {}).get("score"),

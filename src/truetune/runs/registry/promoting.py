@@ -15,6 +15,7 @@ from truetune.learn import storing
 from truetune.runs.definitions.arrays import ARRAYS
 from truetune.runs.documents import utc_now, write_bytes, write_json
 from truetune.runs.folder import EQUITY, PARAMS, RECORD, REPORT
+from truetune.runs.paper.earning import ForwardTest
 from truetune.runs.record import FORMAT_VERSION, library_versions, study_places
 from truetune.runs.recorded import copied_data
 from truetune.runs.registry.index import CARD, WEIGHTS, Index, folder_name
@@ -56,12 +57,20 @@ def objections(record: Mapping[str, Any]) -> list[str]:
     return found
 
 
-def run_promote(run: StoredRun, name: str | None, registry: Path, data: Any) -> StoredRun:
+def run_promote(
+    run: StoredRun, name: str | None, registry: Path, data: Any, earned: ForwardTest | None
+) -> StoredRun:
     """The version is built in a hidden folder and renamed. It counts once the index, replaced last, names it."""
     if name is not None and name != folder_name(name):
         raise InputError(f"{name!r} cannot be a folder's name everywhere; try {folder_name(name)!r}")
-    if reasons := objections(run.record):
-        raise Refused(f"{run.folder} is not promoted.", reasons)
+    heading: dict[str, Any] = {}
+    if _is_whole(run.folder) and run.card.get("earned"):
+        heading = {key: run.card[key] for key in ("verdict", "p_value", "reasons", "earned")}
+    elif reasons := objections(run.record):
+        if not earned or earned.verdict != "GO":
+            on_paper = [f"On paper: {earned.reason}"] if earned else []
+            raise Refused(f"{run.folder} is not promoted.", [*reasons, *on_paper])
+        heading = {"verdict": "GO", "p_value": earned.p_value, "reasons": [earned.reason], "earned": earned}
     home = registry / (name or (run.card["name"] if _is_whole(run.folder) else run.name))
     with claimed(home):
         index, final, draft = Index.read(home), home / run.run_id, home / ".draft"
@@ -71,7 +80,9 @@ def run_promote(run: StoredRun, name: str | None, registry: Path, data: Any) -> 
             shutil.rmtree(draft, ignore_errors=True)  # of a promotion that was cut short
             draft.mkdir()
             try:
-                _fill(draft, run, data, {"name": home.name, "version": listed.index(run.run_id) + 1})
+                _fill(
+                    draft, run, data, {"name": home.name, "version": listed.index(run.run_id) + 1, **heading}
+                )
                 draft.rename(final)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
@@ -121,7 +132,8 @@ def _fill(draft: Path, run: StoredRun, data: Any, heading: dict[str, Any]) -> No
     loaded, source = copy.load(), run.source(data)
     history = loaded.venue.load(source)
     weights = loaded.strategy.fitted_state(history, loaded.pick)
-    write_json(draft / CARD, {"format_version": CARD_VERSION, **heading, **_card(run, loaded, history)})
+    card = {"format_version": CARD_VERSION, **heading, **_card(run, loaded, history)}
+    write_json(draft / CARD, card | heading)  # an earned verdict goes before the run's
     if weights is None:
         return
     write_bytes(draft / WEIGHTS, storing.to_bytes(weights))
@@ -170,9 +182,9 @@ def _card(run: StoredRun, loaded: Loaded, history: Data) -> dict[str, Any]:
         "feature_names": loaded.strategy.feature_names(history, loaded.pick),
         "policy": {key: study[key] for key in own if key in study and key not in ("costs", "read")},
         "costs": study["costs"],
-        "verdict": record["verdict"],
+        "verdict": record.get("verdict"),
         "p_value": record.get("p_value"),
-        "reasons": record["reasons"],
+        "reasons": record.get("reasons"),
         "libraries": library_versions(),
     }
 

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from truetune.audit.auditor import HOLDOUT, SEARCH
-from truetune.audit.expected import Expected, expected_range
+from truetune.audit.auditor import HOLDOUT
+from truetune.core.clock import parse_time
 from truetune.core.errors import InputError, RunError, unknown
-from truetune.core.ledger import returns_of
 from truetune.core.space import Params
 from truetune.core.waist import Strategy, Venue
 from truetune.learn import storing
@@ -33,6 +32,7 @@ from truetune.runs.study import Study
 from truetune.runs.venues import venue_class
 
 CARD_VERSION = 1
+BARS_OF = "the bars of "  # how a data fingerprint names a symbol
 
 
 @dataclass(frozen=True)
@@ -151,10 +151,20 @@ class StoredRun:
         table = pd.read_csv(self.folder / EQUITY, engine="pyarrow")
         return table.assign(time=pd.to_datetime(table["time"]).dt.as_unit("ns").astype(np.int64))
 
-    def expected(self, capital: float, periods: int, compounding: bool) -> Expected | None:
-        """What the pick's hold-out, or else its search dates, predict for so many later periods."""
-        equity = self.curves["equity"][self.curves["window"] == (HOLDOUT if self.had_holdout else SEARCH)]
-        return expected_range(returns_of(np.append(capital, equity), compounding), periods, compounding)
+    @property
+    def tuned_until(self) -> int:
+        return parse_time(self.record["data"]["last"])
+
+    @property
+    def symbols(self) -> list[str]:
+        """Those that it was tuned on; none unless it trades bars or options on them."""
+        parts = self.record["data"]["fingerprint"]
+        return [name.removeprefix(BARS_OF) for name in parts if name.startswith(BARS_OF)]
+
+    @property
+    def verdict(self) -> str | None:
+        """A promoted version may have earned its GO after it was tuned."""
+        return (self.card if (self.folder / CARD).exists() else self.record).get("verdict")
 
     @property
     def had_holdout(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from truetune.audit.auditor import HOLDOUT, SEARCH
-from truetune.audit.expected import Expected, total_of
+from truetune.audit.expected import total_of
 from truetune.audit.stress import bootstrap_interval
 from truetune.core.clock import Window, parse_time, spell
 from truetune.core.errors import InputError
@@ -15,6 +15,7 @@ from truetune.core.exhibits import Table
 from truetune.core.metrics import measure
 from truetune.report.wording import number
 from truetune.runs.grading import enter, grade, imported
+from truetune.runs.registry.backtested import judge
 from truetune.runs.registry.stored import StoredRun
 from truetune.runs.result import Result
 from truetune.runs.setup import MarketSetup, Setup, prepare
@@ -54,11 +55,11 @@ class Succession:
 
     def judged(self, result: Result) -> Result:
         ledger, record = self.graded.ledger, self.old.record
-        expected = self.old.expected(ledger.equity[0], len(ledger.times), ledger.compounding)
+        expected, standing = judge(self.old, ledger.returns, ledger.equity[0], ledger.compounding)
         dates = self.setup.windows[HOLDOUT].dates(self.setup.data.times)
         rows = [("old winner, new dates", *dates, self.graded.metrics)]
         contest, ahead = self._contest(result)
-        decision, why = self._decide(result, expected, ahead)
+        decision, why = self._decide(result, standing, ahead)
         if changed := self.changed_code:
             why += f" The old winner ran on today's code, which differs: {', '.join(changed[:5])}."
         shown = [
@@ -72,6 +73,7 @@ class Succession:
             "new_dates": dates,
             "metrics": self.graded.metrics,
             "expected": expected,
+            "standing": standing,
             "contest": {name: {"dates": own[:2], "metrics": own[2]} for name, *own in contest},
             "decision": decision,
             "reason": why,
@@ -106,12 +108,12 @@ class Succession:
         ]
         return rows, interval.annual_return[0] > 0 if interval else None
 
-    def _decide(self, result: Result, expected: Expected | None, ahead: bool | None) -> tuple[str, str]:
+    def _decide(self, result: Result, standing: str | None, ahead: bool | None) -> tuple[str, str]:
         made = total_of(self.graded.ledger.returns, self.graded.ledger.compounding)
-        failing = expected is not None and made < min(expected.low, 0)
+        failing = standing == "below" and made < 0
         grade = f"The old winner made {made:+.1%} on the new dates"
-        grade += f", {expected.words(made)}." if expected else "."
-        if failing or self.old.record.get("verdict") != "GO":
+        grade += f", {standing} what its backtest predicted." if standing else "."
+        if failing or self.old.verdict != "GO":
             flaw = "has stopped working" if failing else "never had a GO"
             if result.verdict == "GO":
                 return "switch", f"Switch: the old winner {flaw}, and the new one is GO. {grade}"
