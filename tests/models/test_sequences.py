@@ -123,6 +123,9 @@ def test_chronos_loads_from_a_folder_and_refuses_one_that_holds_no_model(torch, 
     )
     assert hub.score == folder.score
     assert any("what it was trained on is not known" in note for note in folder.notes)
+    assert list(folder.grades["holdout"].ledger.objections) == ["unseen dates"]
+    dated = tt.backtest("chronos", table, **chronos(checkpoint="weights", checkpoint_date="2025-01-31"))
+    assert not dated.grades["holdout"].ledger.objections
     (tmp_path / "empty").mkdir()
     with pytest.raises(tt.InputError, match=r"learn\.checkpoint"):
         tt.tune("chronos", table, **chronos(checkpoint="empty"))

@@ -63,9 +63,12 @@ class BarVenue(Venue):
 
     def describe(self) -> dict[str, Any]:
         keys = self.settings.model_dump(mode="json", exclude={"learn"})
-        return keys | (
-            {"learn": self._resolve.named(vars(self.settings.learn))} if self.settings.learn else {}
-        )
+        if self.settings.learn is None:
+            return keys
+        learn = dict(vars(self.settings.learn))
+        if trained := learn.pop("checkpoint_date"):
+            learn["checkpoint_date"] = str(trained)
+        return keys | {"learn": self._resolve.named(learn)}
 
     def load(self, source: Any, until: int | None = None) -> BarData:
         costs, lot = self.settings.costs, self.settings.account.lot

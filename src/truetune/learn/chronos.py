@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -86,9 +87,13 @@ class Chronos(SequenceModel):
             (self.checkpoint, self.contents, params["device"]), params["context"], params["horizon"]
         )
 
-    def warning(self, first: int) -> str | None:
+    def warning(self, first: int, trained_up_to: date | None = None) -> str | None:
         """What to tell of results that start at the time `first`."""
-        if self.contents or not self.checkpoint.startswith("amazon/chronos-bolt-"):
+        if trained_up_to:
+            if first > parse_time(str(trained_up_to)):
+                return None
+            why = f"it was trained up to {trained_up_to}"
+        elif self.contents or not self.checkpoint.startswith("amazon/chronos-bolt-"):
             why = "what it was trained on is not known"
         elif first <= parse_time(_RELEASED):
             why = f"it was released on {_RELEASED}"

@@ -31,6 +31,7 @@ def full_ledger(data: OptionData, plan: Plan, window: Window, run: Traded, multi
     told = {
         "{:,.0f} order(s) did not fill: a sold leg had no bid, two legs fell on one strike, or account.risk "
         "bought under one lot.": run.tallies["unfilled"].sum(),
+        "{:,.2f} of the profit is interest on idle cash.": run.interest.sum(),
         "The account was ruined and stopped trading.": run.figures["ruined"],
     }
     on_a_proxy = run.figures["proxy_trades"]

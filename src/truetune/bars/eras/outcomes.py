@@ -33,15 +33,7 @@ def label_ends(data: BarData, horizon: int) -> Ints:
 
 
 def returns(data: BarData, horizon: int) -> Floats:
-    """From the fill to the close `horizon` bars on. A fall to nothing counts, however soon it came."""
-
-    def own(history: History) -> Floats:
-        later = forward_return(history, horizon).returns
-        if _delisted(history):
-            later[:-1][last_rows(history, horizon)[:-1] >= len(later)] = -1.0
-        return later
-
-    return _by_row(data, own)
+    return _by_row(data, lambda history: forward_return(history, horizon).returns)
 
 
 def barriers(data: BarData, horizon: int, width: float) -> Floats:

@@ -1,5 +1,6 @@
 """The `[learn]` table."""
 
+from datetime import date
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
@@ -34,6 +35,7 @@ class LearnSettings(Settings):
     monotone: dict[str, Literal[1, -1]] = Field(default_factory=dict)
     meta_features: list[Any] = Field(default_factory=lambda: ["microstructure", "volatility_ratio"])
     checkpoint: str = "amazon/chronos-bolt-base"
+    checkpoint_date: date | None = None  # the last that its weights may have seen
 
     @field_validator("label", "splits", mode="before")
     @classmethod

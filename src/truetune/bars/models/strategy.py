@@ -47,6 +47,7 @@ _LATER_ROWS = (
     "Its models were cross-validated here, so they trained on later dates too (purged). "
     "The hold-out and live decisions use earlier dates alone."
 )
+_UNSEEN_DATES = "Start the hold-out later; for your own weights, give learn.checkpoint_date."
 
 
 @dataclass(frozen=True)
@@ -202,15 +203,21 @@ class ModelStrategy(BarStrategy):
             raise InputError("params: models cannot be blended; give one parameter set")
         traded = self.trade(data, pick[0], window, detail=True)
         ledger = full_ledger(data, window, traded.run)
-        models = [each.forecaster.model for each in self.entrants.values()]
-        notes = [each.warning(int(ledger.times[0])) for each in models if isinstance(each, Chronos)]
+        trial, notes = self.trial(data, pick[0]), []
+        model = trial.entrant.forecaster.model
+        if isinstance(model, Chronos) and (
+            seen := model.warning(int(ledger.times[0]), self.settings.checkpoint_date)
+        ):
+            notes.append(seen)
+            if not self._is_searched(data, window):
+                ledger = replace(
+                    ledger, objections={**ledger.objections, "unseen dates": f"{seen} {_UNSEEN_DATES}"}
+                )
         if self.settings.splits != "walk_forward" and self._is_searched(data, window):
             notes.append(_LATER_ROWS)
-        if (blank := self.trial(data, pick[0]).rows.share_blank(window)) >= 0.01:
+        if (blank := trial.rows.share_blank(window)) >= 0.01:
             notes.append(f"{blank:.0%} of the bars were not traded, since a feature had no value there.")
-        return replace(
-            ledger, figures={**ledger.figures, **traded.figures}, notes=(*filter(None, notes), *ledger.notes)
-        )
+        return replace(ledger, figures={**ledger.figures, **traded.figures}, notes=(*notes, *ledger.notes))
 
     def orders(self, data: BarData, pick: Pick, first: int) -> Orders:
         """Only the models that those trades need are fitted."""
