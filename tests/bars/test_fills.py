@@ -123,3 +123,15 @@ def test_interest_is_no_edge_and_no_trades_profit(seed):
     beside = trade({"A": bars, "B": bars}, {"A": targets}, risk_free=0.08, **settings)
     assert beside.equity == approx(earning.equity, rel=1e-12)
     assert beside.figures == approx(earning.figures)
+
+
+def test_bars_that_carry_funding_pay_it_or_ask():
+    def paid(rates, **costs):
+        bars = table([100] * 12, freq="4h", funding_rate=rates)
+        result = tt.backtest(lambda bars: 1, bars, costs={"fee_bps": 0, "slippage_bps": 0} | costs, holdout=0)
+        return result.metrics["costs"]
+
+    assert paid([0.001, np.nan] * 6) == paid([0.001, 0] * 6) == approx(500, rel=0.01)
+    assert paid(0.001, funding="none") == 0
+    with pytest.raises(tt.DataError, match=r'costs\.funding = "funding_rate" if each is one payment'):
+        paid(0.001)

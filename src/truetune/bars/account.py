@@ -143,7 +143,8 @@ class Broker:
         earned = rate_per_period(cash_rate, data.periods_per_year)
         terms = (account.cash, self.costs.fee, self.costs.slippage, account.max_leverage, earned, slots)
         closes = np.array(data.histories[0].close if count == 1 else ())
-        carries = bool(self.costs.funding), bool(self.costs.funding or self.costs.borrow_rate)
+        funded = FUNDING_COLUMN in data.histories[0].extras
+        carries = funded, bool(funded or self.costs.borrow_rate)
         return Tape(
             bars,
             periods,
@@ -165,9 +166,9 @@ class Broker:
         free, whole = first_bars.copy(), f"V{layout.BAR.itemsize}"  # as plain bytes, records move far faster
         for symbol, (history, own, part) in enumerate(zip(data.histories, data.periods, parts, strict=True)):
             rows = np.empty(len(own[part]), layout.BAR)
-            for name in ("open", "high", "low", "close", "traded", "suspect", "member"):
+            for name in ("open", "high", "low", "close", "traded", "member"):
                 rows[name] = getattr(history, name)[part]
-            funding = history.extras[FUNDING_COLUMN][part] if self.costs.funding else 0.0
+            funding = history.extras[FUNDING_COLUMN][part] if FUNDING_COLUMN in history.extras else 0.0
             rows["long_carry"] = funding
             rows["short_carry"] = (
                 _accrued(self.costs.borrow_rate, history.time, data.bar_length)[part] - funding
@@ -175,7 +176,7 @@ class Broker:
             rows["locked"] = limit_locks(history)[part]
             rows["period"], rows["symbol"] = own[part], symbol
             at = np.arange(len(rows))
-            rough = np.where(rows["traded"] & rows["member"] & ~rows["suspect"], len(rows), at)
+            rough = np.where(rows["traded"] & rows["member"], len(rows), at)
             rows["calm"] = np.minimum.accumulate(rough[::-1])[::-1] - at
             bars.view(whole)[free[own[part]]] = rows.view(whole)
             free[own[part]] += 1

@@ -22,9 +22,9 @@ BAR = np.dtype(
         *((name, "f8") for name in ("long_carry", "short_carry")),
         ("period", "i4"),
         ("symbol", "i4"),
-        ("calm", "i4"),  # how many bars in a row from this one are traded, members and not suspect
+        ("calm", "i4"),  # how many bars in a row from this one are traded and members
         ("locked", "i1"),  # the side on which no order fills: 1 at the upper limit, -1 at the lower
-        *((name, "?") for name in ("traded", "suspect", "member")),
+        *((name, "?") for name in ("traded", "member")),
     ],
     align=True,
 )
@@ -54,7 +54,7 @@ POSITION = _record(
 )
 ACCOUNT = _record(
     "cash trades wins worst_case twin_return exposure costs ruined "
-    "ambiguous_bars rejected_orders reduced_orders withheld_gains interest",
+    "ambiguous_bars rejected_orders reduced_orders interest",
     ints="open_positions infinite_row",
 )
 TRADE = _record("units entry_price exit_price costs pnl", ints="symbol entry_period exit_period bars reason")

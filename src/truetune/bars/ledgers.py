@@ -86,7 +86,7 @@ def _notes(data: BarData, run: Simulated, figures: dict[str, float]) -> tuple[st
     told = {
         "reduced_orders": "{:,.0f} order(s) were cut by over a tenth to stay within account.max_leverage.",
         "ambiguous_bars": "{:,.0f} bar(s) reached both a stop and a target; the stop was taken.",
-        "withheld_gains": "Gains of {:,.2f} over suspect price jumps were not credited.",
+        "interest": "{:,.2f} of the profit is interest on idle cash.",
         "ruined": "The account was ruined and stopped trading.",
     }
-    return (*notes, *(text.format(figures[name]) for name, text in told.items() if figures[name]))
+    return (*notes, *(text.format(figures[name]) for name, text in told.items() if figures.get(name)))

@@ -23,6 +23,7 @@ from truetune.core.waist import Resolver, Venue
 from truetune.learn.model import Model
 
 DEFAULT_COSTS = CostModel(fee_bps=5, slippage_bps=5, borrow_rate=0.02)
+_FUNDING_NAMES = ("funding_rate", "fundingrate", "funding", FUNDING_COLUMN)
 
 
 class BarSettings(Settings):
@@ -35,6 +36,8 @@ class BarSettings(Settings):
     @field_validator("costs")
     @classmethod
     def _completed(cls, costs: CostModel) -> CostModel:
+        if costs.funding and costs.funding.lower() == "none":
+            costs = costs.model_copy(update={"funding": None})
         return costs.over(DEFAULT_COSTS)
 
 
@@ -71,8 +74,9 @@ class BarVenue(Venue):
         return keys | {"learn": self._resolve.named(learn)}
 
     def load(self, source: Any, until: int | None = None) -> BarData:
-        costs, lot = self.settings.costs, self.settings.account.lot
         reading = read_bars(source, self.settings.read, until)
+        self._notice_funding(reading)
+        costs, lot = self.settings.costs, self.settings.account.lot
         reading.require_tradable(ask=not self._is_rule)
         histories, symbols = reading.histories, [history.symbol for history in reading.histories]
         for symbol in lot.keys() - set(symbols) if isinstance(lot, dict) else ():
@@ -85,6 +89,25 @@ class BarVenue(Venue):
         return BarData(
             histories, reading.bar_length, reading.periods_per_year, tuple(notes), question=reading.question
         )
+
+    def _notice_funding(self, reading: Reading) -> None:
+        """Bars that carry funding payments pay them, unless the study says otherwise or pays nothing at all."""
+        costs, extras = self.settings.costs, reading.histories[0].extras
+        name = next(
+            (each for each in _FUNDING_NAMES if each in extras and extras[each].dtype == np.float64), None
+        )
+        pays = costs.fee_bps or costs.slippage_bps or costs.borrow_rate
+        if name is None or "funding" in costs.model_fields_set or not pays:
+            return
+        rates = np.nan_to_num(extras[name])
+        if not rates.any():
+            return
+        if ((rates[1:] != 0) & (rates[:-1] != 0)).mean() > 0.5:
+            raise DataError(
+                f"the bars have a {name} on every row, which may be a payment or the latest rate repeated. Set "
+                f'costs.funding = "{name}" if each is one payment, to a file of payments, or to "none" for spot prices'
+            )
+        self.settings = self.settings.model_copy(update={"costs": costs.model_copy(update={"funding": name})})
 
     def _with_funding(self, reading: Reading, source: str) -> tuple[History, ...]:
         if "." in source or "/" in source:
@@ -132,6 +155,7 @@ def _funding_column(history: History, name: str) -> np.ndarray:
     if len(silent):
         raise DataError(
             f"costs.funding: {history.symbol} has no {name} from {spell(marks[silent[0]])} to "
-            f"{spell(marks[silent[0] + 1])}; fill it in, or keep to covered dates with read.start and read.end"
+            f"{spell(marks[silent[0] + 1])}; fill it in, keep to covered dates with read.start and read.end, "
+            'or set costs.funding = "none"'
         )
     return np.where(np.isfinite(rates), rates, 0.0)

@@ -86,7 +86,7 @@ def search(contents: Contents) -> list[Exhibit]:
                 f"{goal} by {names[0]}", "Trust a broad hill more than a lone peak.", points, names[0], goal
             )
         )
-    top = counted[np.argsort(-scores * sign, kind="stable")[:10]]
+    top = counted[np.argsort(-contents.objective.merits(trials.columns)[counted], kind="stable")[:10]]
     rows = [
         (
             str(trial),

@@ -41,7 +41,7 @@ def _race(scorer: BacktestScorer, trials: Trials, parameter: str) -> Table:
     sharpes = sharpes[np.isfinite(sharpes)] / math.sqrt(year)
     spread = float(sharpes.std(ddof=1)) if len(sharpes) > 1 else 0.0
     early = np.nan_to_num(trials.columns.get(rung_column(0), np.zeros(len(trials))), nan=-np.inf)
-    ranked = np.lexsort((-early, -trials.scores * scorer.objective.sign))
+    ranked = np.lexsort((-early, -scorer.objective.merits(trials.columns)))
     rivals, rows = space.columns(trials.points)[parameter], []
     for rival in space.dimensions[parameter].describe()["choices"]:
         own = ranked[rivals[ranked] == rival]

@@ -118,6 +118,9 @@ def read_record(path: Path) -> dict[str, Any]:
     for key, value in implied_settings(record["study"]).items():
         table, name = key.split(".")
         record["study"][table].setdefault(name, value)
+    for metrics in record["metrics"].values():
+        if metrics.get("withheld_gains") == 0:  # a figure of 0.1.0, which paid no gain over a doubtful jump
+            del metrics["withheld_gains"]
     return record
 
 
