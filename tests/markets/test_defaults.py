@@ -260,3 +260,21 @@ def test_football_books_keep_one_name_and_stale_pinnacle_odds_are_left_out():
     assert "0 bp fee" in data.notes[0] and any("Pinnacle" in note for note in data.notes)
     with pytest.raises(tt.DataError, match="they are stale"):
         ready("new.csv", read={"book": "PS"})
+
+
+def test_a_misprint_in_football_odds_is_not_traded():
+    lines = [f"{day + 13}/08/2018,Ayr,Bury,A,1.5,4.2,{7 if day else 70}" for day in range(12)]
+    lines[1] = lines[1].replace("1.5", "15")
+    Path("season.csv").write_text("\n".join(["Date,HomeTeam,AwayTeam,FTR,B365 H,B365 D,B365 A", *lines]))
+    names = set(ready("season.csv")[1].contracts.market_name)
+    assert len(names) == 11 and "2018-08-14 Ayr v Bury" not in names
+
+
+def test_the_holdout_takes_its_share_of_the_markets_however_often_they_are_quoted():
+    panel = daily(40).assign(feature_p=0.9)
+    often = [panel[:20].assign(time=panel["time"] + pd.Timedelta(hours=hour)) for hour in range(1, 9)]
+    pd.concat([panel, *often]).assign(time=lambda rows: rows["time"] + pd.Timedelta("1ms")).to_csv(
+        "panel.csv"
+    )
+    trades = tt.backtest("column", "panel.csv", EAGER, out="run").trades
+    assert (trades["window"] == "holdout").sum() == 10 and tt.reproduce("run").reproduced

@@ -61,6 +61,10 @@ class Data(ABC):
         """
         return hashed(name.upper() for name in self.instruments)
 
+    def holdout_start(self, share: float) -> int:
+        """The first period of a hold-out that takes this share of the data."""
+        return len(self.times) - round(len(self.times) * share)
+
     def up_to(self, period: int) -> Self:
         """The first `period` periods."""
         return self if period >= len(self.times) else self.before(int(self.times[period]))

@@ -14,8 +14,8 @@ _LEAST_TOP_UP = 0.01  # of the stake with nothing held; less would only pay for 
 class Held(NamedTuple):
     """What the open bets pay, after fees."""
 
+    more_if_wins: Floats  # by contract: what its winning adds to `if_none_wins`
     if_none_wins: Floats  # by market: the P&L if none of its listed bins wins
-    more_if_wins: Floats  # by contract: what its winning adds to that
     market_gain: Floats  # if every bet wins
     market_loss: Floats  # if every bet loses
     group_gain: Floats
@@ -25,8 +25,9 @@ class Held(NamedTuple):
     next_due: Ints  # by market: the same for the next such market
 
     @classmethod
-    def nothing(cls, contracts: int, periods: int) -> "Held":
-        return cls(*np.zeros((7, contracts)), np.full(periods, -1), np.full(contracts, -1))  # type: ignore[call-arg]
+    def nothing(cls, contracts: int, markets: int, groups: int, periods: int) -> "Held":
+        sizes = (contracts, markets, markets, markets, groups, groups, groups)
+        return cls(*map(np.zeros, sizes), np.full(periods, -1), np.full(markets, -1))  # type: ignore[call-arg]
 
 
 @inner

@@ -22,6 +22,7 @@ NEVER = np.iinfo(np.int64).max  # when an unresolved market settles
 VOID = -1.0  # the payout of a contract whose stakes are refunded
 ONE_SNAPSHOT = MINUTE  # quotes on a market's bins that span less than this were taken together
 _HARDLY_REDUCED = 0.975
+_NEAR_THE_SHARE = 0.04
 
 
 def run_starts(*keys: NDArray[Any]) -> Ints:
@@ -142,6 +143,18 @@ class Panel(Data):
     def marks(self, stop: int) -> Floats:
         """Each contract's last price before period `stop`, grossed up for the reductions that are yet to come."""
         return self.latest(self.quotes.price / self.quotes.odds_kept, stop)
+
+    def holdout_start(self, share: float) -> int:
+        """The last `share` of the times, unless those hold quite another share of the markets."""
+        by_times, tops = super().holdout_start(share), self.snapshots[:-1]
+        market = self.market[tops]
+        weights = np.bincount(
+            np.searchsorted(self.times, self.quotes.time[tops]), 1 / np.bincount(market)[market]
+        )
+        from_here_on = np.cumsum(weights[::-1])[::-1] / weights.sum()
+        if not 0 < by_times < len(self.times) or abs(from_here_on[by_times] - share) < _NEAR_THE_SHARE:
+            return by_times
+        return int(np.clip(np.argmin(np.abs(from_here_on - share)), 2, len(self.times) - 2))
 
     def before(self, time: int) -> Self:
         known: Bools = self.contracts.settled < time

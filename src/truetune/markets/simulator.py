@@ -18,7 +18,7 @@ _RUIN = 0.01  # of the bankroll
 _DUST = 0.01  # with cash for less than this share of the stakes wanted, nothing is bet
 FIGURES = ("trades", "wins", "open_trades", "worst_case", "ruined", "cut_stakes")
 _TRADES, _WINS, _OPEN, _WORST, _RUINED, _CUT = range(len(FIGURES))
-_NOT_COUNTED = Held.nothing(0, 0)  # flat stakes do not depend on what is held
+_NOT_COUNTED = Held.nothing(0, 0, 0, 0)  # flat stakes do not depend on what is held
 
 
 class Bets(NamedTuple):
@@ -44,7 +44,9 @@ def simulate(
     most = book.first_snapshot[window.stop] - book.first_snapshot[window.start]
     bets = Bets(*np.empty((2, most), dtype=np.int64), *np.empty((4, most)))
     accounts = _Accounts(*np.zeros((2, window.stop)), *np.zeros((2, len(marks))))
-    held = Held.nothing(len(marks), window.stop) if rule.kelly else _NOT_COUNTED
+    held = _NOT_COUNTED
+    if rule.kelly:
+        held = Held.nothing(len(marks), len(book.first_contract), book.group.max() + 1, window.stop)
     figures[:] = 0
     count = _run(book, chance, marks, rule, window.start, window.stop, accounts, held, bets, equity, figures)
     return Bets(*(column[:count] for column in bets))  # type: ignore[arg-type]

@@ -73,6 +73,8 @@ def run_reproduce(
     record = read_record(path)
     if search and "tuning" not in record:
         raise InputError(f"{path} records a backtest, so there is no search to repeat")
+    if record["study"].get("venue") == "markets" and (held_out := record["windows"].get("holdout")):
+        given = {"holdout": held_out[0], **given}  # format 1 took its share of the times, not of the markets
     study, files = recorded_study(record, path.parent, given)
     setup = prepare(study, parse_time(record["data"]["last"]) if "data" in record else None, files)
     libraries = library_versions()

@@ -166,7 +166,7 @@ class MarketSetup(Setup):
         if holdout == 0:
             return len(times)
         if isinstance(holdout, float):
-            split = len(times) - round(len(times) * holdout)
+            split = self.data.holdout_start(holdout)
         else:
             split = int(np.searchsorted(times, pd.Timestamp(holdout).as_unit("ns").value))
         if min(split, len(times) - split) < _FEWEST_PERIODS:

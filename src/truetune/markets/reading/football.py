@@ -25,6 +25,7 @@ _DAYS_AHEAD = np.array([2, 0, 1, 2, 3, 0, 1])
 _RENAMED = {"BBMX": "MAX", "BBAV": "AVG", "P": "PS"}  # the first two until 2019/20
 _PINNACLE, _EXCHANGE = ("PS", "PSC"), ("BFE", "BFEC")
 _PINNACLE_STALE_FROM = parse_time("2025-07-23")  # by the site's own warning
+_LEAST_BOOK, _MOST_MISPRINTS = 0.9, 0.1  # the sum of a match's three chances; a share of the file's matches
 
 
 class FootballSpelling(ReadOptions):
@@ -39,8 +40,8 @@ def is_football(keys: set[str]) -> bool:
 
 def _books(table: Table) -> dict[str, list[Column]]:
     """Each bookmaker's three columns. Goals, shots and cards never come in such a set."""
-    stems = [column.name[:-1] for column in table.columns if column.key.endswith("h") and len(column.key) > 1]
-    found = {stem: table.find(name_key(stem + each) for each in _BINS) for stem in stems}
+    stems = [column.key[:-1] for column in table.columns if column.key.endswith("h") and len(column.key) > 1]
+    found = {stem: table.find(stem + each.lower() for each in _BINS) for stem in stems}
     whole = {stem.upper(): columns for stem, columns in found.items() if len(columns) == len(_BINS)}
     return {stem if _book(stem) in whole else _book(stem): columns for stem, columns in whole.items()}
 
@@ -71,7 +72,10 @@ def _is_closing(book: str) -> bool:
 def _odds(table: Table, book: str, columns: list[Column], dates: Times) -> Floats:
     odds = np.array([read_numbers(table, column) for column in columns])
     is_stale = (dates >= _PINNACLE_STALE_FROM) & (book in _PINNACLE)
-    return np.where((odds > 1) & ~is_stale, odds, np.nan)
+    odds = np.where((odds > 1) & ~is_stale, odds, np.nan)
+    # A sure profit of this size, in a file that has few, is a misprint: nobody was paid at those odds.
+    is_misprint = (1 / odds).sum(axis=0) < _LEAST_BOOK
+    return np.where(is_misprint & (is_misprint.mean() < _MOST_MISPRINTS), np.nan, odds)
 
 
 def _kick_offs(table: Table, dates: Times) -> Times:
