@@ -59,7 +59,7 @@ def paper_account(
         late=late,
         closes=panel.contracts.closes[contract],
         fresh_until=time + max_age,
-        contract_id=np.where(ids == "", panel.contracts.market_name[contract], ids),
+        contract_id=np.where(ids == "", trades["instrument"] + ": " + trades["bin"], ids),
         price=trades["fill"],
         worst_price=worst,
         odds=1 / trades["fill"],
