@@ -30,6 +30,11 @@ STYLES = {
         STEPS = [adder(1), adder(30)]
         def f(x): return sum(step(x) for step in STEPS)
         """,
+    "another name for a value": """
+        FAST, SLOW = {"n": 1}, {"n": 2}
+        USED = FAST if 30 % 2 else SLOW
+        def f(x): return x + FAST["n"] + SLOW["n"] + USED["n"]
+        """,
     "a shared cell": """
         def make():
             level = 0
@@ -64,7 +69,7 @@ STYLES = {
     "classes": """
         import abc, functools
         class Base(abc.ABC):
-            scale = 1
+            scale, _field_count = 1, 1
             def __init__(self): self.__own = 2
             @abc.abstractmethod
             def level(self): ...
@@ -72,7 +77,7 @@ STYLES = {
             @staticmethod
             def twice(x): return 2 * x
             @classmethod
-            def one(cls): return cls.scale
+            def one(cls): return cls.scale * cls._field_count
             @functools.cached_property
             def slow(self): return 3
         class Rule(Base):
@@ -170,6 +175,13 @@ MADE = {
         @np.errstate(all="ignore")
         def f(x): return add(x)
         """,
+    "a class that is also read by itself": """
+        import threading
+        class Guarded:
+            def __init__(self): self.lock, self.level = threading.Lock(), 30
+        ONE = Guarded()
+        def f(x): return x + isinstance(ONE, Guarded) * ONE.level
+        """,
     "pydantic": """
         import pydantic
         class Config(pydantic.BaseModel):
@@ -228,8 +240,7 @@ def test_code_comes_back_and_its_digest_follows_its_values_alone(define, style):
     original, definitions = define(text)
     Path("rule.py").unlink(missing_ok=True)
     again = rebuilt(definitions)
-    if style in STYLES:
-        assert capture([again], {}, {}).digests.items() <= digests.items()
+    assert capture([again], {}, {}).digests.items() <= digests.items()
     assert again(1) == original(1)
 
 
@@ -364,7 +375,10 @@ SCRIPT = """
     set_up()
     for step in (4, 6):
         LEVELS["low"] += step
-    print(LEVELS)
+    with open("prices.csv", "w") as f:
+        f.write(str(LEVELS))
+    with open(__file__) as f:
+        LEVELS["text"] = f.read()
     tt.tune("sma_cross", "prices.csv")
     def second(bars):
         return bars.rsi(5) < LEVELS["low"]

@@ -79,6 +79,7 @@ class StudyFiles(Resolver):
             raise InputError(f"in {path.parent}: {unknown('file', path.name, beside)}")
         try:
             tree = ast.parse(path.read_bytes(), path)
+            compile(tree, path, "exec", dont_inherit=True)  # some mistakes show only now
         except (OSError, SyntaxError, ValueError) as error:
             raise StrategyError(f"{path.name} failed to load: {explain(error)}") from error
         if not self._files:

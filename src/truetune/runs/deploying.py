@@ -1,7 +1,7 @@
 """The public functions for past runs, the registry and paper trading.
 
 A `run` is a promoted name, "NAME@VERSION", a run folder, or what `promote` returned. `given` supplies what its
-record cannot load, such as `strategy=` for a notebook's function.
+record could not store, such as `strategy=` for a function that `exec` made.
 """
 
 from collections.abc import Collection, Iterator, Mapping

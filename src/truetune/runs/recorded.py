@@ -119,6 +119,7 @@ def _study_folder(record: Mapping[str, Any], run: Path, keys: Mapping[str, Any])
     wanted = [keys.get("data"), str(keys["strategy"]).rpartition(":")[0]]
     names = [Path(name) for name in wanted if isinstance(name, str) and name]
     relative = [name.relative_to(stayed) if name.is_relative_to(stayed) else name for name in names]
+    relative = [name for name in relative if not name.is_absolute()]
     found = {place: sum(_exists(place, name) for name in relative) for place in (moved, stayed)}
     return (moved if found[moved] >= max(found[stayed], 1) or not stayed.exists() else stayed).resolve()
 

@@ -25,12 +25,7 @@ from truetune.runs.definitions.values import Node, ValueWriter
 from truetune.runs.definitions.working_state import Contents
 
 Scope = dict[str, Any]
-_BY_NAME = {
-    "globals",
-    "getattr",
-    "vars",
-    "eval",
-}  # code that uses these may look up names that it never spells
+_BY_NAME = {"globals", "getattr", "vars", "eval"}  # with these, code looks up names that it never spells
 _NOT_CODE = ("module", "made", "reads", "name")  # an entry's keys that are no part of its digest
 
 
@@ -69,7 +64,7 @@ def capture(
             node = digests[node["defined"]]
         elif isinstance(node, dict) and "import" in node:  # a built-in is the same wherever it is kept
             node = getattr(value, "__qualname__", node)
-        digests[f"definition {number}"] = digest(_code_in(node))
+        digests[f"definition {number}"] = digest(walk.code_in(node))
     content |= {"modules": walk.stored_modules(), "defined": walk.defined, "imports": walk.submodules()}
     return Definitions(digests, content, walk.arrays, walk.scopes(), unstored)
 
@@ -118,6 +113,7 @@ class _Walk(ValueWriter):
         self._held: dict[int, _Module] = {}  # the user's modules that code holds as objects
         self._libraries: dict[str, ModuleType] = {}
         self._waiting: list[tuple[_Module, str]] = []
+        self._shared_digests: dict[int, str] = {}
         self._names: set[str] = set()  # all that the code spells, any of which may be a held module's
 
     def read(self, scope: Scope, name: str) -> Node:
@@ -159,7 +155,27 @@ class _Walk(ValueWriter):
             for name, node in module.values.items():
                 if not _only_passes_on(name, node):
                     parts[module.label(name)].append(node)
-        return {label: digest(_code_in(own)) for label, own in parts.items()}
+        return {label: digest(self.code_in(own)) for label, own in parts.items()}
+
+    def code_in(self, node: Any) -> Any:
+        """`node` without our own numbering, or the ranges that our decorators pin, which are settings."""
+        if isinstance(node, list):
+            return [self.code_in(each) if isinstance(each, dict | list) else each for each in node]
+        if not isinstance(node, dict):
+            return node
+        if node.keys() == {"same"} and isinstance(number := node["same"], int) and number < len(self.shared):
+            if number not in self._shared_digests:
+                self._shared_digests[number] = "itself"  # while it is being worked out
+                self._shared_digests[number] = digest(self.code_in(self.shared[number]))
+            return self._shared_digests[number]
+        kept = {key: self.code_in(value) for key, value in node.items() if key != "#"}
+        for key, pin in kept.items():
+            if key.startswith("truetune_") and isinstance(pin, dict):
+                pinned = pin.get("attributes", {})
+                pin["attributes"] = {
+                    name: pinned[name] for name in pinned if name not in ("space", "constraints")
+                }
+        return kept
 
     def stored_modules(self) -> dict[str, Any]:
         stored: dict[str, Any] = {}
@@ -170,6 +186,10 @@ class _Walk(ValueWriter):
             if module.made:
                 statements = ast.Module(scripts.statements_for(module.tree, module.made), [])
                 stored[module.key] |= {"made": module.made, "statements": ast.unparse(statements)}
+                # Whatever they define must not come back a second time.
+                for name in (each.name for each in statements.body if isinstance(each, scripts.DEFINITIONS)):
+                    if known := self._labels.get(id(module.contents.get(name))):
+                        self.defined[known[1]]["made"] = name
         return stored
 
     def submodules(self) -> list[str]:
@@ -201,11 +221,8 @@ class _Walk(ValueWriter):
         self._labels[id(value)] = value, label, False
         entry = self.defined[label] = {"module": module.key, "name": value.__qualname__}
         entry |= self._class(value) if isinstance(value, type) else self._function(value, module)
-        if (
-            self.gaps > gaps
-            and module.contents.get(value.__name__) is value
-            and module.may_make(value.__name__)
-        ):
+        is_global = module.contents.get(value.__name__) is value
+        if self.gaps > gaps and is_global and module.may_make(value.__name__):
             entry["made"], self.gaps = value.__name__, gaps
         self._labels[id(value)] = value, label, self.gaps > gaps
         return {"defined": label}
@@ -299,20 +316,3 @@ def _unused(label: str, taken: Collection[str]) -> str:
 def _only_passes_on(name: str, node: Node) -> bool:
     """Whether a global is just a definition, or a module of the user's, under its own name."""
     return isinstance(node, dict) and ("module" in node or node.get("defined", "").rpartition(":")[2] == name)
-
-
-def _code_in(node: Any) -> Any:
-    """`node` without our own numbering, and the ranges that our decorators pin to a function: those are settings."""
-    if isinstance(node, list):
-        return [_code_in(each) if isinstance(each, dict | list) else each for each in node]
-    if not isinstance(node, dict):
-        return node
-    kept = {key: _code_in(value) for key, value in node.items() if key not in ("#", "same")}
-    if isinstance(kept.get("defined"), str):
-        kept["defined"] = kept["defined"].partition(" #")[0]
-    for pin in (
-        value for key, value in kept.items() if key.startswith("truetune_") and isinstance(value, dict)
-    ):
-        for setting in ("space", "constraints"):
-            pin.get("attributes", {}).pop(setting, None)
-    return kept

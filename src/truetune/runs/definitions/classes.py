@@ -20,10 +20,12 @@ _DATACLASS_OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
 def outline_of(cls: type) -> dict[str, Any] | None:
     """What must be known before the class is made; None for a kind that cannot be made from its parts."""
     own = vars(cls)
+    if _runs_users_code_when_made(cls):
+        return None
     if isinstance(cls, enum.EnumMeta):
         values: Mapping[str, Any] = cls.__members__
         return {"bases": cls.__bases__, "values": {name: each.value for name, each in values.items()}}
-    if cls.__bases__ == (tuple,) and "_fields" in own:
+    if _is_named_tuple(cls):
         return {"fields": own["_fields"], "defaults": tuple(own["_field_defaults"].values())}
     if type(cls) not in (type, ABCMeta) or _has_init_only_field(cls):
         return None
@@ -84,21 +86,36 @@ def _has_init_only_field(cls: type) -> bool:
     return any("InitVar" in str(each.type) for each in getattr(cls, "__dataclass_fields__", {}).values())
 
 
+def _is_named_tuple(cls: type) -> bool:
+    return tuple in cls.__bases__ and "_field_defaults" in vars(cls)
+
+
+def _runs_users_code_when_made(cls: type) -> bool:
+    hooks = [vars(base).get("__init_subclass__") for base in cls.__mro__[1:]]
+    if isinstance(cls, enum.EnumMeta):
+        hooks += [vars(cls).get(name) for name in ("__init__", "__new_member__")]
+    return any(map(_is_users_function, hooks))
+
+
+def _is_users_function(member: Any) -> bool:
+    """Data classes and named tuples compile some of their methods from text."""
+    function = inspect.unwrap(member) if isinstance(member, _DESCRIPTORS) else None
+    if not isinstance(function, types.FunctionType) or not is_users_scope(function.__globals__):
+        return False
+    code = function.__code__
+    return not (code.co_filename == "<string>" and code.co_qualname.startswith(("__create_fn__", "<lambda>")))
+
+
 def _is_written(cls: type, name: str, member: Any) -> bool:
-    function = getattr(member, "__func__", None) if isinstance(member, staticmethod | classmethod) else member
-    if isinstance(function, types.FunctionType) and name.startswith("_"):
-        # Data classes, named tuples and enums bring special methods, some of them compiled from text.
-        written = inspect.unwrap(function)
-        code = getattr(written, "__code__", function.__code__)
-        is_generated = (
-            code.co_qualname.startswith(("__create_fn__", "<lambda>")) and code.co_filename == "<string>"
-        )
-        return is_users_scope(getattr(written, "__globals__", function.__globals__)) and not is_generated
+    if name.startswith(("__annotate", "_abc_", "_sklearn_")):
+        return False
+    is_special = name.startswith("_") and (isinstance(cls, enum.EnumMeta) or _is_named_tuple(cls))
+    if is_special or (name.startswith("__") and dataclasses.is_dataclass(cls)):
+        return _is_users_function(member)
     if isinstance(member, _DESCRIPTORS):
         return True
-    if isinstance(cls, enum.EnumMeta) or name.startswith(("__", "_abc_", "_sklearn_", "_field")):
+    if isinstance(cls, enum.EnumMeta) or name.startswith("__"):
         return False
     # Slots, a named tuple's fields and the like come back with the class.
     getter = getattr(type(member), "__get__", None)
-    is_users_descriptor = isinstance(getter, types.FunctionType) and is_users_scope(getter.__globals__)
-    return getter is None or callable(member) or is_users_descriptor
+    return getter is None or callable(member) or _is_users_function(getter)

@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -68,7 +69,7 @@ class Loader:
         if key not in self._modules:
             stored = self.content["modules"][key]
             # A stored model names its classes by their module, so this name is the same in every process.
-            name = "truetune_stored_" + "".join(filter(str.isalnum, key.replace(".py", "")))
+            name = "truetune_stored_" + re.sub(r"\W", "_", key.replace(".py", ""))
             module = self._modules[key] = sys.modules[name] = ModuleType(name)
             cloudpickle.register_pickle_by_value(module)
             if stored["file"]:

@@ -7,24 +7,15 @@ import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from truetune.core.calling import is_users_file
 from truetune.runs.definitions.sources import is_users_module_name
 
-_COMMANDS = {
-    "tune",
-    "backtest",
-    "promote",
-    "record_trades",
-    "settle",
-    "reproduce",
-    "check_leaks",
-    "fetch_data",
-}
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_COMMANDS = {"tune", "backtest", "promote", "record_trades", "settle", "reproduce", "check_leaks"}
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _HARMFUL = {"os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree", "shutil.move"}
 _HARMFUL |= {"os.system", "os.posix_spawn", "os.exec", "subprocess.Popen", "socket.connect"}
 _OUTPUT = ("to_", "write", "save", "plot", "print", "info", "debug", "warning", "unlink", "rmdir", "mkdir")
@@ -66,12 +57,11 @@ class _Script:
     """For each top-level statement, the names that it reads, and those that it may set or change."""
 
     def __init__(self, tree: ast.Module) -> None:
-        self.body = [each for each in tree.body if not _is_main_guard(each)]
+        self.body = [each for top in tree.body for each in _run_on_import(top)]
         imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
         self._modules = {name for node in imports if isinstance(node, ast.Import) for name in _bound_by(node)}
         self._ours = {name for node in imports if "truetune" in ast.unparse(node) for name in _bound_by(node)}
         self._functions = {each.name: each for each in self.body if isinstance(each, ast.FunctionDef)}
-        self.reads = [_globals_read(each) for each in self.body]
         self._read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
         self.sets = [
             {name for node in self._run_by(each) for name in self._set_by(node)} for each in self.body
@@ -79,6 +69,10 @@ class _Script:
         self.commands = [
             at for at, each in enumerate(self.body) if any(map(self._is_command, self._run_by(each)))
         ]
+
+    @cached_property
+    def reads(self) -> list[set[str]]:
+        return [_globals_read(each) - _own_variables(each) for each in self.body]
 
     def first_binding(self, name: str) -> int:
         return next((at for at, names in enumerate(self.sets) if name in names), len(self.body))
@@ -90,7 +84,7 @@ class _Script:
             node, local = waiting.pop()
             if _root_of(node) not in local:
                 yield node
-            if isinstance(node, (*_DEFINITIONS, ast.Lambda)):
+            if isinstance(node, (*DEFINITIONS, ast.Lambda)):
                 waiting += [(each, local) for each in getattr(node, "decorator_list", ())]
                 names = [each for each in getattr(node, "decorator_list", ()) if isinstance(each, ast.Name)]
             else:
@@ -102,7 +96,7 @@ class _Script:
                 waiting += [(each, _locals_of(function)) for each in function.body]
 
     def _set_by(self, node: ast.AST) -> list[str]:
-        if isinstance(node, _DEFINITIONS):
+        if isinstance(node, DEFINITIONS):
             return [node.name]
         if isinstance(node, ast.Import | ast.ImportFrom):
             library = getattr(node, "module", None) or node.names[0].name
@@ -130,10 +124,11 @@ class _Script:
         return ast.unparse(node.func).rpartition(".")[2] in _COMMANDS
 
 
-def _is_main_guard(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.If) and {"__name__", "'__main__'"} <= {
-        *ast.unparse(statement.test).split()
-    }
+def _run_on_import(statement: ast.stmt) -> list[ast.stmt]:
+    guards = ("__name__ == '__main__'", "'__main__' == __name__")
+    if isinstance(statement, ast.If) and ast.unparse(statement.test).startswith(guards):
+        return statement.orelse
+    return [statement]
 
 
 def _bound_by(node: ast.Import | ast.ImportFrom) -> list[str]:
@@ -155,6 +150,13 @@ def _globals_read(statement: ast.stmt) -> set[str]:
         }
         tables += table.get_children()
     return names
+
+
+def _own_variables(statement: ast.stmt) -> set[str]:
+    """Such as the `f` of `with open(...) as f`, which owes nothing to an earlier statement's."""
+    targets: list[ast.expr] = [statement.target] if isinstance(statement, ast.For) else []
+    targets += [each.optional_vars for each in getattr(statement, "items", ()) if each.optional_vars]
+    return {node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)}
 
 
 def _locals_of(function: ast.FunctionDef) -> Collection[str]:

@@ -48,7 +48,8 @@ class ValueWriter(ABC):
         self.arrays: dict[str, Snapshot] = {}
         self.gaps = 0
         self._resources = 0  # the gaps that are files, locks, connections and the like
-        self._depth = self._shared = 0
+        self._depth = 0
+        self.shared: list[Node] = []  # the values that are held more than once, by their number
         self._written: dict[
             int, tuple[Any, dict[str, Any], bool]
         ] = {}  # the value, its node, if it has a gap
@@ -102,7 +103,8 @@ class ValueWriter(ABC):
             _, node, has_gap = self._written[id(value)]
             self.gaps += has_gap
             if "#" not in node:
-                node["#"] = self._shared = self._shared + 1
+                node["#"] = len(self.shared)
+                self.shared.append(node)
             return {"same": node["#"]}
         node, gaps = {}, self.gaps
         self._written[id(value)] = value, node, False
@@ -232,7 +234,9 @@ def _name_in_library(value: Any) -> str | None:
 
 
 def _is_unfitted_estimator(value: Any) -> bool:
-    return hasattr(type(value), "get_params") and not _is_fitted(value)
+    """Its parameters then say all, unless `set_output` was called on it."""
+    is_estimator = hasattr(type(value), "get_params") and not hasattr(value, "_sklearn_output_config")
+    return is_estimator and not _is_fitted(value)
 
 
 def _is_fitted(estimator: Any) -> bool:
