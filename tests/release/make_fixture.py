@@ -52,8 +52,8 @@ from sklearn.linear_model import LogisticRegression
 
 
 class Poll:
-    def __init__(self, strength=1.0):
-        self.regression = LogisticRegression(C=strength)
+    def __init__(self, intercept=True):
+        self.regression = LogisticRegression(fit_intercept=intercept)
 
     def inputs(self, X):
         return np.column_stack([np.log(X["fair_price"] / (1 - X["fair_price"])), X["feature_poll"]])
@@ -122,7 +122,7 @@ data = "data/panel.csv"
 price_features = true
 stride = 14
 policy = { min_edge = 0.03, stake = 10, bankroll = 5000 }
-space.strength = [0.1, 10.0]
+space.intercept = [true, false]
 """,
     "exchange": """strategy = "exchange_rsi"
 data = "data/races.jsonl"

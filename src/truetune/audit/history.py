@@ -113,7 +113,7 @@ class History:
     def _opened(self) -> Iterator[sqlite3.Connection]:
         """One transaction."""
         try:
-            with closing(sqlite3.connect(self.path, _WAIT_SECONDS, isolation_level=None)) as db, db:
+            with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS, isolation_level=None)) as db, db:
                 db.execute("PRAGMA synchronous = NORMAL")
                 db.execute("BEGIN IMMEDIATE")
                 (version,) = db.execute("PRAGMA user_version").fetchone()
