@@ -251,7 +251,9 @@ def test_the_users_modules_are_stored_however_they_are_imported():
         "LOW = 30\nUNREAD = 1\ndef late():\n    from . import more\n    return more.N"
     )
     Path("pack/more.py").write_text("N = 400")
-    Path("helper.py").write_text("import pack.levels\nopen('ran', 'a').write('x')\ndef one(): return 1")
+    Path("helper.py").write_text(
+        "import pack.levels\nwith open('ran', 'a') as log: log.write('x')\ndef one(): return 1"
+    )
     text = """
         import helper
         def f(x):
@@ -345,6 +347,23 @@ def test_functions_among_the_choices_are_code():
     assert tt.reproduce("run", search=True, workers=1).reproduced
     with pytest.raises(tt.RunError, match="Changed code: <lambda>"):
         tt.tune(edited["rule"], walk(), space={"above": [edited["up"], np.isfinite]}, **QUICK)
+
+
+def test_a_stored_signal_is_not_traded_past_its_end_but_a_features_file_may_grow():
+    prices = walk(420)
+    mood = prices.close.pct_change().rename("mood").rename_axis("date")
+    notebook = cell("def rule(bars): return MOOD.reindex(bars.time).ffill() > 0", {"MOOD": mood[:400]})
+    tt.tune(notebook["rule"], prices[:400], space={"stop_loss": [0.1, 0.2]}, **QUICK)
+    with pytest.raises(tt.Refused, match=rf"table \(mood\) that ends on {mood.index[399].date()}"):
+        tt.record_trades("run", prices, max_age="none")
+    with pytest.raises(tt.InputError, match="cannot be graded on the new dates"):
+        tt.tune("sma_cross", prices, from_run="run")
+
+    mood[:400].to_csv("mood.csv")
+    learn = {"features": [{"file": "mood.csv", "column": "mood"}], "train": 100, "refit": 200}
+    tt.tune("linear", prices[:400], learn=learn, trials=1, **QUICK | {"out": "model"})
+    mood.to_csv("mood.csv")
+    assert tt.record_trades("model", prices, max_age="none").as_of == str(prices.index[-1].date())
 
 
 def test_what_cannot_be_stored_is_named_and_may_be_passed():

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from truetune.bars.features.outside import Outside
 from truetune.core.errors import InputError
 from truetune.runs.code import StudyFiles
 from truetune.runs.definitions.capturing import Definitions, Scope, edition_of
@@ -55,6 +56,11 @@ class RecordedFiles(StudyFiles):
             if label in labels
             and own not in (was.values() if label.startswith("definition ") else [was.get(label)])
         ]
+
+    def outside_series(self) -> list[str]:
+        """The labels of the features that were read from files. Those grow, as the data does."""
+        used = enumerate(self.used, start=1)
+        return [f"definition {number}" for number, each in used if isinstance(each, Outside)]
 
     def edited_files(self) -> list[str]:
         """Those that the definitions came from, and whose code is no longer what it was."""

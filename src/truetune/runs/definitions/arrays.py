@@ -38,6 +38,17 @@ class Snapshot:
         kinds = [getattr(each, "tz", None) or each.kind for each in (frame.index.dtype, *frame.dtypes)]
         return cls(f"{digest(hashes, [*map(str, kinds)], [*frame.index.names])}.arrow", labels, frame)
 
+    def runs_out(self, tuned_until: int, now: int) -> bool:
+        """Whether it is a dated table that was current at `tuned_until`, and whose next row is due by `now`."""
+        dates = getattr(self.content, "index", None)
+        if not isinstance(dates, pd.DatetimeIndex) or self.content.empty:
+            return False
+        times = np.unique(dates.dropna().as_unit("ns").to_numpy("M8[ns]").view(np.int64))
+        steps = np.diff(times)
+        if not len(steps) or times[-1] + steps.max() < tuned_until:
+            return False
+        return now > tuned_until and bool(now >= times[-1] + np.median(steps))
+
     def write(self, folder: Path) -> None:
         def write(draft: Path) -> None:
             with draft.open("wb") as file:

@@ -43,6 +43,16 @@ class Definitions:
             if file in text:
                 snapshot.write(folder)
 
+    def outdated(self, tuned_until: int, now: int) -> list[str]:
+        """A sentence for each dated table that the data has outrun. It is stored as it was, and never grows."""
+        return [
+            f"The code reads a table ({', '.join(map(str, table.labels[:3]))}) that ends on "
+            f"{table.content.index.max():%Y-%m-%d}, as it did at tuning time, and the data goes on. Make it a column "
+            "of the data or a feature's `file`, and tune again."
+            for table in self.arrays.values()
+            if table.runs_out(tuned_until, now)
+        ]
+
 
 def capture(
     used: Sequence[Any], named: Mapping[str, tuple[Scope, str]], given: Mapping[tuple[str, ...], Any]

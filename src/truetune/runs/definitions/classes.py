@@ -99,7 +99,7 @@ def _runs_users_code_when_made(cls: type) -> bool:
 
 def _is_users_function(member: Any) -> bool:
     """Data classes and named tuples compile some of their methods from text."""
-    function = inspect.unwrap(member) if isinstance(member, _DESCRIPTORS) else None
+    function = inspect.unwrap(getattr(member, "__func__", member))
     if not isinstance(function, types.FunctionType) or not is_users_scope(function.__globals__):
         return False
     code = function.__code__

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from truetune.bars.features.outside import Outside
 from truetune.core.digest import digest
 
 _PINNED = ("universe", "state", "inputs", "runner_state", "function")
@@ -74,6 +75,6 @@ def _described(value: Any, depth: int = 0) -> Any:
         return value.co_code, value.co_names, value.co_varnames, _described(value.co_consts, depth + 1)
     if isinstance(value, FunctionType | type):
         return value.__qualname__
-    if type(value).__name__ == "Outside":  # a feature's file, which stands for code
+    if isinstance(value, Outside):  # a feature's file, which stands for code
         return _described((type(value), vars(value)), depth + 1)
     raise NotImplementedError

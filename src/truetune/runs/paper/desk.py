@@ -138,6 +138,9 @@ class Desk:
     def apply(self, feed: Feed, with_clock: bool = False) -> Paper:
         """Only the paper's `outcomes` need the clock."""
         journal, symbols = self.journal, feed.data.instruments
+        newest = int(feed.data.times.max(initial=0))
+        if outdated := self.loaded.definitions.outdated(self.run.tuned_until, newest):
+            raise Refused("The strategy cannot be run on this data.", outdated)
         decisions = journal.by_instrument
         if self.run.symbols:
             decisions = {name: own for name, own in decisions.items() if name in symbols}

@@ -125,7 +125,8 @@ class StoredRun:
         venue = venue_class(venue_name)(study.tables, files)
         strategy = venue.strategy(definition, study.settings.space, study.settings.constraints)
         definitions = files.definitions(study.objects)
-        if changed := files.changed_code(definitions):
+        may_grow = files.outside_series()
+        if changed := [label for label in files.changed_code(definitions) if label not in may_grow]:
             raise RunError(
                 f"the code has changed since {self.folder} was tuned: {', '.join(changed[:8])}. "
                 "Undo the change, or tune again"

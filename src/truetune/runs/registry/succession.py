@@ -45,6 +45,8 @@ class Succession:
         )
         setup = prepare(replace(study, folder=new.study.folder), files=files)
         assert isinstance(setup, MarketSetup)
+        if outdated := setup.definitions.outdated(last, int(setup.data.times[-1])):
+            raise InputError(f"--from: {old} cannot be graded on the new dates. {outdated[0]}")
         self.changed_code = files.changed_code(setup.definitions)
         self.setup, self.pick = (
             setup,
