@@ -27,7 +27,7 @@ class Held(NamedTuple):
     @classmethod
     def nothing(cls, contracts: int, markets: int, groups: int, periods: int) -> "Held":
         sizes = (contracts, markets, markets, markets, groups, groups, groups)
-        return cls(*map(np.zeros, sizes), np.full(periods, -1), np.full(markets, -1))  # type: ignore[call-arg]
+        return cls(*map(np.zeros, sizes), np.full(periods, -1), np.full(markets, -1))  # type: ignore[arg-type, call-arg]
 
 
 @inner
