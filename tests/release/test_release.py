@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import truetune as tt
+from truetune.bars.data import BarData
 from truetune.core.objective import Objective
 
 STUDIES = ("rule", "builtin", "model", "markets", "exchange", "options", "eras", "function")
@@ -86,6 +87,13 @@ def test_an_edit_since_the_release_is_named(old, new, named):
     for refused in (lambda: resume("rule"), lambda: tt.promote("runs/rule", name="again")):
         with pytest.raises(tt.RunError, match=named):
             refused()
+
+
+def test_data_that_is_read_otherwise_today_is_not_blamed_on_the_user(monkeypatch):
+    monkeypatch.setattr(BarData, "fingerprint", lambda self: {})
+    assert "If your data is unchanged" in str(tt.reproduce("runs/rule"))
+    with pytest.raises(tt.RunError, match="If your data is unchanged"):
+        resume("rule")
 
 
 def test_a_corrected_calculation_is_told_and_its_old_trials_are_not_reused(monkeypatch):

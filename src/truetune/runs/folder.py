@@ -12,7 +12,7 @@ from truetune.core.errors import InputError, RunError
 from truetune.core.files import claimed
 from truetune.runs.definitions.released import changed_since_release
 from truetune.runs.documents import plain_data
-from truetune.runs.record import differences, implied_settings
+from truetune.runs.record import READ_OTHERWISE, differences, implied_settings
 from truetune.runs.setup import Setup
 from truetune.search.backtests import BacktestScorer
 from truetune.search.plan import Plan
@@ -113,11 +113,12 @@ def _changes(stored: Mapping[str, Any], now: Mapping[str, Any], setup: Setup) ->
         "data": differences(stored["data"], now["data"]),
         "code": code,
     }
-    return [
+    told = [
         f"Changed {kind}: {', '.join(names[:8])}{', ...' * (len(names) > 8)}."
         for kind, names in changed.items()
         if names
     ]
+    return [*told, READ_OTHERWISE] if changed["data"] and "definitions" not in stored else told
 
 
 def continued_plan(store: Store, setup: Setup) -> Plan:

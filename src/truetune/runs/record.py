@@ -18,6 +18,10 @@ from truetune.runs.setup import MarketSetup, Setup
 from truetune.search.loop import Searched
 
 FORMAT_VERSION = 2
+READ_OTHERWISE = (
+    "An earlier truetune made this run. If your data is unchanged, the way that it is read or priced has been "
+    "corrected since, as the changelog tells; tune again for today's figures and verdict."
+)
 # Those whose version can change a number.
 _LIBRARIES = (
     "truetune",

@@ -14,7 +14,7 @@ from truetune.core.space import Params
 from truetune.runs.documents import plain_data
 from truetune.runs.folder import RECORD
 from truetune.runs.grading import grade, imported
-from truetune.runs.record import FORMAT_VERSION, differences, library_versions, read_record
+from truetune.runs.record import FORMAT_VERSION, READ_OTHERWISE, differences, library_versions, read_record
 from truetune.runs.recorded import recorded_study
 from truetune.runs.replacing import settle_results
 from truetune.runs.setup import MarketSetup, Setup, prepare
@@ -108,11 +108,11 @@ def run_reproduce(
     notes = [
         f"{name} has been edited since; this ran the code as it was tuned." for name in files.edited_files()
     ]
-    is_older = record["format_version"] < FORMAT_VERSION or record["libraries"].get(
-        "truetune"
-    ) != libraries.get("truetune")
-    if is_older and not (outcome.reproduced or outcome.data or outcome.code):
-        notes.append(_CORRECTED)
+    same_version = record["libraries"].get("truetune") == libraries.get("truetune")
+    if not (outcome.reproduced or outcome.code) and (
+        record["format_version"] < FORMAT_VERSION or not same_version
+    ):
+        notes.append(READ_OTHERWISE if outcome.data else _CORRECTED)
     return replace(outcome, notes=notes)
 
 
