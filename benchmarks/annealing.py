@@ -16,12 +16,13 @@ from benchmarks._streams import ten_races
 from benchmarks._tools import show
 from truetune.core.clock import Window
 from truetune.core.objective import Limits, Objective
-from truetune.exchange.builtins import exchange_rsi
-from truetune.exchange.venue import ExchangeVenue
+from truetune.core.venue import StrategySpec
 from truetune.search.backtests import BacktestScorer
 from truetune.search.loop import Search
 from truetune.search.plan import Plan
 from truetune.search.trials import Task
+from truetune.venues.exchange.builtins import exchange_rsi
+from truetune.venues.exchange.venue import ExchangeVenue
 
 BUDGETS, SEEDS = (100, 400, 1600, 3200), range(10)
 MOST_FOR_TPE = 400  # beyond that it takes far longer to propose a trial than to run it
@@ -30,11 +31,11 @@ NO_SCORE = 1e4  # the energy of a point that does not count
 
 @cache
 def scorer():
-    venue = ExchangeVenue({}, None)
+    venue = ExchangeVenue({}, None, StrategySpec(exchange_rsi))
     with ten_races() as folder:
         data = venue.load(folder)
     objective = Objective("worst_case", limits=Limits(min_trades=20))
-    return BacktestScorer(venue.strategy(exchange_rsi, {}, []), data, Window(0, len(data.times)), objective)
+    return BacktestScorer(venue.strategy(), data, Window(0, len(data.times)), objective)
 
 
 class Peer(Annealer):

@@ -85,7 +85,9 @@ def with_optuna(seed, trials=TRIALS):
     began, history = time.perf_counter(), []
     scorer = prepare(Study.of(study(seed), Path.cwd())).scorer
     strategy, space = scorer.strategy, scorer.space
-    strategy.entrants["lightgbm"] = replace(strategy.entrants["lightgbm"], forecaster=PlainFits())
+    strategy.signal.candidates["lightgbm"] = replace(
+        strategy.signal.candidates["lightgbm"], forecaster=PlainFits()
+    )
 
     def objective(trial):
         params = dict(space.fixed)

@@ -12,9 +12,9 @@ STUDY = 'strategy = "eras"\ndata = "{}"\nread = {{ start = "2000-01-01" }}\neras
 def main():
     with tempfile.TemporaryDirectory() as folder:
         (study := Path(folder, "study.toml")).write_text(STUDY.format(real_data("bars/daily")))
-        summary, exhibits, cells = timed(study, read={"symbols": ["SPY", "IBM"]})
+        summary, report_items, cells = timed(study, read={"symbols": ["SPY", "IBM"]})
     print(summary)
-    for table in exhibits:
+    for table in report_items:
         if not table.headline:
             show(table.header, table.rows)
     show(HEADER, [cells])

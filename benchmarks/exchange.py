@@ -22,11 +22,12 @@ from benchmarks._streams import ten_races
 from benchmarks._tools import command, in_own_process, real_data, show
 from tests.exchange.peer import Unlimited, simulate
 from truetune.core.clock import Window
-from truetune.exchange.builtins import CLOSE_OUT, MAX_SPREAD, exchange_rsi
-from truetune.exchange.reading.reader import read_streams
-from truetune.exchange.venue import ExchangeVenue
+from truetune.core.venue import StrategySpec
+from truetune.venues.exchange.builtins import CLOSE_OUT, MAX_SPREAD, exchange_rsi
+from truetune.venues.exchange.reading.reader import read_streams
+from truetune.venues.exchange.venue import ExchangeVenue
 
-DEFAULTS = ExchangeVenue({}, None).strategy(exchange_rsi, {}, []).space.untuned
+DEFAULTS = ExchangeVenue({}, None, StrategySpec(exchange_rsi)).strategy().space.untuned
 SETS = [{**DEFAULTS, "rsi_window": 1.0 + turn, "stake_exp_pct": 10.0} for turn in range(10)]
 EXPOSURE, MAX_GAP = 100, 120
 
@@ -188,8 +189,8 @@ def replaying(plain):
         )
         return sum(order.size_matched > 0 for peer in peers for order in peer.orders)
 
-    venue = ExchangeVenue({}, None)
-    strategy, data = venue.strategy(exchange_rsi, {}, []), venue.load(plain)
+    venue = ExchangeVenue({}, None, StrategySpec(exchange_rsi))
+    strategy, data = venue.strategy(), venue.load(plain)
 
     def in_ours(sets):
         return int(strategy.run(data, sets, Window(0, 10)).figures["trades"].sum())

@@ -54,7 +54,7 @@ def main():
         ours = time.perf_counter() - began
 
     setup = prepare(Study.of(study, Path.cwd()))
-    rows = setup.strategy.trial(setup.data, setup.strategy.space.untuned).rows
+    rows = setup.strategy.signal.trial(setup.data, setup.strategy.space.untuned).rows
     examples = rows.sample.examples
     known = np.flatnonzero(~np.isnan(examples.target))
     splits = [(leg.split.train, np.intersect1d(leg.split.test, known)) for leg in rows.searched[0]]

@@ -45,5 +45,5 @@ def main():
             workers=1,
             folder=folder,
         )
-    show(result.exhibits[0].header, result.exhibits[0].rows)
+    show(result.report_items[0].header, result.report_items[0].rows)
     print(f"\n{result}\n\n{time.process_time() - began:.0f} CPU seconds")

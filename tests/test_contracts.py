@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression
 
 import truetune as tt
 from tests.making import walk
-from truetune.bars.venue import BarVenue
 from truetune.learn.catalogue import MODELS
 from truetune.runs.examples import copy_example, example_names
 from truetune.testing import check_model, check_objective, check_sampler, check_strategy
+from truetune.venues.bars.venue import BarVenue
 
 
 @pytest.mark.parametrize("name", example_names())

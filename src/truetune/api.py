@@ -7,34 +7,20 @@ from typing import Any
 
 from truetune.audit.leaks import LeakCheck
 from truetune.audit.outlook import ExpectedSharpe
-from truetune.bars.features.feature import feature
-from truetune.bars.indicators import hold, lag
-from truetune.bars.rules import step, strategy
-from truetune.bars.views import Bars, Universe
 from truetune.core.costs import CostModel
 from truetune.core.dimensions import Choice, Range
 from truetune.core.errors import (
     DataError,
     DownloadError,
     InputError,
+    NotSupported,
     Refused,
     RunError,
     StrategyError,
     TruetuneError,
 )
 from truetune.core.objective import Performance
-from truetune.exchange.market import Market as ExchangeMarket
-from truetune.exchange.steps import exchange_step
-from truetune.learn.forecaster import LGBMForecaster
-from truetune.learn.forecasts import Forecast
-from truetune.learn.splits import CombinatorialPurged, PurgedKFold, WalkForward
-from truetune.options.orders import Leg, OpenTrade, Order, option_strategy
-from truetune.options.pricing import black_scholes, implied_volatility
-from truetune.report.bar import progress_display
-from truetune.runs import tuning
-from truetune.runs.checking import run_data_check, run_leak_check
-from truetune.runs.definitions.working_state import watching
-from truetune.runs.deploying import (
+from truetune.deploy.commands import (
     MODELS,
     compare_runs,
     follow_trades,
@@ -46,17 +32,33 @@ from truetune.runs.deploying import (
     rollback,
     settle,
 )
-from truetune.runs.documents import read_json
+from truetune.deploy.registry.stored import StoredRun, find_run
+from truetune.deploy.retuning import Retuning
+from truetune.io.documents import read_json
+from truetune.learn.forecaster import LGBMForecaster
+from truetune.learn.forecasts import Forecast
+from truetune.learn.splits import CombinatorialPurged, PurgedKFold, WalkForward
+from truetune.report.bar import progress_display
+from truetune.runs import tuning
+from truetune.runs.checking import run_data_check, run_leak_check
+from truetune.runs.definitions.working_state import watching
 from truetune.runs.fetching import Download, run_fetch
 from truetune.runs.forecasting.evaluation import TradePolicy, rolling_origin_eval
 from truetune.runs.forecasting.records import BacktestConfig, capture_backtest, resolve_seeds, run_backtest
 from truetune.runs.forecasting.tuner import TunedForecaster
 from truetune.runs.history_listing import ResearchHistory, run_history
-from truetune.runs.registry.stored import StoredRun, find_run
 from truetune.runs.reproducing import Reproduction, run_reproduce
 from truetune.runs.result import Result
 from truetune.runs.study import gather_study
 from truetune.search.samplers.base import Sampler
+from truetune.venues.bars.features.feature import feature
+from truetune.venues.bars.indicators import hold, lag
+from truetune.venues.bars.rules import step, strategy
+from truetune.venues.bars.views import Bars, Universe
+from truetune.venues.exchange.market import Market as ExchangeMarket
+from truetune.venues.exchange.steps import exchange_step
+from truetune.venues.options.orders import Leg, OpenTrade, Order, option_strategy
+from truetune.venues.options.pricing import black_scholes, implied_volatility
 
 __all__ = [
     "BacktestConfig",
@@ -74,6 +76,7 @@ __all__ = [
     "LGBMForecaster",
     "LeakCheck",
     "Leg",
+    "NotSupported",
     "OpenTrade",
     "Order",
     "Performance",
@@ -154,9 +157,10 @@ def tune(
     """
     study = gather_study(strategy, data, settings | ({"audit": audit} if isinstance(audit, Mapping) else {}))
     old = find_run(from_run, Path(MODELS), {}) if from_run else None
+    retune = (lambda setup: Retuning(old, setup, _path(out)).judged) if old else None
     with progress_display(progress) as display:
         return tuning.run_tune(
-            study, _path(out), workers, audit is not False, display, cluster, old, search_only
+            study, _path(out), workers, audit is not False, display, cluster, retune, search_only
         )
 
 

@@ -19,7 +19,7 @@ from truetune.runs.study import gather_study
 from truetune.search.backtests import BacktestScorer
 from truetune.search.plan import Plan
 from truetune.search.samplers import sampler_class
-from truetune.search.samplers.base import History
+from truetune.search.samplers.base import TrialHistory
 from truetune.search.trials import Task
 
 __all__ = ["check_model", "check_objective", "check_sampler", "check_strategy"]
@@ -115,7 +115,7 @@ def check_sampler(sampler: Any) -> None:
     every = set(space.allowed(space.spread(np.random.default_rng(0).random((20_000, len(_SPACE))))))
 
     def search() -> list[Point]:
-        history, budget = History(), 2 * len(every)
+        history, budget = TrialHistory(), 2 * len(every)
         own = sampler_class(sampler)(space, Plan(sampler, 0, budget, (budget,)), history)
         while points := own.ask(len(history.merits)):
             _require(every.issuperset(points), "it proposes points outside the space; use `space.allowed`")

@@ -13,7 +13,7 @@ from sklearn.linear_model import LinearRegression
 
 import truetune as tt
 from tests.making import walk
-from truetune.bars.foresight import Foresight
+from truetune.venues.bars.foresight import Foresight
 
 PRICES = walk(700)
 SMOOTH = PRICES.close.rolling(41, center=True, min_periods=1).mean().diff() > 0

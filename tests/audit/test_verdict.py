@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from tests.making import ready, table, walk
 from truetune.audit import luck
 from truetune.audit.holdout import holdout_test
 from truetune.core.progress import Progress
+from truetune.core.protocols import NullModel
 from truetune.search.store import Store
 
 CHEAP = {"fee_bps": 1, "slippage_bps": 0, "borrow_rate": 0}
@@ -95,13 +97,13 @@ def test_each_test_can_decide_alone_and_with_neither_there_is_no_go(fresh_histor
     assert (failed(neither), neither.audit.p_value) == (["not luck"], None)
 
 
-def test_sign_flips_stand_in_for_copies_where_trials_are_costly():
+def test_sign_flips_stand_in_for_copies_where_there_are_none():
     def p_value(data):
         setup = ready(momentum, data, holdout=0.5)
-        setup.strategy.fits_models, window = True, setup.windows["holdout"]
+        window, without_copies = setup.windows["holdout"], replace(setup.strategy, null_model=NullModel())
         ledger = setup.strategy.backtest(setup.data, [{"period": 1}], window)
         found = holdout_test(
-            setup.strategy, setup.data, [{"period": 1}], window, ledger, 0, False, Progress()
+            without_copies, setup.data, [{"period": 1}], window, ledger, 0, False, Progress()
         )
         assert "sign flips" in found.method
         return found.p_value

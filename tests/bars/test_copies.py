@@ -4,6 +4,7 @@ from pytest import approx
 
 import truetune as tt
 from tests.making import ready, walk
+from truetune.venues.bars.null_model import MirroredBars
 
 
 def returns(history):
@@ -13,7 +14,7 @@ def returns(history):
 def test_an_edge_free_copy_keeps_all_but_the_direction(shared_data):
     symbols = {"symbols": ["SPY", "QQQ", "TSLA"], "start": "2000-01-01"}
     data = ready("sma_cross", shared_data / "bars/daily", read=symbols).data
-    copy = data.edge_free(seed=1)
+    copy = MirroredBars().copy(data, 1, 0, False)
     for true, mirrored in zip(data.histories, copy.histories, strict=True):
         assert mirrored.close[-1] == approx(true.close[-1])
         assert (mirrored.low <= np.minimum(mirrored.open, mirrored.close)).all()
@@ -28,7 +29,7 @@ def test_an_edge_free_copy_keeps_all_but_the_direction(shared_data):
 
 def test_a_copy_has_lost_a_planted_edge_and_keeps_what_came_before():
     data = ready("sma_cross", walk(4000, memory=0.3).assign(note=np.arange(4000.0))).data
-    copy = data.edge_free(seed=0, start=1000).histories[0]
+    copy = MirroredBars().copy(data, 0, 1000, False).histories[0]
     assert returns(data.histories[0]).autocorr() > 0.25
     assert abs(returns(copy)[1000:].autocorr()) < 0.06
     assert copy.close[:1000].tolist() == data.histories[0].close[:1000].tolist()
@@ -39,7 +40,10 @@ def test_volatile_spells_pay_nothing_extra_on_a_copy():
     calm, wild = walk(400, 1, volatility=0.002), walk(400, 2, volatility=0.1, start="2011-07-18")
     wild.iloc[:, :4] *= calm.close.iloc[-1] / 100
     data = ready("sma_cross", pd.concat([calm, wild]), read={"jumps": "real"}).data
-    gains = [np.expm1(returns(data.edge_free(seed).histories[0]).to_numpy()) for seed in range(400)]
+    gains = [
+        np.expm1(returns(MirroredBars().copy(data, seed, 0, False).histories[0]).to_numpy())
+        for seed in range(400)
+    ]
     extra = np.mean([gain[400:].mean() - gain[:399].mean() for gain in gains])
     assert abs(extra) < 0.001  # even odds would give half the variance, 0.005
 

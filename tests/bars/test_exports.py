@@ -11,8 +11,8 @@ from pytest import approx
 
 import truetune as tt
 from tests.making import ready, walk
-from truetune.bars.reading import ReadOptions, read_bars
 from truetune.core.errors import DataError
+from truetune.venues.bars.reading import ReadOptions, read_bars
 
 OHLCV = ["open", "high", "low", "close", "volume"]
 DAILY = walk(20).round(2).assign(volume=np.arange(1000, 1020))

@@ -9,10 +9,11 @@ from pytest import approx
 
 import truetune as tt
 from tests.making import ready, table, trade, walk
-from truetune.bars.features.prices import rsi
-from truetune.bars.labels import forward_return
-from truetune.bars.reading import ReadOptions, read_bars
 from truetune.core.errors import DataError, InputError
+from truetune.venues.bars.features.prices import rsi
+from truetune.venues.bars.labels import forward_return
+from truetune.venues.bars.null_model import MirroredBars
+from truetune.venues.bars.reading import ReadOptions, read_bars
 
 PRICES = ["open", "high", "low", "close"]
 JUMP, DATE = 100, "2010-05-24"
@@ -54,7 +55,10 @@ def test_a_split_applied_to_prices_and_volumes_changes_no_result(seed):
             setup.data,
             setup.strategy.backtest(setup.data, [{"stop_loss": 0.02}], setup.scorer.window),
         )
-        labels, copy = forward_return(data.histories[0], 5).returns, data.edge_free(seed).histories[0]
+        labels, copy = (
+            forward_return(data.histories[0], 5).returns,
+            MirroredBars().copy(data, seed, 0, False).histories[0],
+        )
         return np.concatenate([ledger.equity, ledger.trades.pnl, labels, rsi(data.views[0]), copy.close])
 
     assert results(split(prices, ratio, random.integers(20, 180))) == approx(results(prices), nan_ok=True)

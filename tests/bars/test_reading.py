@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from truetune.bars.reading import ReadOptions, check_bars, read_bars, read_funding
-from truetune.bars.reading.findings import KINDS
 from truetune.core.errors import DataError, InputError
+from truetune.venues.bars.reading import ReadOptions, check_bars, read_bars, read_funding
+from truetune.venues.bars.reading.findings import KINDS
 
 
 def bars(count=30, freq="B", start="2021-01-04", seed=0, index=None):

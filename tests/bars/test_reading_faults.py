@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from truetune.bars.reading import ReadOptions, check_bars, read_bars
 from truetune.core.errors import DataError
+from truetune.venues.bars.reading import ReadOptions, check_bars, read_bars
 
 PRICES = ["Open", "High", "Low", "Close"]
 

@@ -7,10 +7,10 @@ from pytest import approx
 
 import truetune as tt
 from tests.making import ready, walk
-from truetune.bars.features.outside import Outside
-from truetune.bars.features.prices import time_of_day
-from truetune.bars.reading import ReadOptions, read_bars
 from truetune.core.errors import DataError
+from truetune.venues.bars.features.outside import Outside
+from truetune.venues.bars.features.prices import time_of_day
+from truetune.venues.bars.reading import ReadOptions, read_bars
 
 NEW_YORK = "America/New_York"
 

@@ -8,7 +8,7 @@ from pytest import approx
 
 import truetune as tt
 from tests.making import ready, table, walk
-from truetune.bars.venue import BarVenue
+from truetune.venues.bars.venue import BarVenue
 
 
 def view(data, **settings):

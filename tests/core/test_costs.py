@@ -4,8 +4,8 @@ import pytest
 
 import truetune as tt
 from tests.making import walk
-from truetune.bars.venue import BarSettings
-from truetune.options.settings import OptionSettings
+from truetune.venues.bars.venue import BarSettings
+from truetune.venues.options.settings import OptionSettings
 
 VENUES = {
     BarSettings: {"fee_bps": 5, "slippage_bps": 5, "borrow_rate": 0.02},

@@ -9,14 +9,14 @@ from pytest import approx
 import truetune as tt
 from tests.making import table, trade, walk
 from truetune.core.ledger import Ledgers
-from truetune.core.metrics import Yardstick, measure
+from truetune.core.metrics import MetricCalculator, measure
 
 
 def metrics_of(equity, periods_per_year=1, freq="D", risk_free=0.0, compounding=True, trades=1):
     times = pd.date_range("2021-01-01", periods=len(equity) - 1, freq=freq).as_unit("ns").asi8
     figures = {"trades": np.array([trades], float), "wins": np.zeros(1), "twin_return": np.zeros(1)}
     ledgers = Ledgers(np.array([equity], float), figures, compounding)
-    return Yardstick.over(times, periods_per_year, risk_free).first(ledgers)
+    return MetricCalculator.over(times, periods_per_year, risk_free).first(ledgers)
 
 
 def grown(returns):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from truetune.core.errors import DataError, InputError
-from truetune.core.tables import (
+from truetune.io.tables import (
     NO_TIME,
     Spelling,
     files,

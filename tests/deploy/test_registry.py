@@ -15,9 +15,9 @@ from tests.deploy.histories import OLD, panel, passed
 from tests.making import walk
 from tests.models.generated import bars
 from truetune.audit.effective import effective_count
+from truetune.deploy.registry.index import Index
+from truetune.deploy.registry.stored import is_users_module
 from truetune.learn import storing
-from truetune.runs.registry.index import Index
-from truetune.runs.registry.stored import is_users_module
 
 RULE = """
 import numpy as np

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 import truetune as tt
-from truetune.core.downloads import pacing
+from truetune.io.downloads import pacing
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -10,10 +10,10 @@ from pandas.testing import assert_frame_equal
 import truetune as tt
 from tests.downloads.formats import write_format_1
 from tests.making import walk
-from truetune.bars.reading import ReadOptions, read_bars, read_funding
-from truetune.bars.sources import binance as source_module
-from truetune.bars.sources.binance import Binance
-from truetune.core.files import claimed
+from truetune.io.files import claimed
+from truetune.venues.bars.reading import ReadOptions, read_bars, read_funding
+from truetune.venues.bars.sources import binance as source_module
+from truetune.venues.bars.sources.binance import Binance
 
 HOUR, FIRST = 3_600_000, 1_704_067_200_000  # 1 January 2024
 BARS = walk(2600, start="2024-01-01", freq="h")

@@ -10,9 +10,9 @@ from pandas.testing import assert_frame_equal
 
 import truetune as tt
 from tests.downloads.formats import write_format_1
-from truetune.markets.reading import ReadSettings, read_panel
-from truetune.markets.sources import events as events_module
-from truetune.markets.sources import stored as stored_module
+from truetune.venues.markets.reading import ReadSettings, read_panel
+from truetune.venues.markets.sources import events as events_module
+from truetune.venues.markets.sources import stored as stored_module
 
 HOUR = 3600
 COLUMNS = {

@@ -12,7 +12,7 @@ from yfinance.scrapers.history import PriceHistory
 
 import truetune as tt
 from tests.making import walk
-from truetune.bars.sources import yahoo as source
+from truetune.venues.bars.sources import yahoo as source
 
 FILE = Path("got/SPY.parquet")
 

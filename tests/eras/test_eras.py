@@ -11,12 +11,12 @@ from sklearn.preprocessing import StandardScaler
 import truetune as tt
 from tests.making import ready, walk
 from tests.models.generated import bars, load
-from truetune.bars.eras import outcomes
-from truetune.bars.features import squeeze
-from truetune.bars.features.catalogue import SETS
-from truetune.bars.features.feature import feature_table, peeking
 from truetune.core.clock import Window
 from truetune.runs.examples import copy_example
+from truetune.venues.bars.eras import outcomes
+from truetune.venues.bars.features import squeeze
+from truetune.venues.bars.features.catalogue import SETS
+from truetune.venues.bars.features.feature import feature_table, peeking
 
 ERAS = {"valid": "2012-01-01", "test": "2013-01-01", "horizon": 1, "horizons": [1, 10], "warmup": 30}
 FEATURES = [{"column": "hint"}, "rsi", "volatility"]
@@ -30,7 +30,7 @@ def study(data, space=None, **eras):
     setup = ready(
         "eras", data, holdout=None, warmup=None, eras=ERAS | {"features": FEATURES} | eras, space=space
     )
-    return setup, setup.strategy.models(setup.data, setup.strategy.space.untuned)
+    return setup, setup.strategy.signal.models(setup.data, setup.strategy.space.untuned)
 
 
 def test_squeeze_features_agree_with_a_literal_reading():
@@ -74,7 +74,9 @@ def test_each_switch_swaps_its_own_rule_and_stays_trailing(switch, changed):
     usual = feature_table(setup.data, SETS["squeeze"])[swapped.samples.rows]
     differs = (usual != swapped.samples.features).any(axis=0)
     assert {name.removeprefix("squeeze_") for name in np.array(swapped.samples.names)[differs]} == changed
-    assert setup.strategy.giveaways(setup.data, [setup.strategy.space.untuned]) == []
+    assert (
+        setup.strategy.signal.leaky_features(setup.strategy, setup.data, [setup.strategy.space.untuned]) == []
+    )
     assert not list(peeking(setup.data, SETS["squeeze"]))
 
 
@@ -121,7 +123,7 @@ def test_nothing_after_train_reaches_the_models_and_nothing_in_test_the_search()
 
 def test_noise_reaches_the_features_and_never_an_outcome():
     setup, clean = study(universe())
-    noisy = setup.strategy.models(setup.data.shaken(1.0, 0), clean.params)
+    noisy = setup.strategy.signal.models(setup.data.shaken(1.0, 0), clean.params)
     assert not np.allclose(noisy.samples.features, clean.samples.features)
     for name in ("return", "excess", "barrier", "size"):
         true, seen = (each.samples.outcome(each.data, name, 10) for each in (clean, noisy))
@@ -150,7 +152,7 @@ def test_dropped_rows_are_counted():
 def test_the_exported_models_are_scikit_learns_with_each_symbol_weighing_the_same():
     setup, models = study(universe(), {"penalty": 50.0, "size_penalty": 500.0})
     exported, samples = (
-        setup.strategy.exports(setup.scorer.data, [models.params], setup.scorer.window),
+        setup.strategy.signal.exports(setup.scorer.data, models.params, setup.scorer.window),
         models.samples,
     )
     later = samples.outcome(setup.data, "return")
@@ -188,7 +190,7 @@ def test_an_ablation_is_the_study_without_that_feature():
 def test_a_planted_feature_helps_in_both_eras_and_earns_go():
     settings = {"eras": ERAS | {"features": FEATURES}, "costs": "free", "workers": 1}
     result = tt.tune("eras", universe(), space={"penalty": 1.0, "size_penalty": 1.0}, **settings)
-    tables = {each.title: each for each in result.exhibits}
+    tables = {each.title: each for each in result.report_items}
     helped = {row[0]: row[-1] for row in tables["What each feature adds to direction AUC"].rows}
     assert (result.verdict, helped.pop("hint")) == ("GO", "yes")
     assert "yes" not in helped.values()
@@ -204,7 +206,7 @@ def test_a_planted_feature_helps_in_both_eras_and_earns_go():
 
 def test_test_is_unseen_until_asked_for_and_each_look_is_counted():
     settings = {"eras": ERAS | {"features": FEATURES, "noise": []}}
-    assert "Test" not in repr(tt.backtest("eras", universe(), search_only=True, **settings).exhibits)
+    assert "Test" not in repr(tt.backtest("eras", universe(), search_only=True, **settings).report_items)
     looks = [
         tt.backtest("eras", universe(), {"coverage": each}, **settings).looks for each in (0.5, 0.5, 0.2)
     ]

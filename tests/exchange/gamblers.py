@@ -12,9 +12,10 @@ from truetune.audit.leaks import LeakCheck
 from truetune.audit.verdict import decide
 from truetune.core.clock import Window
 from truetune.core.progress import Progress
+from truetune.core.venue import StrategySpec
 from truetune.examples.exchange.generate import streams
-from truetune.exchange.reading.reader import read_streams
-from truetune.exchange.venue import ExchangeVenue
+from truetune.venues.exchange.reading.reader import read_streams
+from truetune.venues.exchange.venue import ExchangeVenue
 
 STYLES = (
     "holds to the result",
@@ -51,8 +52,10 @@ def gambler(market, state, luck=0, style=0):
 
 def passes(worlds, gamblers, races, source=None):
     """The share of GO by style, with no commission to help the verdict. Each is graded on all the races."""
-    venue = ExchangeVenue({"costs": {"commission": 0}, "account": {"max_exposure": 1000}}, None)
-    strategy, verdicts = venue.strategy(gambler, {}, []), {style: [] for style in STYLES}
+    venue = ExchangeVenue(
+        {"costs": {"commission": 0}, "account": {"max_exposure": 1000}}, None, StrategySpec(gambler)
+    )
+    strategy, verdicts = venue.strategy(), {style: [] for style in STYLES}
     for world in range(worlds):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "races").write_bytes(b"" if source else streams(races, 1000 + world, 0.0))

@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tests.exchange.making import BACK, CANCEL, LAY
-from truetune.exchange.ladder import CLASSIC
+from truetune.venues.exchange.ladder import CLASSIC
 
 RULES = (
     "an offer is used once",

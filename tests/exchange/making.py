@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from truetune.exchange.data import StreamData
-from truetune.exchange.reading.reader import read_streams
-from truetune.exchange.replay import Replayer
-from truetune.exchange.settings import ExchangeSettings
-from truetune.exchange.simulator import STEP, TOTALS, compiled_replay
-from truetune.exchange.venue import ExchangeVenue
+from truetune.core.venue import StrategySpec
+from truetune.venues.exchange.data import StreamData
+from truetune.venues.exchange.kernel import STEP, TOTALS, compiled_replay
+from truetune.venues.exchange.reading.reader import read_streams
+from truetune.venues.exchange.replay import Replayer
+from truetune.venues.exchange.settings import ExchangeSettings
+from truetune.venues.exchange.venue import ExchangeVenue
 
 EPOCH = 1_700_000_000  # second 0 of a story
 START = "2023-11-14T23:13:20.000Z"  # second 3,600
@@ -124,5 +125,5 @@ def matched(played):
 
 def ready(step, source, space=None, **tables):
     """The strategy and the data that a study would make."""
-    venue = ExchangeVenue(tables, None)
-    return venue.strategy(step, space or {}, []), venue.load(source)
+    venue = ExchangeVenue(tables, None, StrategySpec(step, space or {}))
+    return venue.strategy(), venue.load(source)

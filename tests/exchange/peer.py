@@ -15,7 +15,7 @@ from flumine.streams.betfairhistoricalstream import BetfairHistoricalStream
 
 from tests.exchange.literal import RULES, Literal
 from tests.exchange.making import BACK, CANCEL, Do, play
-from truetune.exchange.ladder import CLASSIC
+from truetune.venues.exchange.ladder import CLASSIC
 
 FILES = {
     "greyhound win": "PRO/2022/Mar/2/31272494/1.195453609.bz2",

@@ -3,7 +3,7 @@ import pytest
 from flumine.utils import PRICES_FLOAT
 
 from tests.exchange.making import BACK, CANCEL, LAY, Do, Story, matched, total
-from truetune.exchange.ladder import CLASSIC, moved
+from truetune.venues.exchange.ladder import CLASSIC, moved
 
 
 def deep(runners=3, **definition):

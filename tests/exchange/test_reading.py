@@ -12,10 +12,10 @@ import pytest
 
 import truetune as tt
 from tests.exchange.making import BACK, Do, Story, matched, play, ready, replayer
-from truetune.exchange.builtins import exchange_rsi
-from truetune.exchange.data import StreamData
-from truetune.exchange.reading import files, messages
-from truetune.exchange.reading.reader import read_streams
+from truetune.venues.exchange.builtins import exchange_rsi
+from truetune.venues.exchange.data import StreamData
+from truetune.venues.exchange.reading import files, messages
+from truetune.venues.exchange.reading.reader import read_streams
 
 
 def race(number=1, **definition):

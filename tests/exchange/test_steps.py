@@ -10,10 +10,13 @@ import pytest
 import truetune as tt
 from tests.exchange.making import EPOCH, Story, ready
 from truetune.core.clock import Window
+from truetune.core.venue import StrategySpec
 from truetune.examples.exchange.generate import streams
-from truetune.exchange.builtins import exchange_rsi
-from truetune.exchange.reading.reader import read_streams
-from truetune.exchange.venue import ExchangeVenue
+from truetune.venues.exchange.builtins import exchange_rsi
+from truetune.venues.exchange.ledgers import bet_table
+from truetune.venues.exchange.reading.reader import read_streams
+from truetune.venues.exchange.simulator import ExchangeSimulator
+from truetune.venues.exchange.venue import ExchangeVenue
 
 SEEN = ("calls", "watched", "to_start", "tick", "exposure", "worst", "waiting")
 BY_RUNNER = ("back", "lay", "mid", "last", "volume", "second_price", "second_size", "lay_size", "id")
@@ -41,15 +44,21 @@ def watcher(market, state, stake=0.0, fail_at=-1, bets=1):
         market.cancel(market.runners[7])
 
 
+def bets_of(strategy, data, pick):
+    """Every bet sent, in unsettled markets too."""
+    return bet_table(strategy.simulator.play(data, strategy.orders(data, pick, None), data.markets))
+
+
 @pytest.fixture(scope="module")
 def watching():
     """One compilation serves every test: only the settings and the data change."""
-    strategy = ExchangeVenue({}, None).strategy(watcher, {}, [])
+    strategy = ExchangeVenue({}, None, StrategySpec(watcher)).strategy()
 
     def watch(story, params=(), **tables):
-        venue = ExchangeVenue(tables, None)
-        strategy.settings, data = venue.settings, venue.tradable(read_streams(story.write(), cached=False))
-        [played] = strategy.play(data, [{**strategy.space.untuned, **dict(params)}], data.markets)
+        venue = ExchangeVenue(tables, None, StrategySpec(exchange_rsi))
+        data = venue.tradable(read_streams(story.write(), cached=False))
+        orders = strategy.orders(data, [{**strategy.space.untuned, **dict(params)}], None)
+        [played] = ExchangeSimulator(venue.settings).play(data, orders, data.markets)
         seen = dict(zip(SEEN, played.state[:, 0], strict=False))
         return seen | dict(zip(BY_RUNNER, played.state[len(SEEN) :].tolist(), strict=True))
 
@@ -129,8 +138,8 @@ def test_a_step_that_does_not_compile_is_told_the_nearest_name():
 def rsi(tmp_path_factory):
     path = tmp_path_factory.mktemp("races") / "races"
     path.write_bytes(streams(12, 3, 0.08))
-    venue = ExchangeVenue({}, None)
-    return venue.strategy(exchange_rsi, {}, []), venue.tradable(read_streams(path, cached=False)), path
+    venue = ExchangeVenue({}, None, StrategySpec(exchange_rsi))
+    return venue.strategy(), venue.tradable(read_streams(path, cached=False)), path
 
 
 def test_the_built_in_has_the_eleven_ranges():
@@ -177,7 +186,9 @@ def test_the_rsi_and_the_activity_follow_their_definitions(rsi):
     params = {**strategy.space.untuned, "rsi_window": 2, "rsi_num_windows": 5, "rsi_smooth_period": 3}
     params |= {"volume_window": 4, "activity_smooth_period": 2, "stake_exp_pct": 0}
     data = ready(exchange_rsi, story.close(0).write())[1]
-    state = strategy.play(data, [params], data.markets)[0].state[3:5, 0]
+    state = strategy.simulator.play(data, strategy.orders(data, [params], None), data.markets)[0].state[
+        3:5, 0
+    ]
 
     def mean(values, period, first=0):
         return pd.Series([first, *values]).ewm(alpha=1 - math.exp(-1 / period), adjust=False).mean()
@@ -200,7 +211,7 @@ def test_it_bets_against_a_move_but_only_once_warmed_up_after_a_gap(rsi, directi
         story.at(second, **book, trd=[[3, 10 * turn]])
         shown = back
     data = ready(exchange_rsi, story.close(0).write())[1]
-    bets = strategy.bets(data, [{**strategy.space.untuned, "rsi_num_windows": 5, "stake_variability": 0}])
+    bets = bets_of(strategy, data, [{**strategy.space.untuned, "rsi_num_windows": 5, "stake_variability": 0}])
     assert bets[["side", "stake"]].to_numpy().tolist() == [[side, stake]]
     assert bets["entry_time"][0].timestamp() == EPOCH + 505
 
@@ -208,15 +219,17 @@ def test_it_bets_against_a_move_but_only_once_warmed_up_after_a_gap(rsi, directi
 def test_a_growing_file_gives_the_backtests_bets_so_far(rsi):
     strategy, data, path = rsi
     pick, content = [strategy.space.untuned], path.read_bytes()
-    whole, sent = strategy.bets(data, pick), ["instrument", "side", "entry_time", "price", "stake"]
+    whole, sent = bets_of(strategy, data, pick), ["instrument", "side", "entry_time", "price", "stake"]
     for size in np.random.default_rng(0).integers(20_000, len(content), 6):
         Path("growing").write_bytes(content[:size])
-        so_far = ExchangeVenue({}, None).tradable(read_streams("growing", cached=False))
-        bets = strategy.bets(so_far, pick)
+        so_far = ExchangeVenue({}, None, StrategySpec(exchange_rsi)).tradable(
+            read_streams("growing", cached=False)
+        )
+        bets = bets_of(strategy, so_far, pick)
         last = max(market.listing.last_time for market in so_far.markets)
         assert len(bets)
         assert bets[sent].equals(whole.loc[whole["entry_time"] <= np.datetime64(last, "ms"), sent])
-        assert bets.equals(strategy.bets(replace(data, cut=last + 1), pick))
+        assert bets.equals(bets_of(strategy, replace(data, cut=last + 1), pick))
 
 
 def test_a_trial_its_backtest_and_its_bets_agree_on_the_money(rsi):
@@ -238,7 +251,8 @@ def test_a_trial_its_backtest_and_its_bets_agree_on_the_money(rsi):
 def test_noise_moves_the_signals_but_not_the_prices(rsi):
     strategy, data, _ = rsi
     plain, noisy, again = (
-        strategy.bets(each, [strategy.space.untuned]) for each in (data, data.shaken(1, 1), data.shaken(1, 1))
+        bets_of(strategy, each, [strategy.space.untuned])
+        for each in (data, data.shaken(1, 1), data.shaken(1, 1))
     )
     assert noisy.equals(again)
     assert len(noisy) != len(plain)

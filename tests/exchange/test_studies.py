@@ -7,12 +7,13 @@ import pytest
 import truetune as tt
 from tests.exchange.gamblers import passes
 from tests.exchange.making import BACK, LAY, Do, Story
+from truetune.core.venue import StrategySpec
 from truetune.examples.exchange.generate import streams
-from truetune.exchange.chance import chance_pnl
-from truetune.exchange.ledgers import batch_ledgers
-from truetune.exchange.simulator import PNL, TOTALS, TRADES
-from truetune.exchange.venue import ExchangeVenue
 from truetune.runs.examples import copy_example
+from truetune.venues.exchange.kernel import PNL, TOTALS, TRADES
+from truetune.venues.exchange.ledgers import batch_ledgers
+from truetune.venues.exchange.null_model import chance_pnl
+from truetune.venues.exchange.venue import ExchangeVenue
 
 
 def test_the_example_finds_its_planted_edge_and_shows_a_market(open_page):
@@ -41,7 +42,7 @@ def test_a_users_step_is_tuned_the_same_on_any_number_of_workers():
     one, two = (tt.tune("strategy.py:fade_the_move", "few", workers=count, **study) for count in (1, 2))
     assert one.trials.equals(two.trials)
     assert one.score > 0
-    chart, _, table = one.exhibits
+    chart, _, table = one.report_items
     assert "1.900000003" in chart.title
     [won] = [float(row[2]) for row in table.rows if row[1] == "won"]
     assert won - 0.05 * max(won, 0) == pytest.approx(one.grades["search"].ledger.pnl[3], abs=0.01)
@@ -112,8 +113,9 @@ def test_one_market_is_tuned_for_its_profit_and_gets_no_go():
 
 def test_the_built_in_is_tuned_for_its_worst_case_only_where_it_runs_until_it_hedges():
     for stops, goal in ((None, "worst_case"), (0, "worst_case"), (60, "total_pnl")):
-        venue = ExchangeVenue({"filter": {"to_seconds": stops}}, None)
-        venue.strategy(venue.builtins["exchange_rsi"], {}, ())
+        venue = ExchangeVenue(
+            {"filter": {"to_seconds": stops}}, None, StrategySpec(ExchangeVenue.builtins["exchange_rsi"])
+        )
         assert venue.default_objective == goal
 
 

@@ -4,16 +4,24 @@ import numpy as np
 import pandas as pd
 
 import truetune as tt
-from truetune.markets.venue import MarketVenue
+from truetune.core.clock import Window
+from truetune.core.venue import StrategySpec
+from truetune.venues.markets.venue import MarketVenue
 
 FREE = {"fee_bps": 0, "half_spread": 0, "price_floor": 0}
 
 
 def ready(panel, model="column", space=None, **tables):
     """The strategy and the data of a study."""
-    venue = MarketVenue(tables, None)
     definition = MarketVenue.builtins[model] if isinstance(model, str) else model
-    return venue.strategy(definition, space or {}, ()), venue.load(panel)
+    venue = MarketVenue(tables, None, StrategySpec(definition, space or {}))
+    return venue.strategy(), venue.load(panel)
+
+
+def betting(strategy, data, params):
+    """The bets of every period that can be traded."""
+    orders = strategy.orders(data, [params], None)
+    return strategy.simulator.betting(data, orders, Window(orders.first_period, len(data.times)))
 
 
 def bet(*quotes, costs=None, **policy):
@@ -23,7 +31,7 @@ def bet(*quotes, costs=None, **policy):
     panel = pd.DataFrame([usual | row for row in (*start, *quotes)])
     policy = {"min_edge": 0.0} | policy
     strategy, data = ready(panel, min_train_rows=1, costs=FREE | (costs or {}), policy=policy)
-    return strategy.betting(data, {}).ledger()
+    return betting(strategy, data, {}).ledger()
 
 
 def two_models():

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from benchmarks._panels import even, fair_panel
-from tests.markets.panels import FREE, bet, ready
+from tests.markets.panels import FREE, bet, betting, ready
 from truetune.core.clock import Window, parse_time
 from truetune.core.costs import CostModel
-from truetune.markets.fees import curve_rates
+from truetune.venues.markets.fees import curve_rates
 
 
 def only(ledger):
@@ -200,7 +200,7 @@ def test_the_kernel_agrees_with_a_literal_backtest(seed):
     panel = fair_panel(random, even(random, 120), quotes=3)
     costs = FREE | {"fee_bps": 20, "slippage_bps": 150, "fee_curve": "kalshi"}
     strategy, data = ready(panel, min_train_rows=50, costs=costs, policy={"min_edge": 0.08, "stake": 7})
-    ledger = strategy.betting(data, {}).ledger()
+    ledger = betting(strategy, data, {}).ledger()
     profit, trades = literal_profit(panel, pd.Timestamp(ledger.times[0]), 0.08, 0.002, 0.015, 7)
     assert (ledger.equity[-1] - 1000, ledger.figures["trades"]) == (pytest.approx(profit), trades)
 
@@ -212,7 +212,7 @@ def test_money_is_conserved_and_never_borrowed(seed):
     costs = {"fee_bps": 50, "fee_curve": "kalshi", "commission": 0.05}
     policy = {"min_edge": 0.01, "kelly": 0.3, "entry": "every"}
     strategy, data = ready(panel, min_train_rows=50, costs=costs, policy=policy)
-    ledger = strategy.betting(data, {}).ledger()
+    ledger = betting(strategy, data, {}).ledger()
     trades = ledger.trades
     assert ledger.figures["cut_stakes"] > 0
     assert (trades["shares"] * trades["payout"] - trades["stake"] - trades["fees"]).sum() == pytest.approx(
@@ -223,5 +223,5 @@ def test_money_is_conserved_and_never_borrowed(seed):
             trades["stake"][(trades["entry_time"] <= time) & (trades["exit_time"] >= time)].sum()
             <= wealth + 1e-9
         )
-    batch = strategy.run(data, [{}], Window(strategy.first_period(data), len(data.times)))
+    batch = strategy.run(data, [{}], Window(strategy.signal.first_period(data), len(data.times)))
     np.testing.assert_array_equal(batch.equity[0], ledger.equity)

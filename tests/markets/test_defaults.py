@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 
 import truetune as tt
 from benchmarks._panels import even, fair_panel
-from tests.markets.panels import FREE, bet, ready
+from tests.markets.panels import FREE, bet, betting, ready
 from truetune.core.clock import DAY
 
 EAGER = {"min_edge": 0.0}
@@ -18,7 +18,7 @@ EAGER = {"min_edge": 0.0}
 
 def trades_of(panel, costs="free", **policy):
     strategy, data = ready(pd.DataFrame(panel), costs=costs, policy=EAGER | policy)
-    return strategy.betting(data, {}).ledger().trades
+    return betting(strategy, data, {}).ledger().trades
 
 
 ONE_BET = {"time": ["2026-06-01"], "won": 1, "feature_p": 0.9}
@@ -128,7 +128,7 @@ def test_fair_bets_stay_fair_with_non_runners_and_so_do_their_redraws(sides):
     panel["result"] = np.where(gone, "removed", np.where(won, "winner", "loser")).ravel()
     panel["feature_p"] = np.where(runner == 0, float(sides == "yes"), np.nan)
     strategy, data = ready(panel, costs="free", policy=EAGER | {"sides": sides})
-    run = strategy.betting(data, {})
+    run = betting(strategy, data, {})
     draws = np.array([*islice(run.chance_timing(0), 400)]) * 1000
     assert abs(draws.mean()) < 0.2 * draws.std() and abs(run.bets.pnl.sum()) < 2.5 * draws.std()
     model, data = ready(panel, "price_bias", costs="free")
@@ -184,10 +184,10 @@ def daily(days):
 
 def test_a_model_is_refitted_before_it_is_old_and_a_cut_moves_no_refit():
     strategy, data = ready(daily(4000), "price_bias")
-    starts = strategy.walk(data).starts
+    starts = strategy.signal.walk(data).starts
     fitted = data.times[starts] - data.times[0]
     assert (np.diff(fitted) <= np.maximum(30 * DAY, 0.02 * fitted[:-1]) + DAY).all() and len(starts) < 110
-    assert strategy.walk(data.up_to(2500)).starts.tolist() == starts[starts < 2500].tolist()
+    assert strategy.signal.walk(data.up_to(2500)).starts.tolist() == starts[starts < 2500].tolist()
     seldom = ready(daily(4000), "price_bias", stride="growth")[0]
     assert seldom.walk(data).starts[:3].tolist() == [200, 250, 313]
     with pytest.raises(tt.InputError, match='stride: give a whole number from 1 up, "auto" or "growth"'):
@@ -209,7 +209,7 @@ def test_a_fitted_model_needs_settlement_times_for_a_go(model, settings, timed, 
     panel = daily(300).assign(settled=lambda rows: rows["time"].where(rows.index < timed))
     strategy, data = ready(panel, model, **settings)
     pick = [strategy.space.untuned]
-    ledger = strategy.backtest(data, pick, strategy.betting(data, pick[0]).window)
+    ledger = strategy.backtest(data, pick, betting(strategy, data, pick[0]).window)
     assert ("settlement times" in ledger.objections) == objects
 
 

@@ -152,7 +152,7 @@ def test_the_public_names_load_no_learning_library():
 def test_a_model_that_fails_is_chosen_by_no_rule():
     space, costs = {"penalty": [-1.0, 10.0], "min_edge": 0.0}, {"fee_bps": 500}
     result = tt.tune("price_bias", make_panel(), space=space, costs=costs, compare_rules=True, audit=False)
-    top_bin = result.exhibits[0].rows[0]
+    top_bin = result.report_items[0].rows[0]
     assert top_bin[1] == "penalty = 10.0" and top_bin[2].startswith("-")
 
 

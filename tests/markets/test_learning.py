@@ -10,10 +10,11 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import truetune as tt
 from benchmarks._panels import KINDS, NO_EDGE, even, fair_panel
-from tests.markets.panels import FREE, Feature, quick_tune, ready
+from tests.markets.panels import FREE, Feature, betting, quick_tune, ready
 from truetune.audit.leaks import leak_check
 from truetune.core.clock import Window
-from truetune.markets.odds import fit_correction
+from truetune.venues.markets.null_model import RedrawnWinners
+from truetune.venues.markets.odds import fit_correction
 
 
 def panel_of(seed=0, markets=400, **how):
@@ -50,10 +51,10 @@ def test_a_market_is_training_data_only_once_it_has_settled():
     strategy, data = ready(panel, "price_bias", min_train_rows=2, stride=1)
     trained = [
         sorted(data.contracts.market_name[data.quotes.contract[fold.train]])
-        for fold in strategy.walk(data).folds
+        for fold in strategy.signal.walk(data).folds
     ]
     assert trained == [["lost", "won"], ["lost", "slow", "won"]]
-    assert data.times[strategy.walk(data).starts[1]] == pd.Timestamp("2026-03-21").value
+    assert data.times[strategy.signal.walk(data).starts[1]] == pd.Timestamp("2026-03-21").value
     assert np.isnan(data.up_to(3).payout[2])
 
 
@@ -79,23 +80,23 @@ def test_calibration_mends_overconfidence_from_training_rows_alone(calibration):
     panel = panel_of(markets=1500)
     panel["feature_view"] = 1 / (1 + (1 / panel["market_price"] - 1) ** 3)
     strategy, data = ready(panel, space={"calibration": ["none", calibration]})
-    raw, mended = (strategy.betting(data, {"calibration": each}) for each in ("none", calibration))
+    raw, mended = (betting(strategy, data, {"calibration": each}) for each in ("none", calibration))
     excess = [run.figures["brier"] - run.figures["market_brier"] for run in (raw, mended)]
     assert excess[1] < excess[0] / 4
-    for fold in strategy.walk(data).folds[::4]:
+    for fold in strategy.signal.walk(data).folds[::4]:
         assert not np.allclose(mended.chance[fold.test], raw.chance[fold.test])
         payout = data.contracts.payout.copy()
         later = data.quotes.contract[fold.test[0] :]
         payout[later] = 1 - payout[later]
         flipped = replace(data, contracts=replace(data.contracts, payout=payout))
-        again = strategy.betting(flipped, {"calibration": calibration})
+        again = betting(strategy, flipped, {"calibration": calibration})
         np.testing.assert_array_equal(again.chance[fold.test], mended.chance[fold.test])
 
 
 def test_scores_match_scikit_learns():
     panel = panel_of()
     strategy, data = ready(panel)
-    run = strategy.betting(data, {})
+    run = betting(strategy, data, {})
     graded = panel[panel["decision_date"] >= pd.Timestamp(data.times[run.window.start])]
     won = graded["outcome_label"] == graded["winning_label"]
     for prefix, column in (("", "feature_view"), ("market_", "market_price")):
@@ -159,7 +160,7 @@ def test_later_data_never_changes_an_earlier_decision(model):
     strategy, data = ready(panel, model, calibration="sigmoid", policy={"kelly": 0.1, "min_edge": 0.01})
     pick = [strategy.space.untuned]
     full = strategy.decisions(data, pick).frame()
-    assert len(full) > 20 and leak_check(strategy, data, pick, strategy.first_period(data)).clean
+    assert len(full) > 20 and leak_check(strategy, data, pick, strategy.signal.first_period(data)).clean
     # The file itself cut short, as it would have stood on that day.
     cut = pd.Timestamp("2024-02-05")
     ends = panel.groupby("market_id")["decision_date"].transform("max")
@@ -197,7 +198,7 @@ def test_a_feature_that_tells_only_beside_another_is_named_too():
 def test_the_edge_free_copy_redraws_winners_from_the_last_prices():
     panel = panel_of(markets=3000, quotes=2, planted=1.5, distort=lambda fair: fair * 0.9)
     data = ready(panel)[1]
-    copy = data.edge_free(5, start=100)
+    copy = RedrawnWinners(None).copy(data, 5, 100, False)
     paid, chance = copy.contracts.payout, data.latest(data.fair_price, len(data.times))
     assert (np.bincount(copy.contracts.market, paid) == 1).all()
     early = data.contracts.settled < data.times[100]
@@ -220,7 +221,7 @@ def test_thirty_lucky_favourites_are_not_significant():
         costs=FREE,
         policy={"min_edge": 0},
     )
-    draws = np.array([*islice(strategy.chance_timing(data, [{}], Window(2, 32), 0), 3000)]) * 1000
+    draws = np.array([*islice(strategy.redrawn_timing(data, [{}], Window(2, 32), 0), 3000)]) * 1000
     assert np.mean(draws > 30 * (1 / 0.95 - 1) - 1e-6) == pytest.approx(0.95**30, abs=0.025)
 
 
@@ -229,7 +230,7 @@ def test_markets_of_one_group_are_one_bet():
     spreads = []
     for columns in ({}, {"group": "day"}):
         strategy, data = ready(panel, read={"columns": columns}, policy={"selection": "top_prob"})
-        run = strategy.betting(data, {})
+        run = betting(strategy, data, {})
         spreads.append(np.std([*islice(run.chance_timing(0), 300)]))
     assert len(run.ledger().bets) == len(run.window) and spreads[1] > 1.7 * spreads[0]
 

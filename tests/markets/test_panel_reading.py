@@ -8,8 +8,8 @@ import pytest
 import truetune as tt
 from benchmarks.markets_studies import studies
 from tests.markets.panels import quick_tune
-from truetune.markets.panel import VOID
-from truetune.markets.reading import ReadSettings, read_panel
+from truetune.venues.markets.data import VOID
+from truetune.venues.markets.reading import ReadSettings, read_panel
 
 CLEAN = """market_id,decision_date,outcome_label,winning_label,market_price,feature_x
 a,2026-01-13,Yes,No,0.4,1.5

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from truetune.bars.venue import BarVenue
+from truetune.core.venue import StrategySpec
 from truetune.runs.code import StudyFiles
+from truetune.venues.bars.venue import BarVenue
 
 
 def bars(count=2000, seed=0, edge=0.0, step="D", start="2010-01-01"):
@@ -33,7 +34,7 @@ def files():
 
 
 def load(source, **tables):
-    return BarVenue(tables, files()).load(source)
+    return BarVenue(tables, files(), StrategySpec()).load(source)
 
 
 FEATURES = [{"column": "hint"}, "rsi", "log_return"]

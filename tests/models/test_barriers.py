@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from tests.models import generated
-from truetune.bars.account import Account, Broker, exit_rules
-from truetune.bars.labels import triple_barrier
-from truetune.bars.ledgers import full_ledger
 from truetune.core.clock import Window
 from truetune.core.costs import CostModel
+from truetune.venues.bars.account import Account, Broker, exit_rules
+from truetune.venues.bars.labels import triple_barrier
+from truetune.venues.bars.ledgers import full_ledger
 
 
 @pytest.mark.parametrize("symbols", ["A", "AB"])

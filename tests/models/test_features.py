@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from tests.models import generated
-from truetune.bars.features.catalogue import FEATURES, SETS, named_features, usable
-from truetune.bars.features.feature import feature, feature_table, peeking
-from truetune.bars.features.flow import bucket_imbalance
 from truetune.core.errors import InputError, StrategyError
+from truetune.venues.bars.features.catalogue import FEATURES, SETS, named_features, usable
+from truetune.venues.bars.features.feature import feature, feature_table, peeking
+from truetune.venues.bars.features.flow import bucket_imbalance
 
 
 def named(*given):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.making import table
 from tests.models import generated
-from truetune.bars.labels import forward_direction, forward_return, triple_barrier, uniqueness
+from truetune.venues.bars.labels import forward_direction, forward_return, triple_barrier, uniqueness
 
 
 def history(closes, **columns):

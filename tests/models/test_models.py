@@ -78,9 +78,9 @@ def test_later_bars_change_no_decision_and_no_earlier_part_of_the_holdout(splits
 def test_combinatorial_trials_score_the_median_of_five_paths():
     setup = ready("linear", generated.bars(edge=0.2), warmup=None, **study("linear", splits="combinatorial"))
     strategy, params = setup.strategy, setup.strategy.space.corners()[0]
-    paths = strategy.paths(strategy.trial(setup.data, params), setup.scorer.window)
+    paths = strategy.signal.paths(strategy.signal.trial(setup.data, params), setup.scorer.window)
     assert (len(paths), len({leg.split for path in paths for leg in path})) == (5, 15)
-    sharpes = strategy.trade(setup.data, params, setup.scorer.window).sharpes
+    sharpes = strategy.signal._median_path(strategy.signal.trial(setup.data, params), setup.scorer.window)[1]
     result = tt.tune("linear", generated.bars(edge=0.2), holdout=0, **study("linear", splits="combinatorial"))
     assert len(set(sharpes)) == 5
     assert result.score == result.best["score"] == pytest.approx(np.median(sharpes))
@@ -88,7 +88,10 @@ def test_combinatorial_trials_score_the_median_of_five_paths():
     assert any("trained on later dates too" in note for note in result.notes)
     assert result.verdict == "NO_GO"  # cross-validation alone is no evidence
     early = Window(setup.scorer.window.start, 500)
-    assert len({leg.split for leg in strategy.paths(strategy.trial(setup.data, params), early)[0]}) == 1
+    assert (
+        len({leg.split for leg in strategy.signal.paths(strategy.signal.trial(setup.data, params), early)[0]})
+        == 1
+    )
 
 
 def test_a_forest_grid_scores_as_grid_search_does_from_one_fit_for_all_tree_counts(monkeypatch):
@@ -101,7 +104,7 @@ def test_a_forest_grid_scores_as_grid_search_does_from_one_fit_for_all_tree_coun
     result = tt.tune("forest", generated.bars(600, edge=0.5), holdout=0, **settings | {"audit": False})
     assert grown == [9] * 6 + [100] * 3  # then the untuned twin's
 
-    rows = setup.strategy.trial(setup.data, result.params).rows
+    rows = setup.strategy.signal.trial(setup.data, result.params).rows
     x, y = rows.sample.examples.features[:-1], rows.sample.examples.target[:-1]
     splits = [(leg.split.train, leg.split.test[leg.split.test < len(y)]) for leg in rows.searched[0]]
     forest = RandomForestClassifier(min_samples_leaf=5, random_state=0)
@@ -109,7 +112,7 @@ def test_a_forest_grid_scores_as_grid_search_does_from_one_fit_for_all_tree_coun
     ours = result.trials.query("threshold == 0").sort_values(["max_features", "n_estimators"])
     np.testing.assert_allclose(ours["cv_error"], 1 - theirs["mean_test_score"], atol=1e-12)
     assert result.score == ours["cv_error"].min()
-    charts = {each.title: each for each in result.exhibits}
+    charts = {each.title: each for each in result.report_items}
     assert {"Error against P&L", "Tuned strategy against the close"} <= charts.keys()
     assert [len(line.y) for line in charts["Out-of-bag error against trees"].series] == [3, 3]
     assert "optimistic when labels overlap" in charts["Out-of-bag error against trees"].caption
@@ -120,7 +123,7 @@ def test_out_of_bag_error_is_scikit_learns_and_can_be_the_objective():
     settings = study("forest", space, refit=1000) | {"objective": "oob_error"}
     result = tt.tune("forest", generated.bars(700, edge=0.5), holdout=0, **settings | {"audit": False})
     setup = ready("forest", generated.bars(700, edge=0.5), **settings)
-    [leg] = setup.strategy.trial(setup.data, result.params).rows.past_only
+    [leg] = setup.strategy.signal.trial(setup.data, result.params).rows.past_only
     rows = leg.split.sample.examples.take(leg.split.train)
     shape = {"max_features": 2, "min_samples_leaf": 5, "max_depth": 8, "oob_score": True, "random_state": 0}
     theirs = [
@@ -262,7 +265,8 @@ def test_noise_reaches_the_features_but_never_the_labels():
     setup = ready("forest", generated.bars(700), **study("forest"))
     params = setup.strategy.space.corners()[0]
     clean, noisy = (
-        setup.strategy.trial(data, params).rows.sample for data in (setup.data, setup.data.shaken(1, 0))
+        setup.strategy.signal.trial(data, params).rows.sample
+        for data in (setup.data, setup.data.shaken(1, 0))
     )
     np.testing.assert_equal(clean.examples.target, noisy.examples.target)
     assert not np.array_equal(clean.examples.features, noisy.examples.features)
@@ -289,7 +293,7 @@ def test_a_search_tries_more_policies_on_its_best_fits_whatever_the_workers_and_
 
 def test_barrier_labels_are_weighted_by_uniqueness():
     setup = ready("lightgbm", generated.bars(400), **study("lightgbm", {"horizon": 5}))
-    sample = setup.strategy.trial(setup.data, setup.strategy.space.corners()[0]).rows.sample
+    sample = setup.strategy.signal.trial(setup.data, setup.strategy.space.corners()[0]).rows.sample
     alive = [np.count_nonzero((sample.starts <= bar) & (sample.ends >= bar)) for bar in range(400)]
     literal = [
         np.mean(1 / np.array(alive[start : end + 1]))
@@ -339,9 +343,9 @@ def test_a_preview_covers_every_date_with_three_of_fifteen_fits():
     window, params = setup.scorer.window, setup.scorer.space.untuned
     for share, fits in ((0.25, 3), (0.5, 5)):
         preview, dates = setup.strategy.preview(window, share)
-        paths = preview.paths(preview.trial(setup.data, params), dates)
+        paths = preview.signal.paths(preview.signal.trial(setup.data, params), dates)
         assert len({leg.split for path in paths for leg in path}) == fits
-        whole = setup.strategy.paths(setup.strategy.trial(setup.data, params), window)[0]
+        whole = setup.strategy.signal.paths(setup.strategy.signal.trial(setup.data, params), window)[0]
         assert all([leg.start for leg in path] == [leg.start for leg in whole] for path in paths)
 
 

@@ -6,7 +6,6 @@ import pytest
 from sklearn import ensemble as ensemble_models
 
 from tests.models.generated import QUICK
-from truetune.bars.models.policies import POLICIES, ensemble, kelly_share
 from truetune.learn.catalogue import as_model
 from truetune.learn.examples import Examples, Fold
 from truetune.learn.fitting import Fitter
@@ -15,6 +14,7 @@ from truetune.learn.forest import ForestForecaster
 from truetune.learn.samples import Sample
 from truetune.learn.scorecard import scorecard
 from truetune.learn.stack import Primary, Stack
+from truetune.venues.bars.models.policies import POLICIES, ensemble, kelly_share
 
 TRAIN, TEST = np.arange(1990), np.arange(2000, 3000)
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import truetune as tt
-from truetune.options.surface import INDEX_SMILE, STOCK_SMILE, Smile, smile, wings_at
+from truetune.venues.options.surface import INDEX_SMILE, STOCK_SMILE, Smile, smile, wings_at
 
 HULL = ("call", 49, 50, 0.3846, 0.2, 0.05)
 

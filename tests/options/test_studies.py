@@ -10,6 +10,7 @@ from truetune.audit.case import Case
 from truetune.audit.verdict import decide
 from truetune.core.clock import Window
 from truetune.runs.examples import copy_example
+from truetune.venues.options.null_model import FairOptions
 
 SOLD = {"side": "sell", "delta": [0.2, 0.4], "days": 14, "take_profit": 0, "stop_loss": 0}
 
@@ -24,7 +25,7 @@ def test_fairly_priced_options_earn_nothing_in_the_simulator_or_on_the_copies():
         run = setup.strategy.run(data, params, window)
         return run.equity[0, -1] / run.equity[0, 0] - 1 - run.figures["twin_return"][0]
 
-    copies = [lead(setup.data.edge_free(seed, 10)) for seed in range(150)]
+    copies = [lead(FairOptions().copy(setup.data, seed, 10, False)) for seed in range(150)]
     assert abs(np.mean(copies)) < 3 * np.std(copies) / 150**0.5
     assert lead(setup.data) > max(copies)
 
@@ -33,7 +34,7 @@ def test_copies_keep_the_past_and_bring_unseen_crashes():
     data = ready("put", fair_options.stormy(np.random.default_rng(1), 3000, 1.3)).data
     true, moves = data.histories[0], []
     for seed in range(20):
-        copy = data.edge_free(seed, 1000).histories[0]
+        copy = FairOptions().copy(data, seed, 1000, False).histories[0]
         assert np.array_equal(copy.close[:1000], true.close[:1000])
         assert np.array_equal(copy.extras["iv"][:1000], true.extras["iv"][:1000])
         assert (copy.low <= copy.close).all()
@@ -47,14 +48,14 @@ def test_a_year_of_a_copy_has_the_variance_of_its_index_on_any_calendar(holidays
     frame = fair_options.steady(np.random.default_rng(2), 2610, markup=1.3)
     frame = frame[np.arange(len(frame)) % 261 % 29 < 29 - bool(holidays)]
     data = ready("put", frame, options={"skew": 0}).data
-    closes = np.array([data.edge_free(seed, 10).histories[0].close for seed in range(100)])
+    closes = np.array([FairOptions().copy(data, seed, 10, False).histories[0].close for seed in range(100)])
     yearly = np.diff(np.log(closes)).var() * len(frame) / 10
     assert yearly == pytest.approx(0.26**2, rel=0.012)
 
 
 def test_a_copy_has_the_mean_return_of_the_data():
     data = ready("put", fair_options.stormy(np.random.default_rng(3), 1500)).data
-    true, copy = (each.histories[0].close for each in (data, data.edge_free(0, 1000)))
+    true, copy = (each.histories[0].close for each in (data, FairOptions().copy(data, 0, 1000, False)))
     assert np.mean(copy[1000:] / copy[999:-1]) == pytest.approx(
         np.mean(true[1000:] / true[999:-1]), rel=1e-12
     )
@@ -65,7 +66,7 @@ def test_a_copys_index_foretells_the_variance_of_its_next_month():
     data = ready("put", fair_options.wandering(np.random.default_rng(4), 5000), options={"skew": 0}).data
     promised, seen = [], []
     for seed in range(30):
-        copy = data.edge_free(seed, 10).histories[0]
+        copy = FairOptions().copy(data, seed, 10, False).histories[0]
         promised.append(copy.extras["iv"][:4998:21] ** 2)
         seen.append(
             (np.diff(np.log(copy.close))[:4998] ** 2).reshape(-1, 21).mean(axis=1) * fair_options.YEAR
@@ -94,7 +95,7 @@ def test_a_real_premium_gets_go_but_never_on_a_proxy():
     real = tt.tune("strangle", data, **settings)
     assert real.verdict == "GO"
     assert set(real.trades.iv_source) == {"index"}
-    rows = next(each for each in real.exhibits if "Break-even" in each.title).rows
+    rows = next(each for each in real.report_items if "Break-even" in each.title).rows
     assert float(rows[0][3].strip("%")) == pytest.approx(20, abs=3)
 
     data.iloc[1000:1040, 1] = np.nan

@@ -5,7 +5,7 @@ import pytest
 import truetune as tt
 from tests.making import ready, table, walk
 from truetune.core.clock import Window
-from truetune.options.builtins import BUILTINS
+from truetune.venues.options.builtins import BUILTINS
 
 FLAT = {"skew": 0, "reversion": 0}
 ONE_LOT = {"lot": 1, "risk": 0.01}

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import truetune as tt
-from truetune.bars.data import BarData
 from truetune.core.objective import Objective
+from truetune.venues.bars.data import BarData
 
 STUDIES = ("rule", "builtin", "model", "markets", "exchange", "options", "eras", "function")
 TRADED = ("rule", "model", "runs/markets", "runs/exchange", "runs/options")

@@ -6,7 +6,7 @@ import pytest
 
 import truetune as tt
 from tests.making import walk
-from truetune.core.exhibits import Chart, Series
+from truetune.core.report_items import Chart, Series
 from truetune.report.plots import plot
 
 HOSTILE = '</script><img src=x onerror="window.ran=1"><b>[red]'

@@ -133,7 +133,7 @@ ODD += [{"low": 3}, {"low": 2, "high": 1}, {"low": 0, "high": 1e300, "step": 1e-
 def test_a_study_with_any_odd_value_is_accepted_or_refused_in_words(example):
     copy_example(example, Path.cwd())
     chance, refused = random.Random(example), 0
-    spelled = prepare(gather_study("study.toml", None, {})).spelled_out()
+    spelled = prepare(gather_study("study.toml", None, {})).with_defaults()
     for _ in range(60):
         keys = tomllib.loads(Path("study.toml").read_text())
         name, table = chance.choice([(name, each) for each in _tables(spelled) for name in each])

@@ -21,7 +21,7 @@ from truetune.core.space import Space
 from truetune.search import workers as worker_module
 from truetune.search.loop import Search
 from truetune.search.plan import Plan
-from truetune.search.samplers.base import History
+from truetune.search.samplers.base import TrialHistory
 from truetune.search.samplers.tpe import TPE
 from truetune.search.store import Store
 from truetune.search.trials import Task
@@ -389,7 +389,7 @@ def test_a_trial_that_has_not_traded_by_a_rung_is_pruned_only_if_the_hurdle_is_a
 
 def test_under_a_time_budget_new_fits_start_with_the_leaders_policy():
     space = replace(Space.parse({"rate": (0.0, 1.0), "threshold": (0, 40)}), cheap=("threshold",))
-    history = History(stored=np.empty((0, 2)))
+    history = TrialHistory(stored=np.empty((0, 2)))
     history.merits.update({(rate / 20, float(rate * 2)): -abs(rate - 7.0) for rate in range(20)})
     fits = {rate for rate, _ in history.merits}
 

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from truetune.audit.case import HOLDOUT, SEARCH, Case
 from truetune.audit.effective import effective_trials
+from truetune.audit.effort import effort_for
 from truetune.audit.fairness import why_copies_mislead
 from truetune.audit.holdout import holdout_test
 from truetune.audit.importance import importance
@@ -27,22 +29,21 @@ from truetune.audit.stress import (
 )
 from truetune.audit.verdict import Verdict, decide
 from truetune.core.clock import Window
-from truetune.core.errors import InputError
+from truetune.core.errors import InputError, NotSupported
 from truetune.core.ledger import Ledger
 from truetune.core.metrics import rate_per_period
 from truetune.core.objective import State
 from truetune.core.progress import Progress
+from truetune.core.protocols import Data, Pick
 from truetune.core.settings import Settings
 from truetune.core.space import Params
-from truetune.core.waist import Data, Pick
+from truetune.core.strategy import Strategy
 from truetune.search.backtests import BacktestScorer
 from truetune.search.loop import Searched
 from truetune.search.store import Store
 from truetune.search.workers import Workers
 
 __all__ = ["HOLDOUT", "SEARCH", "AuditSettings", "Auditor", "Evidence"]
-
-_REPEATS = 99
 
 
 class AuditSettings(Settings):
@@ -53,14 +54,17 @@ class AuditSettings(Settings):
     evidence: bool = True  # False gives the verdict alone
     min_deflated_sharpe: float = Field(0.75, ge=0, lt=1)  # what `promote` requires, beside a GO
 
-    def repeats_for(self, fits_models: bool, has_copy: bool) -> int:
-        if self.repeats and not has_copy:
-            raise InputError("audit.repeats: this kind of data has no edge-free copy; remove the setting")
+    def repeats_for(self, strategy: Strategy[Any, Any]) -> int:
+        has_copies = strategy.null_model.has_copies
+        if self.repeats and not has_copies:
+            raise NotSupported(
+                "audit.repeats", "this kind of data, which has no edge-free copy", "remove the setting"
+            )
         if self.repeats and self.repeats < FEWEST_REPEATS:
             raise InputError(
                 f"audit.repeats: p cannot reach 0.05 with under {FEWEST_REPEATS}; 0 turns them off"
             )
-        return (_REPEATS if has_copy and not fits_models else 0) if self.repeats is None else self.repeats
+        return (effort_for(strategy).repeats if has_copies else 0) if self.repeats is None else self.repeats
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ class Auditor:
         if case.carry_trade:
             return decide(case)
         scorer, plan = self.scorer, self.searched.plan
-        if self.data.has_edge_free_copy and (repeats or not scorer.strategy.fits_models):
+        if scorer.strategy.null_model.has_copies and (repeats or effort_for(scorer.strategy).reruns_pick):
             case = replace(
                 case,
                 unfair_copies=why_copies_mislead(

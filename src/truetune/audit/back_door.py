@@ -42,13 +42,13 @@ _opened: ContextVar[dict[str, None] | None] = ContextVar("opened", default=None)
 
 def held_history(code: Iterable[Any], periods: int) -> list[str]:
     """The tables, series and fitted models that `code` can reach: globals, closures, defaults and attributes."""
-    walk = _Walk(int(np.clip(periods // 2, *_UNDATED_ROWS)))
+    walk = _Reach(int(np.clip(periods // 2, *_UNDATED_ROWS)))
     for root in code:
         walk.visit(name_of(root), root, frozenset(), is_root=True)
     return walk.found
 
 
-class _Walk:
+class _Reach:
     def __init__(self, undated_rows: int) -> None:
         self.undated_rows = undated_rows
         self.found: list[str] = []

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from truetune.audit.effort import effort_for
 from truetune.core.errors import StrategyError
+from truetune.core.protocols import Pick
 from truetune.core.seeds import derive
-from truetune.core.waist import Pick
 from truetune.search.backtests import BacktestScorer
 from truetune.search.trials import Trials
 
@@ -24,13 +25,13 @@ def why_copies_mislead(
     strategy, data, window = scorer.strategy, scorer.data, scorer.window
     if columns:
         return f"it reads {', '.join(map(repr, columns))}, which cannot follow a copy's prices"
-    if strategy.fits_models:
+    if not effort_for(strategy).reruns_pick:
         return None
     counted = trials.points[trials.complete]
     others = scorer.space.batch(counted[:: math.ceil(len(counted) / _TRIALS)])
-    if any(strategy.supplied_columns(data, [params]) for params in others):
+    if any(strategy.signal.supplied_columns(strategy, data, [params]) for params in others):
         return "some trials read a supplied column, which cannot follow a copy's prices"
-    copies = (data.edge_free(derive(seed, "luck", number), window.start) for number in range(_COPIES))
+    copies = (scorer.edge_free(derive(seed, "luck", number)).data for number in range(_COPIES))
     try:
         real, *copied = (
             float(strategy.run_pick(each, pick, window).figures["trades"][0]) for each in (data, *copies)

@@ -103,7 +103,7 @@ class DataSet:
     landmarks: Ints
 
 
-class History:
+class HistoryFile:
     """One SQLite file, which any number of processes may use at once."""
 
     def __init__(self, path: Path) -> None:

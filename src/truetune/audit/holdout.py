@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from truetune.audit import chance
+from truetune.audit.effort import effort_for
 from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
+from truetune.core.idle_threads import side_by_side
 from truetune.core.ledger import Ledger
-from truetune.core.metrics import Yardstick, block_edges, measure
+from truetune.core.metrics import MetricCalculator, block_edges, measure
 from truetune.core.progress import Progress
+from truetune.core.protocols import Data, Pick
 from truetune.core.seeds import derive, stream
-from truetune.core.spare import side_by_side
-from truetune.core.waist import Data, Pick, Strategy
+from truetune.core.strategy import Strategy
 
 _MOST_DRAWS, _FEWEST_DRAWS = 499, 199
 _LARGE = 100_000  # bars, past which copies are slow and the fewest are drawn
@@ -35,7 +37,7 @@ class HoldoutTest:
 
 
 def holdout_test(
-    strategy: Strategy[Any],
+    strategy: Strategy[Any, Any],
     data: Data,
     pick: Pick,
     window: Window,
@@ -45,11 +47,11 @@ def holdout_test(
     progress: Progress,
 ) -> HoldoutTest:
     """Sequential Monte Carlo: it stops early only where p is plainly large or plainly small."""
-    draws, method = strategy.chance_timing(data, pick, window, derive(seed, "hold-out")), "redrawn outcomes"
+    draws, method = strategy.redrawn_timing(data, pick, window, derive(seed, "hold-out")), "redrawn outcomes"
     most, timing = _MOST_DRAWS, measure(ledger)["timing"]
     # Only a pick that decides afresh on each copy brings its twin's hindsight into the draws.
     claimed = timing - max(ledger.hindsight, 0)
-    if draws is None and data.has_edge_free_copy and not strategy.fits_models:
+    if draws is None and strategy.null_model.has_copies and effort_for(strategy).reruns_pick:
         draws = _on_copies(strategy, data, pick, window, seed, fixed_decisions)
         method = "its own decisions, filled on " * fixed_decisions + "edge-free copies of the hold-out"
         claimed = claimed if fixed_decisions else timing
@@ -70,18 +72,18 @@ def holdout_test(
 
 
 def _on_copies(
-    strategy: Strategy[Any], data: Data, pick: Pick, window: Window, seed: int, fixed_decisions: bool
+    strategy: Strategy[Any, Any], data: Data, pick: Pick, window: Window, seed: int, fixed_decisions: bool
 ) -> Iterator[float]:
     """The pick is traded on each copy, so its stops, costs and lopsided payoffs are in the null too."""
-    yardstick = Yardstick.over(data.times[window.periods], data.periods_per_year)
+    calculator = MetricCalculator.over(data.times[window.periods], data.periods_per_year)
 
     def timing(number: int) -> float:
-        copy = data.edge_free(derive(seed, "hold-out", number), window.start)
+        copy = strategy.null_model.copy(data, derive(seed, "hold-out", number), window.start, fixed_decisions)
         try:
-            run = strategy.run_pick(copy.showing(data) if fixed_decisions else copy, pick, window)
+            run = strategy.run_pick(copy, pick, window)
         except StrategyError:
             return np.inf
-        return yardstick.first(run)["timing"]
+        return calculator.first(run)["timing"]
 
     began = time.perf_counter()
     yield timing(0)

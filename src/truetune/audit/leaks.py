@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from truetune.audit.back_door import held_history, watching_files
+from truetune.audit.effort import effort_for
 from truetune.core.arrays import Ints
-from truetune.core.clock import spell
+from truetune.core.clock import format_time
 from truetune.core.errors import InputError
 from truetune.core.ledger import Decisions
 from truetune.core.progress import Progress
+from truetune.core.protocols import Data, LeakyFeature, Pick
 from truetune.core.seeds import stream
-from truetune.core.waist import Data, Giveaway, Pick, Strategy
+from truetune.core.strategy import Strategy
 
-_CUTS, _COSTLY_CUTS = 48, 6
 _PASS_IT_IN = (
     "That can be neither cut nor copied, so a leak in it would not show. Compute it from the bars that the "
     "strategy is handed (`bars.cached` keeps the result), or add it to the data as a column."
@@ -28,7 +29,7 @@ class LeakCheck:
     cuts: int
     problems: tuple[str, ...]
     first_difference: str | None  # the time of the earliest decision that later data changed
-    giveaways: tuple[Giveaway, ...]
+    giveaways: tuple[LeakyFeature, ...]
     on_trust: tuple[str, ...] = ()  # the supplied columns that the pick reads, and that showed no leak
 
     @property
@@ -80,7 +81,7 @@ def _cut_periods(data: Data, full: Decisions, first: int, count: int, seed: int)
 
 
 def leak_check(
-    strategy: Strategy[Any],
+    strategy: Strategy[Any, Any],
     data: Data,
     pick: Pick,
     first: int = 0,
@@ -93,7 +94,7 @@ def leak_check(
     `code` is the user's, to be searched for history that no cut can reach.
     """
     full = strategy.decisions(data, pick)
-    periods = _cut_periods(data, full, first, _COSTLY_CUTS if strategy.fits_models else _CUTS, seed)
+    periods = _cut_periods(data, full, first, effort_for(strategy).leak_cuts, seed)
     differences: list[tuple[int, str]] = []
     failures: list[str] = []
     opened: dict[str, None] = {}
@@ -103,15 +104,15 @@ def leak_check(
             with watching_files(opened):
                 early = strategy.decisions(data.before(cut), pick)
         except InputError as error:
-            failures.append(f"on the data before {spell(cut)}: {error}")
+            failures.append(f"on the data before {format_time(cut)}: {error}")
             continue
         rows, values = _side_by_side(full.between(_EARLIEST, cut), early.between(_EARLIEST, cut))
         if len(differing := _differing(rows, values)):
             row = differing[np.argmin(rows.time[differing])]
             told = (
-                f"The decision for {rows.names[rows.instrument[row]]} at {spell(rows.time[row])} is "
+                f"The decision for {rows.names[rows.instrument[row]]} at {format_time(rows.time[row])} is "
                 f"{rows.value[row]:.6g} with all the data, but {values[row]:.6g} with only the data before "
-                f"{spell(cut)}: the strategy looks ahead, or is random without a seed."
+                f"{format_time(cut)}: the strategy looks ahead, or is random without a seed."
             )
             differences.append((int(rows.time[row]), told))
         if progress:
@@ -122,7 +123,8 @@ def leak_check(
         problems.append(
             f"The strategy could not be checked: it failed {failures[-1] if failures else 'to fit a cut'}."
         )
-    giveaways = tuple(strategy.giveaways(data, pick))
+    leaky = strategy.signal.leaky_features(strategy, data, pick)
+    giveaways = tuple(each for each in leaky if each.column is not None)
     problems += [
         f"The column {each.column!r} gives away what happens later: {each.evidence}."
         for each in giveaways
@@ -133,19 +135,21 @@ def leak_check(
         problems.append(
             f"The strategy reads history that is not in its data: {', '.join(outside[:5])}. {_PASS_IT_IN}"
         )
-    elif not problems and (evidence := strategy.foresight(data, pick)):
+    elif not problems and (evidence := next((each.evidence for each in leaky if each.column is None), None)):
         problems.append(
             f"The strategy knows the real prices even when handed others: {evidence}. {_PASS_IT_IN}"
         )
     flagged = {each.column for each in giveaways}
-    on_trust = tuple(name for name in strategy.supplied_columns(data, pick) if name not in flagged)
-    first_difference = spell(min(differences)[0]) if differences else None
+    on_trust = tuple(
+        name for name in strategy.signal.supplied_columns(strategy, data, pick) if name not in flagged
+    )
+    first_difference = format_time(min(differences)[0]) if differences else None
     return LeakCheck(len(periods) - len(failures), tuple(problems), first_difference, giveaways, on_trust)
 
 
-def start_drift(strategy: Strategy[Any], data: Data, pick: Pick) -> StartDrift | None:
+def start_drift(strategy: Strategy[Any, Any], data: Data, pick: Pick) -> StartDrift | None:
     """Running totals and slow exponential means depend on where the data starts; live data starts elsewhere."""
-    shorter = None if strategy.fits_models else data.since(int(data.times[len(data.times) // 4]))
+    shorter = data.since(int(data.times[len(data.times) // 4])) if effort_for(strategy).reruns_pick else None
     if shorter is None:
         return None
     half = int(data.times[len(data.times) // 2])

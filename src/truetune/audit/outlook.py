@@ -10,7 +10,7 @@ import numpy as np
 from truetune.audit.chance import NORMAL, after_tries, upper_tail, z_score
 from truetune.audit.sharpe import expected_maximum
 from truetune.core.arrays import Floats
-from truetune.core.clock import spell
+from truetune.core.clock import format_time
 from truetune.core.ledger import Ledger
 from truetune.core.metrics import rate_per_period
 
@@ -78,7 +78,10 @@ def eras(ledgers: dict[str, Ledger]) -> tuple[Era, ...]:
         count = min(max(round(_ERAS * len(ledger.times) / periods), 1), len(ledger.times))
         returns, lead = ledger.returns, ledger.lead
         for start, stop in pairwise(np.arange(count + 1) * len(lead) // count):
-            own, dates = lead[start:stop], (spell(ledger.times[start]), spell(ledger.times[stop - 1]))
+            own, dates = (
+                lead[start:stop],
+                (format_time(ledger.times[start]), format_time(ledger.times[stop - 1])),
+            )
             size = float(np.linalg.norm(own - own.mean()))
             z = float(own.sum()) / size if size > 1e-12 else math.nan
             found.append(Era(*dates, name, float(returns[start:stop].sum()), float(own.sum()), z))

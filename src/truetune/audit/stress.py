@@ -6,21 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from truetune.audit.effort import effort_for
 from truetune.core.costs import BASIS_POINT
 from truetune.core.dimensions import Choice
 from truetune.core.errors import StrategyError
 from truetune.core.ledger import Ledger
 from truetune.core.metrics import rate_per_period, resampled_sharpes
+from truetune.core.protocols import Pick
 from truetune.core.seeds import derive, stream
 from truetune.core.space import Params
-from truetune.core.waist import Pick
 from truetune.search.backtests import BacktestScorer
 from truetune.search.processes import Lost
 from truetune.search.trials import Task
 from truetune.search.workers import Workers
 
-NOISE_LEVELS = (0.1, 0.25, 0.5, 1.0)
-_NEIGHBOUR_SHARES = (-0.1, -0.03, 0.03, 0.1)  # of a parameter's range
 _RESAMPLES = 2000
 
 
@@ -87,7 +86,7 @@ def neighbours(
         if isinstance(dimension, Choice):
             codes = [float(code) for code in range(min(dimension.size, 6))]
         else:
-            shares = _NEIGHBOUR_SHARES[::3] if scorer.strategy.fits_models else _NEIGHBOUR_SHARES
+            shares = effort_for(scorer.strategy).neighbour_shares
             codes = sorted(dimension.shift(centre[column], share) for share in shares)
         for code in codes:
             point = space.settled((*centre[:column], code, *centre[column + 1 :]))
@@ -113,14 +112,14 @@ class Shaken:
 
 def noise_test(scorer: BacktestScorer, pick: Pick, seed: int) -> tuple[Shaken, ...]:
     """Mean results on the search dates when the strategy sees noisy data and is filled at the true prices."""
-    strategy, yardstick, results = scorer.strategy, scorer.yardstick(scorer.window), []
-    for level in NOISE_LEVELS[1::2] if strategy.fits_models else NOISE_LEVELS:
+    strategy, calculator, results = scorer.strategy, scorer.calculator(scorer.window), []
+    effort = effort_for(strategy)
+    for level in effort.noise_levels:
         copies = (
-            scorer.data.shaken(level, derive(seed, "noise", draw))
-            for draw in range(1 if strategy.fits_models else 3)
+            scorer.data.shaken(level, derive(seed, "noise", draw)) for draw in range(effort.noise_draws)
         )
         try:
-            runs = [yardstick.first(strategy.run_pick(copy, pick, scorer.window)) for copy in copies]
+            runs = [calculator.first(strategy.run_pick(copy, pick, scorer.window)) for copy in copies]
         except StrategyError:
             runs = [{"sharpe": math.nan, "total_return": math.nan}]
         results.append(

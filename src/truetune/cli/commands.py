@@ -153,7 +153,7 @@ def backtest(
     """Backtest one set of parameters, with its trades."""
 
     def work() -> Answer:
-        from truetune.runs.documents import plain_rows
+        from truetune.io.documents import plain_rows
 
         result = truetune.backtest(study, params=params, out=out, search_only=search_only)
         answer = _told(result)

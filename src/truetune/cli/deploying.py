@@ -12,8 +12,8 @@ import truetune
 from truetune.cli.output import Answer, Json, respond
 
 if TYPE_CHECKING:
+    from truetune.deploy.registry.stored import StoredRun
     from truetune.runs.printed import Printed
-    from truetune.runs.registry.stored import StoredRun
 
 app = typer.Typer(rich_markup_mode=None)
 models_app = typer.Typer(help="Work with promoted strategies.", no_args_is_help=True, rich_markup_mode=None)

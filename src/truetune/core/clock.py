@@ -19,7 +19,7 @@ def weekday(time: Times) -> Times:
     return (time // DAY + 3) % 7
 
 
-def spell(time: int) -> str:
+def format_time(time: int) -> str:
     """A time as ISO text; a date alone at midnight."""
     moment = np.datetime64(int(time), "ns")
     if time % DAY == 0:
@@ -28,11 +28,11 @@ def spell(time: int) -> str:
 
 
 def parse_time(text: str) -> int:
-    """The inverse of `spell`."""
+    """The inverse of `format_time`."""
     return int(np.datetime64(text, "ns").astype(np.int64))
 
 
-def spell_duration(length: int) -> str:
+def format_duration(length: int) -> str:
     units = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (SECOND, "second"))
     size, unit = next((each for each in units if length >= each[0]), units[-1])
     return f"{length / size:.4g} {unit}" + ("" if length == size else "s")
@@ -59,8 +59,11 @@ class Window:
     def periods(self) -> slice:
         return slice(self.start, self.stop)
 
+    def first_part(self, share: float) -> "Window":
+        return Window(self.start, self.start + max(round(len(self) * share), 1))
+
     def dates(self, times: Times) -> tuple[str, str]:
-        return spell(times[self.start]), spell(times[self.stop - 1])
+        return format_time(times[self.start]), format_time(times[self.stop - 1])
 
 
 def years_spanned(times: Times, periods_per_year: float) -> float:

@@ -13,6 +13,15 @@ class InputError(TruetuneError, ValueError):
     """A setting or an argument is wrong. The message gives the place and the mend."""
 
 
+class NotSupported(InputError):
+    """Something that this venue or kind of strategy cannot do."""
+
+    def __init__(self, what: str, by: str = "", mend: str = "") -> None:
+        super().__init__(
+            f"{what} is not supported by {by}{f'; {mend}' if mend else ''}" if by else what
+        )  # as unpickled
+
+
 class DataError(InputError):
     """A data file or table cannot be read without guessing."""
 

@@ -32,6 +32,26 @@ class Ledgers:
     compounding: bool = True  # returns are shares of current equity; otherwise of the opening equity
     errors: Mapping[int, str] = field(default_factory=dict)  # rows whose strategy failed, and how
 
+    @classmethod
+    def joined(
+        cls, parts: Mapping[int, "Ledgers"], errors: Mapping[int, str] = {}, periods: int = 0
+    ) -> "Ledgers":
+        """From batches of one, by row. Rows that failed are flat, over this many `periods` if all did."""
+        blank = dict.fromkeys(("trades", "wins", "worst_case", "twin_return"), np.zeros(1))
+        first, count = (
+            next(iter(parts.values()), cls(np.ones((1, periods + 1)), blank)),
+            len(parts) + len(errors),
+        )
+        equity, figures = (
+            np.ones((count, first.equity.shape[1])),
+            {name: np.zeros(count) for name in first.figures},
+        )
+        for row, part in parts.items():
+            equity[row] = part.equity[0]
+            for name, values in figures.items():
+                values[row] = part.figures[name][0]
+        return cls(equity, figures, first.compounding, errors)
+
 
 @dataclass(frozen=True)
 class Ledger:

@@ -167,7 +167,7 @@ def resampled_sharpes(blocks: Blocks | Floats, lengths: ArrayLike, weights: Arra
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class MetricCalculator:
     """Measures equity curves over one run of periods."""
 
     edges: Ints
@@ -176,7 +176,7 @@ class Yardstick:
     rate: float  # the risk-free return of one period
 
     @classmethod
-    def over(cls, times: Times, periods_per_year: float, risk_free: float = 0.0) -> "Yardstick":
+    def over(cls, times: Times, periods_per_year: float, risk_free: float = 0.0) -> "MetricCalculator":
         rate = rate_per_period(risk_free, periods_per_year)
         return cls(block_edges(len(times)), years_spanned(times, periods_per_year), periods_per_year, rate)
 
@@ -212,4 +212,4 @@ class Yardstick:
 
 def measure(ledger: Ledger, risk_free: float = 0.0) -> dict[str, float]:
     """Every metric of one backtest, by the same arithmetic that scores a trial."""
-    return Yardstick.over(ledger.times, ledger.periods_per_year, risk_free).first(ledger.as_batch())
+    return MetricCalculator.over(ledger.times, ledger.periods_per_year, risk_free).first(ledger.as_batch())

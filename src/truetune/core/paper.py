@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from truetune.core.arrays import Times
-from truetune.core.clock import DAY, spell
+from truetune.core.clock import DAY, Window, format_time
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,6 +28,10 @@ class Recorded:
     clock: Mapping[tuple[str, int], int] = field(default_factory=dict)
     edge: float = 0.0  # of an average trade in the backtest, as a share of the account
     awaited: frozenset[str] = frozenset()  # instruments whose newest bar has not come
+
+    def window(self, times: Times) -> Window:
+        """The periods that the account trades, and the one that is still to come."""
+        return Window(int(np.searchsorted(times, self.start)), len(times) + 1)
 
     def recorded_at(self, instruments: Iterable[str], times: Iterable[int]) -> Times:
         keys = zip(instruments, times, strict=True)
@@ -85,7 +89,7 @@ def decision_ids(instruments: Iterable[str], times: Iterable[int]) -> list[str]:
     counts: Counter[str] = Counter()
     ids = []
     for instrument, time in zip(instruments, times, strict=True):
-        counts[key := f"{instrument}@{spell(time)}"] += 1
+        counts[key := f"{instrument}@{format_time(time)}"] += 1
         ids.append(f"{key}#{counts[key]}")
     return ids
 

@@ -7,9 +7,7 @@ from typing import Any
 
 import numba
 
-_LIBRARY_FILE = re.compile(
-    r'site-packages|[/\\"]numba[/\\]|truetune[/\\](bars|exchange|options)[/\\]|"<string>"'
-)
+_LIBRARY_FILE = re.compile(r'site-packages|[/\\"]numba[/\\]|truetune[/\\]venues[/\\]|"<string>"')
 
 
 def compile_user_function(function: Callable[..., Any], _compiled: dict[Any, Any] | None = None) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 
 from truetune.core.arrays import Floats
 from truetune.core.cache_folder import cache_folder, is_writable
-from truetune.core.clock import parse_time, spell
+from truetune.core.clock import format_time, parse_time
 from truetune.core.errors import InputError
 from truetune.core.space import Params
 from truetune.learn.model import Fitted, Training
@@ -100,6 +100,6 @@ class Chronos(SequenceModel):
         else:
             return None
         return (
-            f"Dates from {spell(first)} may lie inside the training data of {self.checkpoint} ({why}), "
+            f"Dates from {format_time(first)} may lie inside the training data of {self.checkpoint} ({why}), "
             "which would flatter its results."
         )

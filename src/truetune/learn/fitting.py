@@ -9,8 +9,8 @@ import numpy as np
 from truetune.core.arrays import Floats
 from truetune.core.cache import DEFAULT_BYTES, StageCache
 from truetune.core.errors import InputError, StrategyError
+from truetune.core.idle_threads import side_by_side
 from truetune.core.space import Params, Space
-from truetune.core.spare import side_by_side
 from truetune.learn.examples import Fold
 from truetune.learn.model import Fitted, Model, Training
 

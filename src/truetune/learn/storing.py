@@ -1,5 +1,7 @@
 """Fitted models in files, without pickle. skops writes JSON and arrays, and builds only the types allowed."""
 
+import io
+import re
 import sys
 import zipfile
 from collections.abc import Callable
@@ -8,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from truetune.core.errors import RunError, StrategyError
+from truetune.core.moved import todays_name
 from truetune.learn.model import Fitted
 
 _LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost", "collections", "pandas")
@@ -29,6 +32,7 @@ def from_bytes(stored: bytes, is_users: Callable[[ModuleType], bool]) -> Any:
     """`is_users` tells which of the loaded modules hold the user's own code, whose definitions are allowed."""
     import skops.io
 
+    stored = _with_todays_modules(stored)
     named = skops.io.get_untrusted_types(data=stored)
     if refused := [name for name in named if not _allowed(name, is_users)]:
         raise RunError(
@@ -36,6 +40,18 @@ def from_bytes(stored: bytes, is_users: Callable[[ModuleType], bool]) -> Any:
             "model's state, with a __getstate__ and a __setstate__"
         )
     return skops.io.loads(stored, trusted=named)
+
+
+def _with_todays_modules(stored: bytes) -> bytes:
+    with zipfile.ZipFile(io.BytesIO(stored)) as old:
+        schema = old.read("schema.json").decode()
+        renamed = re.sub(r'(?<="__module__": ")[\w.]+', lambda module: todays_name(module[0]), schema)
+        if renamed == schema:
+            return stored
+        with zipfile.ZipFile(copy := io.BytesIO(), "w") as new:
+            for name in old.namelist():
+                new.writestr(name, renamed if name == "schema.json" else old.read(name))
+    return copy.getvalue()
 
 
 def _allowed(name: str, is_users: Callable[[ModuleType], bool]) -> bool:

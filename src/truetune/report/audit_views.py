@@ -5,7 +5,7 @@ from dataclasses import astuple
 import numpy as np
 
 from truetune.audit.auditor import SEARCH, Evidence
-from truetune.core.exhibits import Chart, Exhibit, Series, Table
+from truetune.core.report_items import Chart, ReportItem, Series, Table
 from truetune.report.contents import Contents
 from truetune.report.performance import histogram
 from truetune.report.wording import WINDOW_NAMES, number, objective_name, value_text
@@ -45,11 +45,11 @@ def sources(contents: Contents) -> list[Table]:
     ]
 
 
-def luck(contents: Contents) -> list[Exhibit]:
-    exhibits: list[Exhibit] = []
+def luck(contents: Contents) -> list[ReportItem]:
+    report_items: list[ReportItem] = []
     test = contents.audit.luck if contents.audit else None
     if test and len(copies := np.array([copy for copy in test.copies if np.isfinite(copy)])):
-        exhibits.append(
+        report_items.append(
             Chart(
                 "The real search against luck",
                 f"The bars are what the same search found on {len(test.copies)} copies of the data with no edge; "
@@ -64,7 +64,7 @@ def luck(contents: Contents) -> list[Exhibit]:
                 wide=True,
             )
         )
-    return exhibits + ([_statistics(contents.evidence)] if contents.evidence else [])
+    return report_items + ([_statistics(contents.evidence)] if contents.evidence else [])
 
 
 def _statistics(evidence: Evidence) -> Table:
@@ -114,11 +114,11 @@ def _statistics(evidence: Evidence) -> Table:
     return Table("Evidence", ("", "Value", "Meaning"), rows, "None of these changes the verdict.")
 
 
-def stress(contents: Contents) -> list[Exhibit]:
+def stress(contents: Contents) -> list[ReportItem]:
     evidence = contents.evidence
     if evidence is None or contents.searched is None or contents.best_trial is None:
         return []
-    exhibits: list[Exhibit] = []
+    report_items: list[ReportItem] = []
     counted = [each for each in evidence.neighbours if np.isfinite(each.score)]
     if counted:
         labels = [f"{each.parameter} {value_text(each.value)}" for each in counted]
@@ -130,11 +130,11 @@ def stress(contents: Contents) -> list[Exhibit]:
         broken = len(evidence.neighbours) - len(counted)
         caption = "Small changes should cost little, since a result on a spike is luck"
         caption += f"; {broken} more made no trade or broke a limit." if broken else "."
-        exhibits.append(Chart("Neighbouring parameters", caption, bars, y_label=objective_name(contents)))
+        report_items.append(Chart("Neighbouring parameters", caption, bars, y_label=objective_name(contents)))
     levels = [0.0, *(each.level for each in evidence.noise)]
     sharpes = [contents.grades[SEARCH].metrics["sharpe"], *(each.sharpe for each in evidence.noise)]
     caption = "The strategy sees shaken data and is filled at true prices; a sturdy rule fades slowly."
     return [
-        *exhibits,
+        *report_items,
         Chart("Noise test", caption, [Series("Sharpe", levels, sharpes)], "noise, in usual moves", "Sharpe"),
     ]

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from truetune.audit.auditor import Evidence
 from truetune.audit.verdict import Verdict
-from truetune.core.exhibits import Exhibit, Table
 from truetune.core.ledger import Ledger
 from truetune.core.objective import Objective, State
+from truetune.core.protocols import Pick
+from truetune.core.report_items import ReportItem, Table
 from truetune.core.space import Space
-from truetune.core.waist import Pick
 from truetune.search.loop import Searched
-from truetune.search.walk_forward import WalkForward
+from truetune.search.walk_forward import WalkForwardResult
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class Contents:
     spent: Spent | None = None
     audit: Verdict | None = None
     evidence: Evidence | None = None
-    walk_forward: WalkForward | None = None
-    exhibits: tuple[Exhibit, ...] = ()  # the venue's own
+    walk_forward: WalkForwardResult | None = None
+    report_items: tuple[ReportItem, ...] = ()  # the venue's own
     notes: tuple[str, ...] = ()
 
     @property
@@ -59,4 +59,4 @@ class Contents:
 
     @property
     def headline_tables(self) -> list[Table]:
-        return [each for each in self.exhibits if isinstance(each, Table) and each.headline]
+        return [each for each in self.report_items if isinstance(each, Table) and each.headline]

@@ -7,7 +7,7 @@ import jinja2
 import orjson
 from markupsafe import Markup
 
-from truetune.core.exhibits import Exhibit, Table
+from truetune.core.report_items import ReportItem, Table
 from truetune.report import audit_views, performance, search_views
 from truetune.report.contents import Contents
 from truetune.report.plots import plot
@@ -34,22 +34,27 @@ def _for_script(value: object) -> Markup:
 
 def page(contents: Contents) -> tuple[bytes, ...]:
     """The file in pieces: copying Plotly's 5 MB into one string would take longer than all the rest."""
-    sections: dict[str, list[Exhibit]] = {
+    sections: dict[str, list[ReportItem]] = {
         "Results": [*performance.results(contents), *audit_views.sources(contents)],
         "Luck": audit_views.luck(contents),
-        "Details": list(contents.exhibits),
+        "Details": list(contents.report_items),
         "Walk-forward": performance.walk_forward(contents),
         "Search": search_views.search(contents),
         "Stress": audit_views.stress(contents),
         "Trades": performance.trades(contents),
     }
-    plots = [plot(each) for exhibits in sections.values() for each in exhibits if not isinstance(each, Table)]
+    plots = [
+        plot(each)
+        for report_items in sections.values()
+        for each in report_items
+        if not isinstance(each, Table)
+    ]
     html = _template().render(
         contents=contents,
         headlines=headlines(contents),
         outlook=outlook(contents.audit) if contents.audit else [],
         research=research_lines(contents),
-        sections={title: exhibits for title, exhibits in sections.items() if exhibits},
+        sections={title: report_items for title, report_items in sections.items() if report_items},
         plots=_for_script(plots),
     )
     head, _, tail = html.encode().rpartition(b"/* plotly.js */")

@@ -5,8 +5,8 @@ import pandas as pd
 
 from truetune.audit.auditor import HOLDOUT
 from truetune.core.arrays import Floats, Times
-from truetune.core.clock import spell
-from truetune.core.exhibits import Chart, Exhibit, Series, Table
+from truetune.core.clock import format_time
+from truetune.core.report_items import Chart, ReportItem, Series, Table
 from truetune.report.contents import Contents
 from truetune.report.wording import WINDOW_NAMES, metric_tables, number, params_text, pick_name, value_text
 
@@ -22,7 +22,7 @@ def histogram(name: str, values: Floats, colour: int = 0) -> Series:
     return Series(name, (edges[1:] + edges[:-1]) / 2, counts, "bars", colour)
 
 
-def results(contents: Contents) -> list[Exhibit]:
+def results(contents: Contents) -> list[ReportItem]:
     if not contents.grades:
         return []
     growth, drawdown = [], []
@@ -56,7 +56,7 @@ def results(contents: Contents) -> list[Exhibit]:
     ]
 
 
-def walk_forward(contents: Contents) -> list[Exhibit]:
+def walk_forward(contents: Contents) -> list[ReportItem]:
     walk = contents.walk_forward
     if walk is None:
         return []
@@ -80,7 +80,7 @@ def walk_forward(contents: Contents) -> list[Exhibit]:
         for name, dimension in contents.space.dimensions.items()
     ]
     curve = [Series("walk-forward", _dates(walk.times), walk.growth[1:])]
-    exhibits: list[Exhibit] = [
+    report_items: list[ReportItem] = [
         Chart(
             "Joined curve",
             "Every point was traded with parameters tuned on earlier dates only.",
@@ -90,9 +90,11 @@ def walk_forward(contents: Contents) -> list[Exhibit]:
     ]
     if drift and tuned:
         caption = "Lines that jump across their range mean that the best parameters are mostly noise."
-        exhibits.append(Chart("Parameter drift", caption, drift, y_label="place in its range", percent=True))
+        report_items.append(
+            Chart("Parameter drift", caption, drift, y_label="place in its range", percent=True)
+        )
     return [
-        *exhibits,
+        *report_items,
         Table("Windows", ("Traded", "Parameters", "Sharpe tuned", "Sharpe traded", "Return", "Trades"), rows),
     ]
 
@@ -100,14 +102,16 @@ def walk_forward(contents: Contents) -> list[Exhibit]:
 def _cells(column: "pd.Series[float]") -> list[str]:
     values = column.to_numpy()
     if values.dtype.kind == "M":
-        return ["" if np.isnat(time) else spell(time.astype("M8[ns]").astype(np.int64)) for time in values]
+        return [
+            "" if np.isnat(time) else format_time(time.astype("M8[ns]").astype(np.int64)) for time in values
+        ]
     return [
         f"{value:,.2f}" if isinstance(value, float) and abs(value) >= 10 else value_text(value)
         for value in values.tolist()
     ]
 
 
-def trades(contents: Contents) -> list[Exhibit]:
+def trades(contents: Contents) -> list[ReportItem]:
     if not contents.grades:
         return []
     window, graded = list(contents.grades.items())[-1]

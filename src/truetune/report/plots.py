@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from truetune.core.exhibits import Chart, HeatMap, Series
+from truetune.core.report_items import Chart, HeatMap, Series
 
 COLOURS = ("#0b62d6", "#8a94a3", "#e08a00", "#1f9d75", "#9a5fd0", "#d64560", "#2aa7c9", "#8a6d3b")
 _INK, _GRID = "#1c2430", "#e8ebef"
@@ -110,5 +110,5 @@ def _heat_map(heat: HeatMap) -> dict[str, Any]:
     return {"data": traces, "layout": layout}
 
 
-def plot(exhibit: Chart | HeatMap) -> dict[str, Any]:
-    return _chart(exhibit) if isinstance(exhibit, Chart) else _heat_map(exhibit)
+def plot(item: Chart | HeatMap) -> dict[str, Any]:
+    return _chart(item) if isinstance(item, Chart) else _heat_map(item)

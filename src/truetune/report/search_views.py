@@ -6,7 +6,7 @@ import numpy as np
 
 from truetune.core.arrays import Floats, Ints
 from truetune.core.dimensions import Choice, Dimension
-from truetune.core.exhibits import Chart, Exhibit, HeatMap, Series, Table
+from truetune.core.report_items import Chart, HeatMap, ReportItem, Series, Table
 from truetune.report.contents import Contents
 from truetune.report.wording import number, objective_name, value_text
 from truetune.search.trials import Trials
@@ -51,7 +51,7 @@ def _heat_map(contents: Contents, trials: Trials, best: int, names: tuple[str, s
     )
 
 
-def search(contents: Contents) -> list[Exhibit]:
+def search(contents: Contents) -> list[ReportItem]:
     if contents.searched is None or contents.best_trial is None:
         return []
     trials, sign, goal = contents.searched.trials, contents.objective.sign, objective_name(contents)
@@ -63,17 +63,19 @@ def search(contents: Contents) -> list[Exhibit]:
         Series("best so far", counted[rises], so_far[rises], "steps", 0),
     ]
     caption = "A best that still climbs at the right asks for more trials; it climbs on pure noise too."
-    exhibits: list[Exhibit] = [Chart("Search history", caption, history, "trial", goal)]
+    report_items: list[ReportItem] = [Chart("Search history", caption, history, "trial", goal)]
     shares = contents.evidence.importance if contents.evidence else {}
     if shares:
         caption = (
             "The share of the score's variation that each parameter explains; consider fixing the short bars."
         )
         bars = [Series("importance", list(shares), list(shares.values()), "bars")]
-        exhibits.append(Chart("Parameter importance", caption, bars, percent=True))
+        report_items.append(Chart("Parameter importance", caption, bars, percent=True))
     names = list(shares or contents.space.dimensions)
     pairs = sorted(combinations(names[:4], 2), key=lambda pair: names.index(pair[0]) + names.index(pair[1]))
-    exhibits += [_heat_map(contents, trials, contents.best_trial, pair) for pair in islice(pairs, _MOST_MAPS)]
+    report_items += [
+        _heat_map(contents, trials, contents.best_trial, pair) for pair in islice(pairs, _MOST_MAPS)
+    ]
     if len(names) == 1:
         values = contents.space.columns(trials.points[counted])[names[0]]
         points = [
@@ -81,7 +83,7 @@ def search(contents: Contents) -> list[Exhibit]:
                 "trial", values if values.dtype != object else list(map(value_text, values)), scores, "points"
             )
         ]
-        exhibits.append(
+        report_items.append(
             Chart(
                 f"{goal} by {names[0]}", "Trust a broad hill more than a lone peak.", points, names[0], goal
             )
@@ -99,6 +101,6 @@ def search(contents: Contents) -> list[Exhibit]:
         f"{count:,} {state.name.lower().replace('_', ' ')}" for state, count in trials.fates().items()
     )
     return [
-        *exhibits,
+        *report_items,
         Table("Best trials", ("Trial", *contents.space.dimensions, goal), rows, f"Of all trials: {fates}."),
     ]

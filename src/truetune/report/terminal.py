@@ -8,7 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table as Grid
 from rich.text import Text
 
-from truetune.core.exhibits import Table
+from truetune.core.report_items import Table
 from truetune.report.audit_views import sources
 from truetune.report.contents import Contents
 from truetune.report.wording import headlines, metric_tables, outlook, research_lines, value_text

@@ -7,8 +7,8 @@ from typing import Any
 from truetune.audit.auditor import HOLDOUT, SEARCH
 from truetune.audit.verdict import Verdict
 from truetune.core.calling import name_of
-from truetune.core.clock import spell
-from truetune.core.exhibits import Table
+from truetune.core.clock import format_time
+from truetune.core.report_items import Table
 from truetune.report.contents import Contents
 
 WINDOW_NAMES = {SEARCH: "Search dates", HOLDOUT: "Hold-out"}
@@ -118,7 +118,8 @@ def metric_tables(contents: Contents) -> list[Table]:
     """The pick beside its twins, the unseen dates first."""
     header, tables = ("", *(label for label, _ in _METRICS.values())), []
     for window, graded in reversed(list(contents.grades.items())):
-        title = f"{WINDOW_NAMES[window]}, {spell(graded.ledger.times[0])} to {spell(graded.ledger.times[-1])}"
+        first, last = map(format_time, graded.ledger.times[[0, -1]])
+        title = f"{WINDOW_NAMES[window]}, {first} to {last}"
         if window == SEARCH and contents.searched:
             title += " (chosen here, so flattering)"
         named = {pick_name(contents): graded.metrics, **graded.twin_metrics}
@@ -126,7 +127,7 @@ def metric_tables(contents: Contents) -> list[Table]:
             Table(title, header, [(name, *metric_cells(metrics)) for name, metrics in named.items()])
         )
     if walk := contents.walk_forward:
-        title = f"Walk-forward, {spell(walk.times[0])} to {spell(walk.times[-1])}"
+        title = f"Walk-forward, {format_time(walk.times[0])} to {format_time(walk.times[-1])}"
         tables.append(
             Table(title, header, [(f"re-tuned {len(walk.stretches)} times", *metric_cells(walk.metrics))])
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 from truetune.audit.leaks import LeakCheck, leak_check
 from truetune.core.errors import InputError
-from truetune.core.waist import Venue
+from truetune.core.venue import StrategySpec, Venue
 from truetune.runs.code import StudyFiles
 from truetune.runs.grading import imported
 from truetune.runs.setup import MarketSetup, find_definition, prepare
@@ -34,7 +34,7 @@ def venue_for(source: Any, venue: str | None, tables: Mapping[str, Any]) -> tupl
                 venue = find_definition(study, StudyFiles(folder))[1]
         source = StudyFiles(folder).path(study.settings.data)
     venue = venue or recognised_venue(source) or "bars"
-    return venue_class(venue)(tables, StudyFiles(folder)), source
+    return venue_class(venue)(tables, StudyFiles(folder), StrategySpec()), source
 
 
 def run_leak_check(study: Study, params: Mapping[str, Any]) -> LeakCheck:

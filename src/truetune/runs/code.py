@@ -11,7 +11,7 @@ from typing import Any
 
 from truetune.core.calling import explain, name_of
 from truetune.core.errors import InputError, StrategyError, unknown
-from truetune.core.waist import Resolver
+from truetune.core.venue import Resolver
 from truetune.runs.definitions.capturing import Definitions, Scope, capture
 from truetune.runs.definitions.running import forget_earlier_loads, importing, new_module, run_statements
 from truetune.runs.definitions.scripts import is_script, statements_for

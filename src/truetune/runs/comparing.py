@@ -1,4 +1,4 @@
-"""Exhibits that set a search's trials side by side: a race of models, and error against profit."""
+"""Tables and charts that set a search's trials side by side: a race of models, and error against profit."""
 
 import math
 
@@ -7,8 +7,8 @@ import pandas as pd
 
 from truetune.audit.sharpe import TrackRecord
 from truetune.core.errors import StrategyError
-from truetune.core.exhibits import Chart, Exhibit, Series, Table
 from truetune.core.metrics import measure, rate_per_period
+from truetune.core.report_items import Chart, ReportItem, Series, Table
 from truetune.learn.scorecard import SCORECARD
 from truetune.report.wording import number
 from truetune.search.backtests import BacktestScorer
@@ -18,8 +18,10 @@ from truetune.search.trials import Trials
 _HEADER = ("Model", "Trials", "Sharpe", "Deflated", "Trades", "Win rate", "Held", *SCORECARD.values())
 
 
-def comparisons(scorer: BacktestScorer, trials: Trials) -> list[Exhibit]:
-    shown: list[Exhibit] = [_race(scorer, trials, scorer.strategy.rivals)] if scorer.strategy.rivals else []
+def comparisons(scorer: BacktestScorer, trials: Trials) -> list[ReportItem]:
+    shown: list[ReportItem] = (
+        [_race(scorer, trials, model.rivals)] if (model := scorer.strategy.model) and model.rivals else []
+    )
     if np.isfinite(errors := trials.columns.get("cv_error", np.empty(0))).sum() > 1:
         caption = "The most accurate model need not earn most: an error counts the same whatever the move it missed."
         points = [

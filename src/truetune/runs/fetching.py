@@ -8,18 +8,18 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from truetune.core.clock import spell
+from truetune.core.clock import format_time
 from truetune.core.errors import DownloadError, InputError, unknown
-from truetune.core.files import claimed
 from truetune.core.progress import Progress
+from truetune.io.files import claimed
 
 # By name, so that httpx and yfinance load only for a download.
 SOURCES = {
-    "yahoo": "truetune.bars.sources.yahoo:Yahoo",
-    "binance": "truetune.bars.sources.binance:Binance",
-    "binance-futures": "truetune.bars.sources.binance:BinanceFutures",
-    "polymarket": "truetune.markets.sources.polymarket:Polymarket",
-    "kalshi": "truetune.markets.sources.kalshi:Kalshi",
+    "yahoo": "truetune.venues.bars.sources.yahoo:Yahoo",
+    "binance": "truetune.venues.bars.sources.binance:Binance",
+    "binance-futures": "truetune.venues.bars.sources.binance:BinanceFutures",
+    "polymarket": "truetune.venues.markets.sources.polymarket:Polymarket",
+    "kalshi": "truetune.venues.markets.sources.kalshi:Kalshi",
 }
 _NAME = re.compile(r"[\w^][\w^=.&-]{0,150}")  # it becomes a file's name, and part of an address
 
@@ -53,8 +53,8 @@ def run_fetch(
     """A name that fails does not stop the others, unless the service itself is out."""
     import httpx
 
-    from truetune.core.downloads.pacing import Outage
-    from truetune.core.downloads.source import Request, Source
+    from truetune.io.downloads.pacing import Outage
+    from truetune.io.downloads.source import Request, Source
 
     if (kind := kind.lower()) not in SOURCES:
         raise InputError(unknown("source", kind, SOURCES))
@@ -92,7 +92,7 @@ def run_fetch(
             str(each.path),
             len(each.rows),
             each.new_rows,
-            *(spell(each.rows["time"].iloc[at].value) for at in (0, -1)),
+            *(format_time(each.rows["time"].iloc[at].value) for at in (0, -1)),
         )
         for each in source.archives
     ]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from truetune.core.errors import InputError, RunError
-from truetune.core.files import claimed
+from truetune.io.documents import plain_data
+from truetune.io.files import claimed
 from truetune.runs.definitions.released import changed_since_release
-from truetune.runs.documents import plain_data
 from truetune.runs.record import READ_OTHERWISE, differences, implied_settings
 from truetune.runs.setup import Setup
 from truetune.search.backtests import BacktestScorer
@@ -80,7 +80,7 @@ def _scores_still_hold(store: Store, setup: Setup) -> bool:
 
 def _settings(setup: Setup) -> dict[str, Any]:
     space = setup.scorer.space
-    flat = flattened(setup.spelled_out() | {"space": plain_data(space.describe())})
+    flat = flattened(setup.with_defaults() | {"space": plain_data(space.describe())})
     flat |= {"the order of the space": list(space.dimensions)}
     return {
         key: value

@@ -7,10 +7,10 @@ from truetune.audit.case import SEARCH
 from truetune.audit.effective import Worth
 from truetune.core.errors import InputError, unknown
 from truetune.core.metrics import measure
+from truetune.core.protocols import Pick
 from truetune.core.space import Params, Space
-from truetune.core.waist import Pick
+from truetune.io.documents import plain_data
 from truetune.report.contents import Graded
-from truetune.runs.documents import plain_data
 from truetune.runs.research import Entered, Research
 from truetune.runs.setup import MarketSetup
 from truetune.runs.untuned import untuned_twins
@@ -46,7 +46,9 @@ def enter(
 ) -> Entered:
     """Put what was seen into the research history. The same pick under other costs is the same look."""
     policy = {
-        key: value for key, value in setup.venue.describe().items() if key not in ("costs", "read", "warmup")
+        key: value
+        for key, value in setup.venue.describe(setup.data).items()
+        if key not in ("costs", "read", "warmup")
     }
     research = Research(
         setup.name, setup.data, setup.data_fingerprint, [*setup.code.values()], policy, setup.study.folder

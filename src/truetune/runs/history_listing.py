@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from truetune.core.clock import spell
-from truetune.core.exhibits import Table
+from truetune.core.clock import format_time
+from truetune.core.report_items import Table
 from truetune.report.wording import value_text
 from truetune.runs.checking import venue_for
 from truetune.runs.printed import Printed
@@ -79,8 +79,8 @@ def run_history(source: Any, venue: str | None, tables: Mapping[str, Any]) -> Re
             json.loads(entry.params or "[]"),
             entry.trials,
             entry.effective,
-            spell(entry.first),
-            spell(entry.last),
+            format_time(entry.first),
+            format_time(entry.last),
             "sealed" if entry.sealed else "opened" if entry.last > entry.searched_until else "none",
             entry.verdict or "",
         )

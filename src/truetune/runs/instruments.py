@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from truetune.bars.data import BarData
-from truetune.core.waist import Data
-from truetune.exchange.data import StreamData
-from truetune.exchange.tape import MILLISECOND, Recording
+from truetune.core.protocols import Data
+from truetune.venues.bars.data import BarData
+from truetune.venues.exchange.data import StreamData
+from truetune.venues.exchange.tape import MILLISECOND, Recording
 
 
 def _kind(market: Recording) -> str:

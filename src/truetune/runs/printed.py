@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 from rich.console import Group
 
-from truetune.core.exhibits import Table
+from truetune.core.report_items import Table
+from truetune.io.documents import plain_data, plain_rows
 from truetune.report.terminal import as_text, lines_and_tables
-from truetune.runs.documents import plain_data, plain_rows
 
 
 class Printed(ABC):

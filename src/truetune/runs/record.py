@@ -8,11 +8,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from truetune.core.clock import spell
+from truetune.core.clock import format_time
 from truetune.core.digest import digest
+from truetune.core.protocols import Pick
 from truetune.core.seeds import derive
-from truetune.core.waist import Pick
-from truetune.runs.documents import checked, plain_data, read_json, utc_now
+from truetune.io.documents import checked, plain_data, read_json, utc_now
 from truetune.runs.instruments import beginnings
 from truetune.runs.setup import MarketSetup, Setup
 from truetune.search.loop import Searched
@@ -61,7 +61,7 @@ def make_record(setup: Setup, folder: Path, pick: Pick, metrics: Mapping[str, An
         "format_version": FORMAT_VERSION,
         "created": utc_now(),
         "study_folder": study_places(setup.study.folder, folder),
-        "study": setup.spelled_out(),
+        "study": setup.with_defaults(),
         "pick": pick,
         "seeds": {"study": setup.settings.seed},
         "code": setup.code,
@@ -72,11 +72,11 @@ def make_record(setup: Setup, folder: Path, pick: Pick, metrics: Mapping[str, An
         times = setup.data.times
         record["windows"] = {name: window.dates(times) for name, window in setup.windows.items()}
         record["data"] = {
-            "first": spell(times[0]),
-            "last": spell(times[-1]),
+            "first": format_time(times[0]),
+            "last": format_time(times[-1]),
             "periods": len(times),
             "periods_per_year": setup.data.periods_per_year,
-            "instruments": {name: spell(time) for name, time in beginnings(setup.data).items()},
+            "instruments": {name: format_time(time) for name, time in beginnings(setup.data).items()},
             "notes": setup.data.notes,
             "fingerprint": setup.data_fingerprint,
         }

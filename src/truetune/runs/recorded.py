@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from truetune.bars.features.outside import Outside
 from truetune.core.errors import InputError
 from truetune.runs.code import StudyFiles
 from truetune.runs.definitions.capturing import Definitions, Scope, edition_of
 from truetune.runs.definitions.loading import Loader
 from truetune.runs.definitions.released import changed_since_release
 from truetune.runs.study import Study, holds_code
+from truetune.venues.bars.features.outside import Outside
 
 
 class RecordedFiles(StudyFiles):

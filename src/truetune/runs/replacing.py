@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from truetune.core.errors import InputError, RunError
-from truetune.core.files import claimed, writing
-from truetune.runs.documents import read_json, write_json
+from truetune.io.documents import read_json, write_json
+from truetune.io.files import claimed, writing
 from truetune.runs.folder import RECORD, REPORT, RESULT_FILES
 
 _DRAFT, _WHOLE = ".draft", ".whole"

@@ -11,7 +11,7 @@ from truetune.core.errors import InputError
 from truetune.core.metrics import Blocks
 from truetune.core.progress import Progress
 from truetune.core.space import Params
-from truetune.runs.documents import plain_data
+from truetune.io.documents import plain_data
 from truetune.runs.folder import RECORD
 from truetune.runs.grading import grade, imported
 from truetune.runs.record import FORMAT_VERSION, READ_OTHERWISE, differences, library_versions, read_record

@@ -12,23 +12,23 @@ import numpy as np
 from truetune.audit.case import HOLDOUT, SEARCH
 from truetune.audit.charges import Charge, charge
 from truetune.audit.effective import Worth
-from truetune.audit.history import DataSet, Entry, History, Lead
+from truetune.audit.history import DataSet, Entry, HistoryFile, Lead
 from truetune.audit.verdict import Verdict
 from truetune.core.clock import parse_time
 from truetune.core.digest import digest
 from truetune.core.errors import RunError
 from truetune.core.home import user_home
 from truetune.core.ledger import Ledger
-from truetune.core.waist import Data, Pick
+from truetune.core.protocols import Data, Pick
+from truetune.io.documents import plain_data, read_json, utc_now
 from truetune.report.contents import Spent
-from truetune.runs.documents import plain_data, read_json, utc_now
 
 _FILE = "history.sqlite"
 _UNRECORDED_TRIALS = 30  # independent ones, taken to lie behind a look that the first release counted
 
 
-def open_history(study_folder: Path) -> History:
-    return History(user_home(otherwise=study_folder / ".truetune") / _FILE)
+def open_history(study_folder: Path) -> HistoryFile:
+    return HistoryFile(user_home(otherwise=study_folder / ".truetune") / _FILE)
 
 
 def data_set(data: Data, fingerprint: Mapping[str, str]) -> DataSet:
@@ -130,7 +130,7 @@ class Research:
 class Entered:
     """A study's place in the history. A repeat has its first place, and so is charged as it was then."""
 
-    history: History
+    history: HistoryFile
     data: DataSet
     entry: Entry
     dates: Mapping[str, tuple[int, int]]

@@ -14,11 +14,11 @@ from truetune.audit.outlook import ExpectedSharpe
 from truetune.core.errors import InputError
 from truetune.core.objective import State
 from truetune.core.space import Params
+from truetune.io.documents import plain_data
 from truetune.report.contents import Contents
 from truetune.report.page import page
 from truetune.report.terminal import summary_text
 from truetune.runs import folder as names
-from truetune.runs.documents import plain_data
 from truetune.runs.grading import exported
 
 if TYPE_CHECKING:

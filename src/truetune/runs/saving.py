@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from truetune.core.files import replace_file
+from truetune.io.documents import write_bytes, write_csv, write_json, write_parquet
+from truetune.io.files import replace_file
 from truetune.report.page import page
 from truetune.runs import folder as names
-from truetune.runs.documents import write_bytes, write_csv, write_json, write_parquet
 from truetune.runs.record import add_tuning, make_record
 from truetune.runs.replacing import begin_results, finish_results, results_in_progress
 from truetune.runs.result import Result

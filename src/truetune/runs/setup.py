@@ -9,14 +9,15 @@ import pandas as pd
 
 from truetune.audit.auditor import HOLDOUT, SEARCH
 from truetune.core.calling import Signature, name_of
-from truetune.core.clock import Window, spell
+from truetune.core.clock import Window, format_time
 from truetune.core.errors import InputError
 from truetune.core.objective import LOWER_IS_BETTER, Objective
+from truetune.core.protocols import Data
 from truetune.core.space import Space
-from truetune.core.waist import Data
+from truetune.core.venue import StrategySpec, Venue
+from truetune.io.documents import is_plain, plain_data
 from truetune.runs.code import StudyFiles, reference_to
 from truetune.runs.definitions.capturing import Definitions
-from truetune.runs.documents import is_plain, plain_data
 from truetune.runs.study import Study
 from truetune.runs.venues import find_builtin, venue_class, venue_of
 from truetune.search.backtests import BacktestScorer
@@ -54,7 +55,7 @@ class Setup:
         """A digest for each of the user's definitions, and for each value that they read."""
         return self.definitions.digests
 
-    def spelled_out(self) -> dict[str, Any]:
+    def with_defaults(self) -> dict[str, Any]:
         """The study with every default filled in, as plain data that can be read as a study again."""
         settings, space = self.settings, self.scorer.space
         keys = settings.model_dump(exclude={"strategy", "data", "objective", "space"})
@@ -91,8 +92,8 @@ class FunctionSetup(Setup):
         )
         self.definitions, self.data_fingerprint = files.definitions(study.objects), {}
 
-    def spelled_out(self) -> dict[str, Any]:
-        return {key: value for key, value in super().spelled_out().items() if key not in self._MEANINGLESS}
+    def with_defaults(self) -> dict[str, Any]:
+        return {key: value for key, value in super().with_defaults().items() if key not in self._MEANINGLESS}
 
 
 class MarketSetup(Setup):
@@ -106,19 +107,16 @@ class MarketSetup(Setup):
         super().__init__(study, files, definition)
         settings = study.settings
         study.refuse_keys_beyond(venue_class(venue).keys)
-        self.venue_name, self.venue = venue, venue_class(venue)(study.tables, files)
-        self.venue.pay_on_cash(settings.risk_free)
-        self.strategy = self.venue.strategy(definition, settings.space, settings.constraints)
-        self.costly = self.strategy.costly_trials
-        if settings.pick == "blend" and not self.strategy.can_blend:
-            raise InputError(
-                f'pick = "blend" is not possible for {self.name}: its positions cannot be averaged'
-            )
+        self.venue_name, self.venue = venue, make_venue(venue, study, files, definition)
+        self.strategy = self.venue.strategy()
+        self.costly = self.strategy.model is not None and self.strategy.model.costly_trials
+        if settings.pick == "blend":
+            self.strategy.require_blends()
         objective = self._objective()
         self.source = _source(study, files)
         self.data = self.venue.load(self.source, until)
         self.definitions, self.data_fingerprint = files.definitions(study.objects), self.data.fingerprint()
-        self.repeats = settings.audit.repeats_for(self.strategy.fits_models, self.data.has_edge_free_copy)
+        self.repeats = settings.audit.repeats_for(self.strategy)
         split, end = self._first_held_out(), len(self.data.times)
         early = self.data.up_to(split)
         search = Window(self._first_scored(early), split)
@@ -146,17 +144,19 @@ class MarketSetup(Setup):
         goal = goal.lower() if isinstance(goal, str) and ":" not in goal else self.files.code(goal)
         if not (isinstance(goal, str) or callable(goal)):
             raise InputError(f"objective: {goal!r} is neither a metric's name nor a function")
-        lower_is_better = isinstance(goal, str) and goal in LOWER_IS_BETTER | self.strategy.lower_is_better
+        lower_is_better = (
+            isinstance(goal, str) and goal in LOWER_IS_BETTER | self.strategy.simulator.lower_is_better
+        )
         minimise = settings.direction == "minimise" if settings.direction else lower_is_better
         return Objective(goal, minimise, settings.limits, settings.risk_free)
 
     def _first_scored(self, early: Data) -> int:
         """Finding the warm-up runs a rule at the ends of its ranges, where one that needs a timeout may hang."""
         timeout = self.settings.search.timeout
-        if timeout is None or self.strategy.fits_models:
-            return self.strategy.first_period(early)
+        if timeout is None or self.strategy.model:
+            return self.strategy.signal.first_period(early)
         with Workers(1) as worker:
-            (first,) = worker.map(self.strategy.first_period, [early], _PROBE_SECONDS + 4 * timeout)
+            (first,) = worker.map(self.strategy.signal.first_period, [early], _PROBE_SECONDS + 4 * timeout)
         return 0 if isinstance(first, Lost) else first
 
     def _first_held_out(self) -> int:
@@ -172,19 +172,26 @@ class MarketSetup(Setup):
         if min(split, len(times) - split) < _FEWEST_PERIODS:
             raise InputError(
                 f"{key} = {holdout} leaves under {_FEWEST_PERIODS} periods on one side: the data has "
-                f"{len(times):,}, from {spell(times[0])} to {spell(times[-1])}; add data, or set holdout = 0"
+                f"{len(times):,}, from {format_time(times[0])} to {format_time(times[-1])}; add data, or set "
+                "holdout = 0"
             )
         return split
 
-    def spelled_out(self) -> dict[str, Any]:
+    def with_defaults(self) -> dict[str, Any]:
         settings, goal = self.settings, self.scorer.objective.goal
-        keys = super().spelled_out()
+        keys = super().with_defaults()
         keys["audit"]["repeats"] = self.repeats
         keys["venue"] = self.venue_name
         keys["holdout"] = self.venue.holdout[0] if self.venue.holdout else keys["holdout"]
         keys["objective"] = goal if isinstance(goal, str) else reference_to(settings.objective)
         keys["data"] = str(settings.data) if isinstance(settings.data, str | Path) else "<table>"
-        return {**keys, **plain_data(self.venue.describe())}
+        return {**keys, **plain_data(self.venue.describe(self.data))}
+
+
+def make_venue(name: str, study: Study, files: StudyFiles, definition: Any) -> Venue:
+    settings = study.settings
+    spec = StrategySpec(definition, settings.space, settings.constraints, settings.risk_free)
+    return venue_class(name)(study.tables, files, spec)
 
 
 def _source(study: Study, files: StudyFiles) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,21 +14,19 @@ import numpy as np
 from truetune.audit.case import HOLDOUT, SEARCH
 from truetune.audit.effective import worth_of
 from truetune.core.errors import InputError, RunError
-from truetune.core.exhibits import Exhibit
-from truetune.core.files import claimed
 from truetune.core.metrics import Blocks
 from truetune.core.objective import State
 from truetune.core.progress import Progress
+from truetune.core.report_items import ReportItem
 from truetune.core.space import Params
+from truetune.io.documents import is_plain
+from truetune.io.files import claimed
 from truetune.report.contents import Graded
 from truetune.report.wording import WINDOW_NAMES
 from truetune.runs.auditing import audited
 from truetune.runs.comparing import comparisons
-from truetune.runs.documents import is_plain
 from truetune.runs.folder import RECORD, RESULT_FILES, STORE, continued_plan, open_run
 from truetune.runs.grading import enter, grade, imported
-from truetune.runs.registry.stored import StoredRun
-from truetune.runs.registry.succession import Succession
 from truetune.runs.research import Entered
 from truetune.runs.result import Result
 from truetune.runs.saving import save_rest, save_winner
@@ -39,7 +37,7 @@ from truetune.search.inert import inert_parameters
 from truetune.search.loop import Search, Searched
 from truetune.search.picking import best_trial, choose, why_no_winner
 from truetune.search.store import Store
-from truetune.search.walk_forward import WalkForward, walk_forward
+from truetune.search.walk_forward import WalkForwardResult, walk_forward
 from truetune.search.workers import Workers, open_workers
 
 _NO_VERDICT = (
@@ -55,11 +53,11 @@ def run_tune(
     audit: bool,
     progress: Progress,
     cluster: Any = None,
-    old: StoredRun | None = None,
+    retune: Callable[[Setup], Callable[[Result], Result]] | None = None,
     search_only: bool = False,
 ) -> Result:
     """Search, grade the winner, audit it. With no `out`, nothing is kept but its entry in the research history."""
-    if old and search_only:
+    if retune and search_only:
         raise InputError("--from grades the old winner on the newest dates, so it cannot leave them sealed")
     setup = prepare(study)
     if search_only and not (isinstance(setup, MarketSetup) and HOLDOUT in setup.windows):
@@ -68,12 +66,12 @@ def run_tune(
     if setup.settings.walk_forward and isinstance(setup, MarketSetup):
         setup.settings.walk_forward.split(setup.scorer.window)
     setup.plan  # noqa: B018 (a wrong sampler or budget is refused before the folder is touched)
-    succession = old and Succession(old, setup, out)
+    against_the_old = retune(setup) if retune else None
     with ExitStack() as stack:
         pool = stack.enter_context(open_workers(workers, cluster, setup.scorer, progress))
         store = stack.enter_context(open_run(out or Path(stack.enter_context(TemporaryDirectory())), setup))
         plan = continued_plan(store, setup)
-        if isinstance(setup, MarketSetup) and not setup.strategy.fits_models and search.timeout is None:
+        if isinstance(setup, MarketSetup) and not setup.strategy.model and search.timeout is None:
             progress.update("Compiling", 0, 1)
             setup.scorer.compile()
         searched = Search(
@@ -87,8 +85,8 @@ def run_tune(
                 result = audited(result, setup, searched, entered, store, pool, progress)
             if setup.settings.walk_forward:
                 result = replace(result, walk_forward=_walk(setup, searched, store, pool, progress))
-        if succession:
-            result = succession.judged(result)
+        if against_the_old:
+            result = against_the_old(result)
         if out:
             save_rest(result, record, out)
         return result
@@ -139,7 +137,7 @@ def _winner(
         searched=searched,
         best_trial=best,
         grades=grades,
-        exhibits=(*compared, *_exhibits(setup, pick, grades)),
+        report_items=(*compared, *_report_items(setup, pick, grades)),
         models=_models(setup, pick),
         spent=entered.spent if entered else None,
         notes=tuple(notes),
@@ -161,16 +159,20 @@ def _enter_search(
     return enter(setup, pick, grades, search, worth)
 
 
-def _exhibits(setup: Setup, pick: Sequence[Params], grades: Mapping[str, Graded]) -> tuple[Exhibit, ...]:
+def _report_items(
+    setup: Setup, pick: Sequence[Params], grades: Mapping[str, Graded]
+) -> tuple[ReportItem, ...]:
     if not (isinstance(setup, MarketSetup) and grades):
         return ()
-    return tuple(setup.strategy.exhibits(setup.data, pick, {name: setup.windows[name] for name in grades}))
+    return tuple(
+        setup.strategy.report_items(setup.data, pick, {name: setup.windows[name] for name in grades})
+    )
 
 
 def _models(setup: Setup, pick: Sequence[Params]) -> Mapping[str, Any]:
-    if not (isinstance(setup, MarketSetup) and pick):
+    if not (isinstance(setup, MarketSetup) and pick and setup.strategy.model):
         return {}
-    return setup.strategy.exports(setup.scorer.data, pick, setup.scorer.window)
+    return setup.strategy.model.exports(setup.scorer.data, pick[0], setup.scorer.window)
 
 
 def _notes(setup: MarketSetup, grades: Mapping[str, Graded]) -> list[str]:
@@ -184,7 +186,7 @@ def _notes(setup: MarketSetup, grades: Mapping[str, Graded]) -> list[str]:
 
 def _walk(
     setup: MarketSetup, searched: Searched, store: Store, pool: Workers, progress: Progress
-) -> WalkForward:
+) -> WalkForwardResult:
     """Each window's pick is stored as it is found, so that this resumes too."""
     settings, plan = setup.settings, searched.plan
     assert settings.walk_forward is not None
@@ -235,7 +237,7 @@ def run_backtest(study: Study, params: Mapping[str, Any], out: Path | None, sear
         objective=setup.scorer.objective,
         pick=pick,
         grades=grades,
-        exhibits=_exhibits(setup, pick, grades),
+        report_items=_report_items(setup, pick, grades),
         models=_models(setup, pick),
         spent=enter(setup, pick, grades).spent,
         notes=(*notes, *_notes(setup, grades)),

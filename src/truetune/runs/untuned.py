@@ -8,7 +8,8 @@ from typing import Any
 from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
 from truetune.core.ledger import Ledger
-from truetune.core.waist import Data, Pick, Strategy
+from truetune.core.protocols import Data, Pick
+from truetune.core.strategy import Strategy
 from truetune.runs.setup import MarketSetup
 from truetune.search.processes import Lost
 from truetune.search.workers import Workers
@@ -16,7 +17,7 @@ from truetune.search.workers import Workers
 
 @dataclass(frozen=True)
 class _Backtests:
-    strategy: Strategy[Any]
+    strategy: Strategy[Any, Any]
     windows: dict[str, tuple[Data, Window]]
     known_to_end: Pick
 

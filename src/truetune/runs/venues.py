@@ -4,14 +4,14 @@ from pkgutil import resolve_name
 from typing import Any
 
 from truetune.core.errors import InputError, unknown
-from truetune.core.waist import Venue
+from truetune.core.venue import Venue
 
 VENUES = {
-    "bars": "truetune.bars.venue:BarVenue",
-    "markets": "truetune.markets.venue:MarketVenue",
-    "exchange": "truetune.exchange.venue:ExchangeVenue",
-    "options": "truetune.options.venue:OptionVenue",
-    "eras": "truetune.bars.eras.venue:EraVenue",
+    "bars": "truetune.venues.bars.venue:BarVenue",
+    "markets": "truetune.venues.markets.venue:MarketVenue",
+    "exchange": "truetune.venues.exchange.venue:ExchangeVenue",
+    "options": "truetune.venues.options.venue:OptionVenue",
+    "eras": "truetune.venues.bars.eras.venue:EraVenue",
 }
 SHARED_NAMES = ("lightgbm", "linear", "forest")
 

@@ -11,10 +11,11 @@ from truetune.core.arrays import Floats
 from truetune.core.calling import explain
 from truetune.core.clock import Window
 from truetune.core.ledger import Ledger, Ledgers
-from truetune.core.metrics import Blocks, Yardstick, measure
+from truetune.core.metrics import Blocks, MetricCalculator, measure
 from truetune.core.objective import Objective, Performance, State
+from truetune.core.protocols import Data
 from truetune.core.space import Params
-from truetune.core.waist import Data, Strategy
+from truetune.core.strategy import Strategy
 from truetune.search.pruning import RUNGS, rung_column
 from truetune.search.scorer import Scorer, as_number
 from truetune.search.trials import Task, Trials
@@ -31,11 +32,13 @@ class Scored:
 class BacktestScorer(Scorer):
     """Scores a strategy over one window. It holds no data from after the window."""
 
-    def __init__(self, strategy: Strategy[Any], data: Data, window: Window, objective: Objective) -> None:
+    def __init__(
+        self, strategy: Strategy[Any, Any], data: Data, window: Window, objective: Objective
+    ) -> None:
         self.strategy, self.space, self.objective = strategy, strategy.space, objective
         self.data, self.window = data.up_to(window.stop), window
-        self.shares_fits = strategy.fits_models
-        self._yardsticks: dict[Window, Yardstick] = {}
+        self.shares_fits = strategy.model is not None
+        self._calculators: dict[Window, MetricCalculator] = {}
         self._recipe: tuple[Any, ...] | None = None
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -50,8 +53,7 @@ class BacktestScorer(Scorer):
 
     def edge_free(self, seed: int, fixed_decisions: bool = False) -> "BacktestScorer":
         """The scorer of a copy of the data that holds no edge; with `fixed_decisions`, trials see the real one."""
-        copy = self.data.edge_free(seed, self.window.start)
-        copy = copy.showing(self.data) if fixed_decisions else copy
+        copy = self.strategy.null_model.copy(self.data, seed, self.window.start, fixed_decisions)
         scorer = BacktestScorer(self.strategy, copy, self.window, self.objective)
         scorer._recipe = BacktestScorer.edge_free, (self, seed, fixed_decisions)
         return scorer
@@ -69,7 +71,7 @@ class BacktestScorer(Scorer):
             return self.trials(task.points, batch)
         parts = list(map(self._climb, task.points[:, np.newaxis], batch, task.hurdles))
         blocks = np.full(
-            (len(parts), 2, len(self.yardstick(self.window).edges) - 1), np.nan, dtype=np.float32
+            (len(parts), 2, len(self.calculator(self.window).edges) - 1), np.nan, dtype=np.float32
         )
         for row, part in enumerate(parts):
             if part.blocks is not None:
@@ -104,16 +106,16 @@ class BacktestScorer(Scorer):
         whole = self.trials(point, [params])
         return replace(whole, columns={**whole.columns, **reached})
 
-    def yardstick(self, window: Window) -> Yardstick:
-        if window not in self._yardsticks:
+    def calculator(self, window: Window) -> MetricCalculator:
+        if window not in self._calculators:
             times = self.data.times[window.periods]
-            self._yardsticks[window] = Yardstick.over(
+            self._calculators[window] = MetricCalculator.over(
                 times, self.data.periods_per_year, self.objective.risk_free
             )
-        return self._yardsticks[window]
+        return self._calculators[window]
 
     def _score(self, batch: Sequence[Params], window: Window) -> Scored:
-        size = self.strategy.batch_size(self.data)
+        size = self.strategy.simulator.batch_size(self.data)
         parts = {
             start: self._run(batch[start : start + size], self.strategy, window)
             for start in range(0, len(batch), size)
@@ -123,17 +125,19 @@ class BacktestScorer(Scorer):
         return Scored(
             np.concatenate([part.values for part in parts.values()]),
             {
-                name: np.concatenate([part.metrics[name] for part in parts.values()])
-                for name in parts[0].metrics
+                name: np.concatenate(
+                    [part.metrics.get(name, part.values * np.nan) for part in parts.values()]
+                )
+                for name in max((part.metrics for part in parts.values()), key=len)  # failures lack some
             },
             np.concatenate([part.blocks for part in parts.values()]),
             {start + row: error for start, part in parts.items() for row, error in part.errors.items()},
         )
 
-    def _run(self, batch: Sequence[Params], strategy: Strategy[Any], window: Window) -> Scored:
+    def _run(self, batch: Sequence[Params], strategy: Strategy[Any, Any], window: Window) -> Scored:
         ledgers = strategy.run(self.data, batch, window)
-        (metrics, blocks), errors = self.yardstick(window).measure(ledgers), dict(ledgers.errors)
-        if not callable(self.objective.goal):
+        (metrics, blocks), errors = self.calculator(window).measure(ledgers), dict(ledgers.errors)
+        if not callable(self.objective.goal) and len(errors) < len(batch):
             return Scored(self.objective.pick_metric(metrics), metrics, blocks, errors)
         values = np.full(len(batch), np.nan)
         for row, params in enumerate(batch):

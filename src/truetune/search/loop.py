@@ -20,7 +20,7 @@ from truetune.search.plan import Plan
 from truetune.search.processes import Lost
 from truetune.search.pruning import Pruner
 from truetune.search.samplers import sampler_class
-from truetune.search.samplers.base import History
+from truetune.search.samplers.base import TrialHistory
 from truetune.search.scorer import Scorer
 from truetune.search.store import Store
 from truetune.search.trials import Task, TrialLog, Trials
@@ -62,7 +62,7 @@ class Search:
         self.seconds, self.timeout, self.on_blocks = seconds or math.inf, timeout, on_blocks
         self._dimensions = len(scorer.space.dimensions)
         self._stored = store.trials() if store else Trials.join([], self._dimensions)
-        self._history = History(stored=self._stored.points)
+        self._history = TrialHistory(stored=self._stored.points)
         self._sampler = sampler_class(plan.sampler)(scorer.space, plan, self._history)
         self._pruner = Pruner(scorer.space)
         self._log = TrialLog(plan.trials, self._dimensions)

@@ -11,7 +11,7 @@ from truetune.core.arrays import Floats, Times
 from truetune.core.clock import Window
 from truetune.core.errors import InputError
 from truetune.core.ledger import Ledgers
-from truetune.core.metrics import Yardstick, measure
+from truetune.core.metrics import MetricCalculator, measure
 from truetune.core.settings import Settings
 from truetune.core.space import Params
 from truetune.search.backtests import BacktestScorer
@@ -39,7 +39,7 @@ class WalkForwardSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Stretch:
+class WalkForwardWindow:
     tuned_on: tuple[str, str]
     traded: tuple[str, str]
     pick: Sequence[Params]  # empty when no trial qualified: the stretch is then spent in cash
@@ -50,8 +50,8 @@ class Stretch:
 
 
 @dataclass(frozen=True)
-class WalkForward:
-    stretches: tuple[Stretch, ...]
+class WalkForwardResult:
+    stretches: tuple[WalkForwardWindow, ...]
     times: Times
     growth: Floats  # of one unit of money: the opening 1, then a value for each period
     metrics: dict[str, float]
@@ -59,7 +59,7 @@ class WalkForward:
 
 def walk_forward(
     scorer: BacktestScorer, settings: WalkForwardSettings, tune: Callable[[BacktestScorer], Sequence[Params]]
-) -> WalkForward:
+) -> WalkForwardResult:
     """Each stretch starts and ends in cash, so every change of parameters pays its costs."""
     strategy, data, objective = scorer.strategy, scorer.data, scorer.objective
     pairs = settings.split(scorer.window)
@@ -70,14 +70,14 @@ def walk_forward(
         trainer = scorer.over(train)
         pick, dates = tune(trainer), (train.dates(data.times), test.dates(data.times))
         if not pick:
-            stretches.append(Stretch(*dates, pick, np.nan, np.nan, 0.0, 0))
+            stretches.append(WalkForwardWindow(*dates, pick, np.nan, np.nan, 0.0, 0))
             returns.append(np.zeros(len(test)))
             continue
         tuned = measure(strategy.backtest(trainer.data, pick, train), objective.risk_free)
         ledger = strategy.backtest(data.up_to(test.stop), pick, test)
         traded, compounding = measure(ledger, objective.risk_free), ledger.compounding
         stretches.append(
-            Stretch(
+            WalkForwardWindow(
                 *dates, pick, tuned["sharpe"], traded["sharpe"], traded["total_return"], int(traded["trades"])
             )
         )
@@ -90,7 +90,7 @@ def walk_forward(
     growth = np.cumprod(np.maximum(1 + joined, 0)) if compounding else 1 + np.cumsum(joined)
     times = data.times[pairs[0][1].start : scorer.window.stop]
     figures = {name: np.array([total]) for name, total in totals.items()}
-    yardstick = Yardstick.over(times, data.periods_per_year, objective.risk_free)
-    return WalkForward(
-        tuple(stretches), times, growth, yardstick.first(Ledgers(growth[np.newaxis], figures, compounding))
+    calculator = MetricCalculator.over(times, data.periods_per_year, objective.risk_free)
+    return WalkForwardResult(
+        tuple(stretches), times, growth, calculator.first(Ledgers(growth[np.newaxis], figures, compounding))
     )

@@ -12,8 +12,8 @@ from typing import Any, Self, TypeVar
 
 from truetune.core.errors import InputError
 from truetune.core.extras import needs_extra
+from truetune.core.idle_threads import IDLE_THREADS
 from truetune.core.progress import Progress
-from truetune.core.spare import SPARE_THREADS
 from truetune.search.processes import Lost, WorkerProcess, pack
 
 T = TypeVar("T")
@@ -71,14 +71,14 @@ class Workers:
         self._wall = self._cpu = self._tasks = 0.0
 
     def _offer_threads(self) -> Token[Executor | None]:
-        return SPARE_THREADS.set(self._threads if self.count > 1 else None)
+        return IDLE_THREADS.set(self._threads if self.count > 1 else None)
 
     def __enter__(self) -> Self:
         self._offer = self._offer_threads()
         return self
 
     def __exit__(self, *error: object) -> None:
-        SPARE_THREADS.reset(self._offer)
+        IDLE_THREADS.reset(self._offer)
         self._threads.shutdown(wait=False, cancel_futures=True)
         for process in self._processes:
             process.close()

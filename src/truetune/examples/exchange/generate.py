@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from truetune.exchange.ladder import CLASSIC
+from truetune.venues.exchange.ladder import CLASSIC
 
 FIRST_START = 1_767_268_800_000  # 1 January 2026, in milliseconds
 BETWEEN_RACES, BETWEEN_UPDATES = 4 * 3_600_000, 2_000

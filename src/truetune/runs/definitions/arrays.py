@@ -11,7 +11,7 @@ import pyarrow.feather
 
 from truetune.core.digest import digest
 from truetune.core.errors import RunError
-from truetune.core.files import replace_file, writing
+from truetune.io.files import replace_file, writing
 
 ARRAYS = "definitions"
 TABLES = (pd.DataFrame, pd.Series, pd.Index)

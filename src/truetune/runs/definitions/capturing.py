@@ -20,7 +20,7 @@ from truetune.core.digest import digest
 from truetune.runs.definitions import classes, scripts
 from truetune.runs.definitions.arrays import TABLES, Snapshot
 from truetune.runs.definitions.origins import is_users_scope
-from truetune.runs.definitions.sources import Source, read_source, source_of, without_docstrings
+from truetune.runs.definitions.sources import SourceCode, read_source, source_of, without_docstrings
 from truetune.runs.definitions.values import Node, ValueWriter
 from truetune.runs.definitions.working_state import Contents
 
@@ -65,7 +65,11 @@ def capture(
         "named": {reference: walk.read(scope, name) for reference, (scope, name) in named.items()},
     }
     walk.finish()
-    unstored = [f"definition {number}" for number, value in enumerate(used, start=1) if not walk.has(value)]
+    unstored = [
+        f"definition {number}"
+        for number, value in enumerate(used, start=1)
+        if not (walk.has(value) or hasattr(value, "truetune_venue"))  # a built-in goes by its name
+    ]
     roots = [walk.first_written(value) for value in used]
     walk.finish()
     digests = walk.digests()
@@ -178,6 +182,8 @@ class _Walk(ValueWriter):
                 self._shared_digests[number] = "itself"  # while it is being worked out
                 self._shared_digests[number] = digest(self.code_in(self.shared[number]))
             return self._shared_digests[number]
+        if str(node.get("import")).startswith("truetune."):  # ours is the same wherever it is kept
+            return node["import"].partition(":")[2]
         kept = {key: self.code_in(value) for key, value in node.items() if key != "#"}
         for key, pin in kept.items():
             if key.startswith("truetune_") and isinstance(pin, dict):
@@ -273,7 +279,7 @@ class _Walk(ValueWriter):
         }
         return {key: value for key, value in entry.items() if value}
 
-    def _reads(self, source: Source, module: _Module) -> list[str]:
+    def _reads(self, source: SourceCode, module: _Module) -> list[str]:
         for name, (imported, names, level) in source.imports.items():
             with suppress(Exception):  # the function will tell of it when it is called
                 module.contents[name] = __import__(imported, module.scope, None, names, level)

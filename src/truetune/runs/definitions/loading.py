@@ -19,6 +19,7 @@ import cloudpickle
 from truetune.core.calling import explain
 from truetune.core.digest import digest
 from truetune.core.errors import InputError, RunError, TruetuneError
+from truetune.core.moved import todays_name
 from truetune.runs.definitions import classes
 from truetune.runs.definitions.arrays import read_array
 from truetune.runs.definitions.running import run_statements
@@ -120,7 +121,7 @@ class Loader:
             case "frozenset":
                 return frozenset(map(self._build, content))
             case "import":
-                return resolve_name(content)
+                return resolve_name(todays_name(content))
             case "same":
                 return self._build(self._shared[content])
             case "global":

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from truetune.bars.features.outside import Outside
 from truetune.core.digest import digest
+from truetune.venues.bars.features.outside import Outside
 
 _PINNED = ("universe", "state", "inputs", "runner_state", "function")
 

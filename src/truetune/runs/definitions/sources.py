@@ -26,7 +26,7 @@ Import = tuple[str, tuple[str, ...], int]  # what `__import__` takes: the module
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceCode:
     """Docstrings, comments and annotations are left out. So are decorators and defaults: their values count."""
 
     text: str | None  # None where Python kept none, as for a function made by `exec`
@@ -37,11 +37,11 @@ class Source:
     imports: Mapping[str, Import] = field(default_factory=dict)  # by the global that stands for each
 
 
-_known: dict[int, Source] = {}  # by the id of a code object, for as long as that lives
+_known: dict[int, SourceCode] = {}  # by the id of a code object, for as long as that lives
 _last_text: dict[str, str] = {}  # by file: a script may be edited while it runs
 
 
-def source_of(function: FunctionType) -> Source:
+def source_of(function: FunctionType) -> SourceCode:
     code = function.__code__
     if known := _known.get(id(code)):
         return known
@@ -74,7 +74,7 @@ def read_source(file: str) -> str:
         return opened.read()
 
 
-def _kept(code: CodeType, source: Source) -> Source:
+def _kept(code: CodeType, source: SourceCode) -> SourceCode:
     _known[id(code)] = source
     weakref.finalize(code, _known.pop, id(code), None)
     return source
@@ -148,7 +148,7 @@ def _steps_within(node: Definition, code: CodeType) -> int:
     )
 
 
-def _stripped(definition: Definition, code: CodeType) -> Source:
+def _stripped(definition: Definition, code: CodeType) -> SourceCode:
     imports = _LateImports()
     node = imports.visit(without_docstrings(copy.deepcopy(definition)))
     for inner in ast.walk(node):
@@ -187,11 +187,11 @@ def _compiled(text: str, file: str, qualname: str, closure: tuple[str, ...]) -> 
     ]  # the module, the class, the enclosing function, and then it
 
 
-def _described(text: str | None, identity: str, code: CodeType, imports: Mapping[str, Import]) -> Source:
+def _described(text: str | None, identity: str, code: CodeType, imports: Mapping[str, Import]) -> SourceCode:
     reads = {step.argval for step in _steps(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     names = {name for each in _nested(code) for name in each.co_names}
     strings = {value for each in _nested(code) for value in each.co_consts if isinstance(value, str)}
-    return Source(
+    return SourceCode(
         text, identity, (*sorted({*reads, *imports}),), frozenset(names), frozenset(strings), imports
     )
 

@@ -6,16 +6,18 @@ from typing import Any, Self
 
 import pandas as pd
 
+from truetune.core.clock import Window
 from truetune.core.costs import CostModel
 from truetune.core.errors import InputError
 from truetune.core.ledger import Ledger
 from truetune.core.metrics import measure
 from truetune.core.space import Space
 from truetune.learn.catalogue import as_model
-from truetune.markets.policy import DEFAULT_MIN_EDGE, Policy
-from truetune.markets.reading import read_panel
-from truetune.markets.settings import MarketSettings
-from truetune.markets.strategy import MarketStrategy
+from truetune.venues.markets.policy import DEFAULT_MIN_EDGE, Policy
+from truetune.venues.markets.reading import read_panel
+from truetune.venues.markets.settings import MarketSettings
+from truetune.venues.markets.signal import MarketSignal
+from truetune.venues.markets.venue import market_strategy
 
 _METRICS = ("trades", "total_pnl", "mean_pnl", "hit_rate", "brier")
 _DEFAULT_COSTS = CostModel(fee_bps=30)
@@ -142,5 +144,9 @@ def rolling_origin_eval(
     With no `policy` it buys the top bin of every market; with no costs it pays 30 bp and fills at the quote.
     """
     settings = Terms.of(policy, costs, taker_bps, stride, min_train_rows, flat_stake).settings()
-    data, strategy = read_panel(panel, settings), MarketStrategy(as_model(model), Space({}), settings)
-    return Evaluation.of(strategy.betting(data, {}).ledger(), data.notes)
+    data, strategy = (
+        read_panel(panel, settings),
+        market_strategy(MarketSignal(as_model(model), Space({}), settings)),
+    )
+    window = Window(strategy.signal.first_period(data), len(data.times))
+    return Evaluation.of(strategy.backtest(data, [{}], window), data.notes)

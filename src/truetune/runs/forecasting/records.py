@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from truetune.audit.auditor import SEARCH
 from truetune.core.costs import CostModel
-from truetune.runs.documents import plain_data
+from truetune.io.documents import plain_data
 from truetune.runs.forecasting.evaluation import Evaluation, Terms, TradePolicy
 from truetune.runs.record import make_record
 from truetune.runs.setup import MarketSetup, prepare

@@ -15,12 +15,9 @@ from truetune.core.costs import CostModel
 from truetune.core.errors import InputError, unknown
 from truetune.core.objective import Objective
 from truetune.core.space import Params
+from truetune.io.documents import plain_data
 from truetune.learn.estimators import Estimator
 from truetune.learn.model import Fitted
-from truetune.markets.reading import read_panel
-from truetune.markets.settings import MarketSettings
-from truetune.markets.strategy import MarketStrategy
-from truetune.runs.documents import plain_data
 from truetune.runs.forecasting.evaluation import Terms, TradePolicy
 from truetune.runs.forecasting.suggesting import Suggester, space_of, suggested
 from truetune.search.backtests import BacktestScorer
@@ -29,6 +26,10 @@ from truetune.search.picking import best_trial
 from truetune.search.plan import SearchSettings
 from truetune.search.samplers import make_plan
 from truetune.search.workers import Workers
+from truetune.venues.markets.reading import read_panel
+from truetune.venues.markets.settings import MarketSettings
+from truetune.venues.markets.signal import MarketSignal
+from truetune.venues.markets.venue import market_strategy
 
 if TYPE_CHECKING:
     import optuna
@@ -41,7 +42,7 @@ class _Built(Estimator):
         return self.source(dict(params))
 
 
-class _Suggested(MarketStrategy):
+class _Suggested(MarketSignal):
     reserved: ClassVar = ("min_edge", "sides", "stake")
 
     def __init__(self, build: Any, param_space: Callable[[Any], Params], settings: MarketSettings) -> None:
@@ -90,7 +91,7 @@ class TunedForecaster:
         settings = self.terms.settings()
         strategy, data = _Suggested(self.build_fn, self.param_space, settings), read_panel(panel, settings)
         window = Window(strategy.first_period(data), len(data.times))
-        scorer = BacktestScorer(strategy, data, window, Objective(self.metric))
+        scorer = BacktestScorer(market_strategy(strategy), data, window, Objective(self.metric))
         budget = SearchSettings.parse({"trials": self.n_trials, "prune": self.prune})
         plan = make_plan(strategy.space, budget, self.random_state, strategy.costly_trials, can_prune=True)
         with Workers(self.workers) as workers:
@@ -141,7 +142,7 @@ class TunedForecaster:
 
     def predict_proba(self, X: pd.DataFrame) -> Floats:
         """From the best model, fitted on every settled market of the panel."""
-        final, names = self._final, list(self._strategy.features(self._data))
+        final, names = self._final, list(self._strategy.feature_names(self._data))
         return final.predict(X[names].to_numpy(np.float64))
 
     def tuning_config(self) -> dict[str, Any]:

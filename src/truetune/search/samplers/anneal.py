@@ -9,7 +9,7 @@ import numpy as np
 
 from truetune.core.space import Point, Space
 from truetune.search.plan import Plan
-from truetune.search.samplers.base import History, Sampler
+from truetune.search.samplers.base import Sampler, TrialHistory
 
 # Temperature is a multiple of the usual score change of a move, so the objective's units do not matter.
 _HOT, _COLD = 0.5, 0.005
@@ -22,7 +22,7 @@ _FARTHEST = 0.7  # of a parameter's range
 class Anneal(Sampler):
     """A move changes one parameter along its steps. Moves to tried points are decided for free."""
 
-    def __init__(self, space: Space, plan: Plan, history: History) -> None:
+    def __init__(self, space: Space, plan: Plan, history: TrialHistory) -> None:
         super().__init__(space, plan, history)
         self._dimensions = list(space.dimensions.values())
         wanted = plan.legs[0] // (_STEPS_PER_PARAMETER * max(len(self._dimensions), 1))
@@ -30,7 +30,7 @@ class Anneal(Sampler):
         self._chains: list[Point] = []
         self._proposed: list[tuple[Point, bool]] = []  # for each chain; True when it is a restart
         self._changes: deque[float] = deque(maxlen=64)
-        self._spare: list[Point] = []
+        self._idle_threads: list[Point] = []
         self._started = False
         self._stage = 0
 
@@ -106,9 +106,9 @@ class Anneal(Sampler):
         return None
 
     def _restart(self, seed: int, taken: dict[Point, None]) -> Point | None:
-        while self._spare:
-            point = self._spare.pop()
+        while self._idle_threads:
+            point = self._idle_threads.pop()
             if point not in self.history.merits and point not in taken:
                 return point
-        self._spare = self.untried(64, np.random.default_rng(seed), list(taken))
-        return self._spare.pop() if self._spare else None
+        self._idle_threads = self.untried(64, np.random.default_rng(seed), list(taken))
+        return self._idle_threads.pop() if self._idle_threads else None

@@ -13,7 +13,7 @@ from truetune.search.samplers.lattice import walk_grid
 
 
 @dataclass
-class History:
+class TrialHistory:
     """The finished rounds."""
 
     # Every point tried, in order. Higher merit is better; a trial that does not count has -inf.
@@ -29,7 +29,7 @@ class Sampler(ABC):
     makes a search the same on any number of workers, and the same again after a resume.
     """
 
-    def __init__(self, space: Space, plan: Plan, history: History) -> None:
+    def __init__(self, space: Space, plan: Plan, history: TrialHistory) -> None:
         self.space, self.plan, self.history = space, plan, history
         self._leftovers: Iterator[Point] = (
             point for part in walk_grid(space, scattered=True) for point in part

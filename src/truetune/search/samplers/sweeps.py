@@ -9,7 +9,7 @@ from truetune.core.errors import InputError
 from truetune.core.seeds import stream
 from truetune.core.space import Point, Space
 from truetune.search.plan import Plan
-from truetune.search.samplers.base import History, Sampler
+from truetune.search.samplers.base import Sampler, TrialHistory
 from truetune.search.samplers.lattice import walk_grid
 
 
@@ -21,7 +21,7 @@ def _round_size(plan: Plan) -> int:
 class Grid(Sampler):
     """Every point in order, or scattered points when the budget cannot cover them all."""
 
-    def __init__(self, space: Space, plan: Plan, history: History) -> None:
+    def __init__(self, space: Space, plan: Plan, history: TrialHistory) -> None:
         super().__init__(space, plan, history)
         if space.size is None:
             loose = next(name for name, dimension in space.dimensions.items() if dimension.size is None)
@@ -36,7 +36,7 @@ class Grid(Sampler):
 class Sobol(Sampler):
     """Scrambled Sobol points, which cover a space more evenly than independent draws."""
 
-    def __init__(self, space: Space, plan: Plan, history: History) -> None:
+    def __init__(self, space: Space, plan: Plan, history: TrialHistory) -> None:
         from scipy.stats import qmc
 
         super().__init__(space, plan, history)

@@ -10,7 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from truetune.core.dimensions import Choice, Dimension
 from truetune.core.space import Point, Space, as_points
 from truetune.search.plan import Plan
-from truetune.search.samplers.base import History, Sampler
+from truetune.search.samplers.base import Sampler, TrialHistory
 
 _ROUND = 4
 _ATTEMPTS = 2 * _ROUND
@@ -70,7 +70,7 @@ class TPE(Sampler):
     also tried with other values of those parameters.
     """
 
-    def __init__(self, space: Space, plan: Plan, history: History) -> None:
+    def __init__(self, space: Space, plan: Plan, history: TrialHistory) -> None:
         super().__init__(space, plan, history)
         self._told: dict[Point, optuna.trial.FrozenTrial] = {}
         self._cheap = [at for at, name in enumerate(space.dimensions) if name in space.cheap]

@@ -1,0 +1,24 @@
+"""How much work each part of the audit may do. Every cut or copy of the data costs a model new fits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from truetune.core.strategy import Strategy
+
+
+@dataclass(frozen=True)
+class Effort:
+    repeats: int  # of the search, unless the study says
+    leak_cuts: int
+    reruns_pick: bool  # on copies of the hold-out, and on data that starts later
+    neighbour_shares: tuple[float, ...]  # of a parameter's range
+    noise_levels: tuple[float, ...]
+    noise_draws: int
+
+
+_FULL = Effort(99, 48, True, (-0.1, -0.03, 0.03, 0.1), (0.1, 0.25, 0.5, 1.0), 3)
+_THRIFTY = Effort(0, 6, False, (-0.1, 0.1), (0.25, 1.0), 1)
+
+
+def effort_for(strategy: Strategy[Any, Any]) -> Effort:
+    return _THRIFTY if strategy.model else _FULL

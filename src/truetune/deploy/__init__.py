@@ -1,0 +1,1 @@
+"""From a finished run to trading: the registry, paper trading and monitoring."""

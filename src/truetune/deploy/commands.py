@@ -1,0 +1,121 @@
+"""The public functions for past runs, the registry and paper trading.
+
+A `run` is a promoted name, "NAME@VERSION", a run folder, or what `promote` returned. `given` supplies what its
+record could not store, such as `strategy=` for a function that `exec` made.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from truetune.deploy.paper.handover import promote_with_journal, take_over
+from truetune.deploy.paper.settling import Settlement, run_settle
+from truetune.deploy.paper.trader import PaperRequest, RecordedTrades
+from truetune.deploy.paper.trading import run_follow, run_record
+from truetune.deploy.registry.listing import RunList, listing, runs_below, versions_in
+from truetune.deploy.registry.promoting import run_rollback
+from truetune.deploy.registry.stored import StoredRun, find_run
+from truetune.io.tables import Spelling
+
+Run = str | Path | StoredRun
+Place = str | Path
+MODELS = "models"
+
+
+def _path(place: Place) -> Path:
+    return Path(place).expanduser()
+
+
+def promote(
+    run: Run,
+    *,
+    name: str | None = None,
+    data: Any = None,
+    journal: Place | None = None,
+    registry: Place = MODELS,
+    **given: Any,
+) -> StoredRun:
+    """Put a run's winner into production, with its model refitted on all the data. The gate raises `Refused`.
+
+    A run with no GO passes if it has earned one on paper, in its own journal or in `journal`.
+    """
+    found = find_run(Path(run) if isinstance(run, str) else run, _path(registry), given)
+    return promote_with_journal(found, name, _path(registry), data, _path(journal) if journal else None)
+
+
+def load_model(run: Run, *, registry: Place = MODELS, **given: Any) -> StoredRun:
+    """A promoted version, with its `card` and, for a model, `predict(data)`."""
+    return find_run(run, _path(registry), given)
+
+
+def rollback(name: str, to: int | str | None = None, *, registry: Place = MODELS) -> StoredRun:
+    """Put a version back into production: by default, the one that the current one replaced."""
+    return take_over(run_rollback(name, to, _path(registry)))
+
+
+def list_models(name: str | None = None, *, registry: Place = MODELS) -> RunList:
+    return listing(versions_in(_path(registry), name))
+
+
+def list_runs(folder: Place = "runs") -> RunList:
+    return listing(runs_below(_path(folder)))
+
+
+def compare_runs(*runs: Run, registry: Place = MODELS) -> RunList:
+    return listing([find_run(run, _path(registry), {}) for run in runs], compare=True)
+
+
+def _request(
+    run: Run,
+    data: Any,
+    *,
+    journal: Place | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    since: Any = None,
+    max_age: str | None = None,
+    closed: Collection[str] = (),
+    keep_last_bar: bool = False,
+    jumps: Mapping[str, Any] | None = None,
+    registry: Place = MODELS,
+    **given: Any,
+) -> PaperRequest:
+    found, path = find_run(run, _path(registry), given), _path(journal) if journal else None
+    closed = [closed] if isinstance(closed, str) else closed
+    return PaperRequest(
+        found, data, path, overrides or {}, since and str(since), max_age, closed, keep_last_bar, jumps or {}
+    )
+
+
+def record_trades(run: Run, data: Any = None, **options: Any) -> RecordedTrades:
+    """Record what the strategy decides on `data` that the journal does not have yet. Stale data raises `Refused`.
+
+    `options` are `journal`, `overrides` (values by name), `since`, `max_age`, `closed` (symbols not to wait for),
+    `keep_last_bar`, `jumps` (as in `[read]`) and `registry`.
+    """
+    return run_record(_request(run, data, **options))
+
+
+def follow_trades(
+    run: Run, data: Any = None, *, idle: str | None = None, **options: Any
+) -> Iterator[RecordedTrades]:
+    """`record_trades` each time exchange stream files grow, until they have not for `idle`, such as "10min"."""
+    return run_follow(_request(run, data, **options), idle)
+
+
+def settle(
+    run: Run,
+    data: Any = None,
+    *,
+    journal: Place | None = None,
+    fills: Any = None,
+    read_fills: Mapping[str, str] | None = None,
+    registry: Place = MODELS,
+    **given: Any,
+) -> Settlement:
+    """Book the journal's results, and test them against the backtest. It may be called as often as you like.
+
+    `fills` is a file or a DataFrame of real fills. `read_fills` may give its `timezone`, `date_format`, `decimal`
+    and `encoding`.
+    """
+    found, path = find_run(run, _path(registry), given), _path(journal) if journal else None
+    return run_settle(found, data, path, fills, Spelling.parse(read_fills or {}, "read_fills"))

@@ -1,0 +1,307 @@
+"""One step of paper trading: apply the strategy to the data, record what is new, and tell the broker."""
+
+import math
+import time
+import uuid
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from truetune.core.clock import SECOND, format_duration, format_time, parse_duration
+from truetune.core.errors import InputError, Refused
+from truetune.core.paper import Paper, Recorded, decision_ids
+from truetune.core.report_items import Table
+from truetune.deploy.paper.earning import enter_trial
+from truetune.deploy.paper.feed import Feed, Intake
+from truetune.deploy.paper.journal import Journal, Row, open_journal
+from truetune.deploy.paper.orders import just_past, standing_orders, withdraw, write_orders
+from truetune.deploy.paper.places import default_journal, orders_file
+from truetune.deploy.registry.backtested import edge_a_trade
+from truetune.deploy.registry.stored import StoredRun
+from truetune.io.documents import plain_data, plain_rows
+from truetune.report.wording import value_text
+from truetune.runs.printed import Printed
+
+_SHOWN, _NOT_SHOWN = 20, ("id", "contract_id", "market_id", "selection_id")
+_ENDLESS = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class PaperRequest:
+    run: StoredRun
+    data: Any = None
+    journal: Path | None = None
+    overrides: Mapping[str, Any] | None = field(default_factory=dict)  # None: as the journal last recorded
+    since: str | None = None
+    max_age: str | None = None
+    closed: Collection[str] = ()
+    keep_last_bar: bool = False
+    jumps: Mapping[str, Any] = field(default_factory=dict)
+
+
+def length_of(text: str | None, place: str) -> float | None:
+    """In nanoseconds; "none" is no limit."""
+    try:
+        return (
+            None if text is None else math.inf if str(text).lower() == "none" else parse_duration(str(text))
+        )
+    except ValueError as error:
+        raise InputError(f'{place}: {error}, or "none"') from None
+
+
+@dataclass(frozen=True, repr=False)
+class RecordedTrades(Printed):
+    """`decisions` are those that can be acted on now, whether or not this call was the first to record them.
+
+    In a `replay` they are those that could have been when the data ended, and `orders` is not the broker's file.
+    """
+
+    strategy: str
+    promoted: bool
+    overrides: dict[str, Any]
+    replay: bool
+    as_of: str
+    valid_until: str
+    decisions: list[Row]
+    positions: list[Row] | None
+    recorded: int
+    late: int  # of those
+    journal: str
+    orders: str
+    notes: list[str]
+
+    def parts(self) -> list[str | Table]:
+        parts: list[str | Table] = [
+            f"{self.strategy}: recorded {self.recorded:,} new decision(s), {self.late:,} of them too late to act on. "
+            f"The data ends at {self.as_of}."
+        ]
+        acting = "Last decisions of the replay" if self.replay else "Decisions to act on"
+        for title, rows in ((acting, self.decisions), ("Positions", self.positions)):
+            if rows:
+                names = [
+                    name
+                    for name in rows[0]
+                    if name not in _NOT_SHOWN and any(row[name] is not None for row in rows)
+                ]
+                cells = [tuple(value_text(row[name]) for name in names) for row in rows[:_SHOWN]]
+                parts.append(
+                    Table(title + f" ({_SHOWN} of {len(rows):,})" * (len(rows) > _SHOWN), (*names,), cells)
+                )
+        written = "A replay, so not for the broker" if self.replay else "For the broker"
+        return [*parts, *self.notes, f"Journal: {self.journal}\n{written}: {self.orders}"]
+
+
+@contextmanager
+def open_trader(request: PaperRequest) -> Iterator["PaperTrader"]:
+    run = request.run
+    run.require_winner()
+    path = request.journal or default_journal(run)
+    with open_journal(path) as journal:
+        journal.require_run(run.run_id, path)
+        yield PaperTrader(request, journal, path)
+
+
+class PaperTrader:
+    def __init__(self, request: PaperRequest, journal: Journal, path: Path) -> None:
+        run, facts, since = request.run, journal.facts, request.since
+        self.run, self.journal, self.path, self.orders = run, journal, path, orders_file(run, request.journal)
+        overrides, self.max_age = request.overrides, length_of(request.max_age, "max_age")
+        if overrides is None:
+            overrides, limit = facts.get("overrides"), facts.get("max_age")
+            self.max_age = math.inf if limit == "none" else limit
+        self.loaded, self.replay = run.load(overrides), self.max_age == math.inf
+        asked = run.tuned_until + 1 if since is None else _moment(since)
+        start = facts.get("start", asked)
+        if since is not None and facts.get("since", start) != asked:
+            raise InputError(
+                f"since: {path} trades from {format_time(start)}; for another date, start another journal"
+            )
+        self.since = facts.get("since", start)  # a short history may make the account start later
+        source, jumps = run.source(request.data), facts.get("jumps", {}) | dict(request.jumps)
+        self.intake = Intake(
+            run,
+            self.loaded,
+            journal,
+            source,
+            start,
+            self.replay,
+            request.closed,
+            request.keep_last_bar,
+            jumps,
+        )
+
+    def apply(self, feed: Feed, with_clock: bool = False) -> Paper:
+        """Only the paper's `outcomes` need the clock."""
+        journal, symbols = self.journal, feed.data.instruments
+        newest = int(feed.data.times.max(initial=0))
+        if outdated := self.loaded.definitions.outdated(self.run.tuned_until, newest):
+            raise Refused("The strategy cannot be run on this data.", outdated)
+        decisions = journal.by_instrument
+        if self.run.symbols:
+            decisions = {name: own for name, own in decisions.items() if name in symbols}
+        seen, clock = journal.facts.get("seen", feed.start), journal.clock() if with_clock else {}
+        recorded = Recorded(feed.start, seen, decisions, clock, edge_a_trade(self.run), feed.awaited)
+        paper = self.loaded.strategy.paper(feed.data, self.loaded.pick, recorded)
+        if paper.pinned and paper.as_of < journal.facts.get("seen", paper.as_of):
+            raise Refused(
+                "The data is stale.",
+                [
+                    f"It ends at {format_time(paper.as_of)}, and the journal has seen {format_time(seen)}.",
+                    *feed.waiting,
+                ],
+            )
+        return paper
+
+    def trade(self, feed: Feed, refuse_stale: bool = True) -> RecordedTrades:
+        """Stale data that is not refused gives only late decisions."""
+        if feed.waiting and not self.replay:
+            standing = standing_orders(self.orders).get("as_of")
+            if standing and _moment(standing) <= feed.data.times[-1]:
+                withdraw(self.orders, " ".join(feed.waiting))
+            raise Refused("There are no orders yet.", feed.waiting)
+        paper = self.apply(feed)
+        if not paper.compounding and not paper.pinned and self.journal.returns().sum() <= -1:
+            withdraw(self.orders, "The paper account is lost.")
+            raise Refused("The paper account is lost.", ["Its backtest would bet no more."])
+        if refuse_stale and (staleness := self._staleness(paper)):
+            raise Refused("The data is stale.", [*staleness, *feed.notes])
+        decisions, new = self.record(feed, paper)
+        # The file follows from the journal, so a crash between the two is mended by the next run.
+        orders, until = self.orders, self._valid_until(paper)
+        if self.replay:
+            if "valid_until" in (standing := standing_orders(orders)) and not standing["valid_until"]:
+                withdraw(orders, "It came from a replay.")  # format 1 let a replay's orders stand for ever
+            orders, until = (
+                self.path.with_name(f"{self.path.stem}.replay.json"),
+                min(paper.as_of, just_past()),
+            )
+        positions = None if paper.positions is None else plain_rows(paper.positions)
+        for each in positions or ():
+            each["valid_until"] = format_time(
+                min(until, just_past()) if each["instrument"] in feed.awaited else until
+            )
+        told: dict[str, Any] = {
+            "strategy": repr(self.run),
+            "promoted": self.run.promoted,
+            "overrides": plain_data(self.loaded.overrides),
+            "replay": self.replay,
+            "as_of": format_time(paper.as_of),
+            "valid_until": format_time(until),
+            "decisions": [
+                {
+                    "id": each["id"],
+                    "time": format_time(each["time"]),
+                    "instrument": each["instrument"],
+                    **each["details"],
+                    "valid_until": format_time(min(each["ends"], until)),
+                }
+                for each in decisions
+                if not (each["late"] or self.journal.lateness[each["id"]])
+            ],
+            "positions": positions,
+        }
+        write_orders(orders, told)
+        late, notes = sum(each["late"] for each in new), self.notes(feed, paper)
+        return RecordedTrades(
+            **told, recorded=len(new), late=late, journal=str(self.path), orders=str(orders), notes=notes
+        )
+
+    def record(self, feed: Feed, paper: Paper) -> tuple[list[Row], list[Row]]:
+        """All the paper's decisions, and those of them that were new to the journal."""
+        now, journal = time.time_ns(), self.journal
+        decisions = self._identified(
+            paper, now, bool(self._staleness(paper) or (feed.waiting and not self.replay))
+        )
+        if not paper.pinned:
+            self._check_agrees(decisions)
+        new = [each for each in decisions if each["id"] not in journal.lateness]
+        overrides = plain_data(self.loaded.overrides)
+        facts = {
+            "run_id": self.run.run_id,
+            "since": self.since,
+            "start": feed.start,
+            "seen": max(paper.as_of, journal.facts.get("seen", 0)),
+            "overrides": {name: each["used"] for name, each in overrides.items()},
+            "max_age": "none" if self.replay else self.max_age,
+            "closed": feed.closed,
+            "jumps": self.intake.jumps,
+        }
+        if not self.run.promoted and now - paper.as_of <= paper.max_age:
+            facts["trial"] = journal.facts.get("trial") or uuid.uuid4().hex
+        recorded_at = datetime.fromtimestamp(now // SECOND, UTC).isoformat()
+        journal.add(
+            new, {"promoted": self.run.promoted, "overrides": overrides, "recorded_at": recorded_at}, facts
+        )
+        if "trial" in facts:
+            enter_trial(journal.facts["trial"], self.run)
+        return decisions, new
+
+    def _valid_until(self, paper: Paper) -> int:
+        limit = paper.max_age if self.max_age is None else self.max_age
+        return int(min(paper.as_of + limit, _ENDLESS))
+
+    def _staleness(self, paper: Paper) -> list[str]:
+        if (now := time.time_ns()) <= (until := self._valid_until(paper)):
+            return []
+        age = (now - paper.as_of) // SECOND * SECOND
+        return [
+            f"It ends at {format_time(paper.as_of)} UTC, {format_duration(age)} ago, and the limit is "
+            f"{format_duration(until - paper.as_of)}. Update it, or set --max-age (none to replay history)."
+        ]
+
+    def _identified(self, paper: Paper, now: int, stale: bool) -> list[Row]:
+        """The decisions in time order. A longer `max_age` lets prices be older, and opens no market again."""
+        rows = plain_rows(paper.decisions.sort_values("time", kind="stable"))
+        ids = decision_ids([row["instrument"] for row in rows], [row["time"] for row in rows])
+        leeway = max(self._valid_until(paper) - paper.as_of - paper.max_age, 0)
+        now, decisions = paper.as_of if self.replay else now, []
+        for id_, details in zip(ids, rows, strict=True):
+            ends = min(details.pop("closes", _ENDLESS), details.pop("fresh_until", _ENDLESS) + leeway)
+            late = details.pop("late") or stale or ends < now
+            own = {name: details.pop(name) for name in ("time", "instrument")}
+            decisions.append({"id": id_, **own, "late": late, "ends": ends, "details": details})
+        return decisions
+
+    def _check_agrees(self, decisions: list[Row]) -> None:
+        again: dict[str, list[Row]] = {}
+        for each in decisions:
+            again.setdefault(each["instrument"], []).append({"time": each["time"], **each["details"]})
+        for instrument, now in again.items():
+            for at, was in enumerate(self.journal.by_instrument.get(instrument, ())):
+                if at >= len(now) or not was.items() <= now[at].items():
+                    raise Refused(
+                        "The journal and the data disagree, so nothing was recorded.",
+                        [
+                            f"The decision for {instrument} at {format_time(was['time'])} is not made again: "
+                            "earlier data "
+                            "or an override has changed. Restore it, or start another journal."
+                        ],
+                    )
+
+    def notes(self, feed: Feed, paper: Paper) -> list[str]:
+        notes = [*(f"The data is stale. {why}" for why in self._staleness(paper)), *feed.waiting, *feed.notes]
+        notes += [
+            f"Override: {name} is {each['used']!r}, but {each['tuned']!r} was tuned; the verdict does not cover it."
+            for name, each in self.loaded.overrides.items()
+        ]
+        if not self.run.promoted:
+            notes.append(
+                f"This run is not promoted; its verdict is {self.run.record.get('verdict') or 'missing'}."
+            )
+        if feed.start <= self.run.tuned_until:
+            notes.append(
+                f"Dates up to {format_time(self.run.tuned_until)} were in the tuned data, so they prove nothing new."
+            )
+        return [*notes, *paper.notes]
+
+
+def _moment(text: str) -> int:
+    try:
+        return pd.Timestamp(datetime.fromisoformat(text)).as_unit("ns").value
+    except ValueError:
+        raise InputError(f"since: {text!r} is not a date like 2024-01-31 or 2024-01-31T09:30") from None

@@ -1,0 +1,32 @@
+"""Tables as people save them: files or DataFrames in, typed columns with their line numbers out."""
+
+from truetune.io.tables.files import MAX_ROWS, file_stem, find_files, peek, read_table, read_tables
+from truetune.io.tables.frames import from_frame
+from truetune.io.tables.names import name_key, snake_case
+from truetune.io.tables.numbers import read_flags, read_numbers, read_values
+from truetune.io.tables.table import Column, Spelling, TextTable
+from truetune.io.tables.times import NO_TIME, Stamps, holds_clocks, holds_dates, read_times, wall_clock
+
+__all__ = [
+    "MAX_ROWS",
+    "NO_TIME",
+    "Column",
+    "Spelling",
+    "Stamps",
+    "TextTable",
+    "file_stem",
+    "find_files",
+    "from_frame",
+    "holds_clocks",
+    "holds_dates",
+    "name_key",
+    "peek",
+    "read_flags",
+    "read_numbers",
+    "read_table",
+    "read_tables",
+    "read_times",
+    "read_values",
+    "snake_case",
+    "wall_clock",
+]

@@ -1,6 +1,0 @@
-"""Panels of quotes from files and DataFrames."""
-
-from truetune.markets.reading.options import ReadSettings
-from truetune.markets.reading.reader import check_panel, is_panel, read_panel
-
-__all__ = ["ReadSettings", "check_panel", "is_panel", "read_panel"]

@@ -1,0 +1,148 @@
+"""An era study's tables. Test appears only in the scorecards and the counts."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import chain
+
+from truetune.core.clock import Window
+from truetune.core.report_items import Table
+from truetune.learn.calls import Estimate
+from truetune.venues.bars.eras.models import Models
+from truetune.venues.bars.eras.samples import SIZE
+from truetune.venues.bars.models.dataset import VOLATILITY
+
+Eras = Mapping[str, Window]
+_INTERVALS = "± gives a 95% interval that allows for overlapping labels and for symbols that move together."
+_LEAST_HELP = 0.0005  # anything less rounds to nothing
+_CARD = {
+    "calls": ("Calls", "{:,.0f}"),
+    "coverage": ("Coverage", "{:.1%}"),
+    "hit": ("Hit", "{:.1%} ±{:.1%}"),
+    "base_rate": ("Base rate", "{:.1%} ±{:.1%}"),
+    "lift": ("Lift", "{:+.1%} ±{:.1%}"),
+    "balanced_hit": ("Balanced hit", "{:.1%} ±{:.1%}"),
+    "long_share": ("Long share", "{:.1%} ±{:.1%}"),
+    "spearman": ("Spearman", "{:+.3f} ±{:.3f}"),
+    "auc": ("AUC", "{:.3f} ±{:.3f}"),
+}
+_AUC, _RHO = _CARD["auc"][1], _CARD["spearman"][1]
+
+
+def _cell(estimate: Estimate, form: str) -> str:
+    if not math.isfinite(estimate.value):
+        return "undefined"
+    return (form if math.isfinite(estimate.margin) else form.split()[0]).format(
+        estimate.value, estimate.margin
+    )
+
+
+def _card(models: Models, era: Window, outcome: str, horizon: int | None = None) -> list[str]:
+    grader, rows = models.samples.grader(models.data, era, outcome, horizon), models.samples.within(era)
+    score = models.score(models.target)[rows]
+    card = grader.calls(models.sides()[rows]) | {"spearman": grader.spearman(score), "auc": grader.auc(score)}
+    return [_cell(card[name], form) for name, (_, form) in _CARD.items()]
+
+
+def scorecards(models: Models, eras: Eras) -> list[Table]:
+    settings, labels = models.samples.settings, [label for label, _ in _CARD.values()]
+    usual = VOLATILITY.values(models.data)[models.samples.rows]
+    columns = []
+    for era in eras.values():
+        model, alone = models.skill(era, SIZE), models.skill(era, SIZE, usual)
+        columns.append(
+            [*_card(models, era, models.target), *(_cell(e, _RHO) for e in (model, alone, model - alone))]
+        )
+    sizes = ["Size: Spearman", "Size: volatility alone", "Size: gain"]
+    others = [("return", each) for each in sorted({settings.horizon, *settings.horizons})]
+    others += [("excess", settings.horizon)] * (len(models.data.histories) > 1) + [
+        ("barrier", settings.horizon)
+    ]
+    return [
+        Table(
+            f"Scorecard: {models.target} over {settings.horizon} bars",
+            ("", *eras),
+            list(zip(labels + sizes, *columns, strict=True)),
+            f"The base rate is the hit rate of always calling the commoner side, on the same rows. {_INTERVALS}",
+            headline=True,
+        ),
+        Table(
+            "The same calls against each outcome",
+            ("Outcome", "Era", *labels),
+            [
+                (f"{outcome}, {horizon} bars", name, *_card(models, era, outcome, horizon))
+                for outcome, horizon in others
+                for name, era in [*eras.items()][1:]
+            ],
+            "Excess is the return less the market's. A barrier outcome is graded where a barrier was reached.",
+        ),
+    ]
+
+
+def counts(models: Models, eras: Eras) -> Table:
+    samples, rows = models.samples, []
+    for name, era in eras.items():
+        dated, kept = len(samples.dated(era)), len(samples.within(era))
+        graded = len(samples.grader(models.data, era, models.target).known)
+        numbers = (f"{count:,}" for count in (graded, dated - kept, kept - graded))
+        rows.append((name, " to ".join(era.dates(models.data.times)), *numbers))
+    rows += [(f"Dropped {why}", "", f"{count:,}", "", "") for why, count in samples.dropped.items()]
+    return Table(
+        "Samples",
+        ("", "Dates", "Samples", "Purged", "No direction"),
+        rows,
+        f"A sample is purged when its longest label, of {samples.settings.longest} bars, ends after its era.",
+        headline=True,
+    )
+
+
+def each_feature(models: Models, eras: Eras) -> Table:
+    graded = [
+        (era, outcome, form)
+        for outcome, form in ((models.target, _AUC), (SIZE, _RHO))
+        for era in eras.values()
+    ]
+    return Table(
+        "Each feature alone",
+        ("", *(f"{what}, {name}" for what in ("Direction AUC", "Size Spearman") for name in eras)),
+        [
+            (name, *(_cell(models.skill(era, outcome, column), form) for era, outcome, form in graded))
+            for name, column in zip(models.samples.names, models.samples.features.T, strict=True)
+        ],
+        f"An AUC of 0.5 and a Spearman of 0 tell nothing; below them the feature points the other way. {_INTERVALS}",
+    )
+
+
+def ablations(models: Models, eras: Eras) -> list[Table]:
+    tables = []
+    for outcome, title in ((models.target, "direction AUC"), (SIZE, "size Spearman")):
+        rows = []
+        for feature, name in enumerate(models.samples.names):
+            without = models.score_without(outcome, feature)
+            gains = [
+                models.skill(era, outcome) - models.skill(era, outcome, without) for era in eras.values()
+            ]
+            helped = "no"
+            if all(gain.value >= _LEAST_HELP for gain in gains):
+                helped = "yes" if gains[-1].value > gains[-1].margin else "yes, but within chance"
+            rows.append((name, *(_cell(gain, "{:+.4f} ±{:.4f}") for gain in gains), helped))
+        caption = (
+            "The model with the feature less the model fitted without it. A feature may add nothing because "
+            "another says the same. Train is in-sample."
+        )
+        tables.append(
+            Table(f"What each feature adds to {title}", ("", *eras, "Helped in both"), rows, caption, True)
+        )
+    return tables
+
+
+def under_noise(clean: Models, shaken: Iterable[tuple[float, Models]], era: Window) -> Table:
+    rows = [
+        (f"{level:g}", *_card(models, era, models.target)[2:], _cell(models.skill(era, SIZE), _RHO))
+        for level, models in chain([(0.0, clean)], shaken)
+    ]
+    return Table(
+        "Valid against noise",
+        ("Noise", *[label for label, _ in _CARD.values()][2:], "Size Spearman"),
+        rows,
+        "Features see prices shaken by this many usual moves, and the models are refitted. Outcomes stay true.",
+    )

@@ -1,0 +1,42 @@
+"""Arithmetic that features share. It takes a series, or a table with a column a symbol."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from truetune.core.arrays import Floats
+from truetune.venues.bars.indicators import lag, whole_period
+
+
+def _pandas(values: Floats) -> Any:
+    finite = np.where(np.isfinite(values), values, np.nan)
+    return pd.Series(finite) if finite.ndim == 1 else pd.DataFrame(finite)
+
+
+def mean(values: Floats, period: float) -> Floats:
+    return np.asarray(_pandas(values).rolling(whole_period(period)).mean())
+
+
+def spread(values: Floats, period: float) -> Floats:
+    return np.asarray(_pandas(values).rolling(whole_period(period)).std(ddof=0))
+
+
+def weighted_mean(values: Floats, span: float) -> Floats:
+    """Exponentially weighted; NaN for the first `span` values."""
+    return np.asarray(_pandas(values).ewm(span=span, min_periods=whole_period(span)).mean())
+
+
+def over(top: ArrayLike, bottom: ArrayLike) -> Floats:
+    """`top / bottom`, but 0 where `bottom` is, so that a flat stretch leaves no hole in a feature."""
+    return np.asarray(top, dtype=np.float64) / np.where(np.equal(bottom, 0), np.inf, bottom)
+
+
+def z_score(values: Floats, period: float) -> Floats:
+    return over(values - mean(values, period), spread(values, period))
+
+
+def log_change(values: Floats, period: float = 1) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log(values / lag(values, whole_period(period)))

@@ -1,0 +1,47 @@
+"""What the reader hands to the rest of the venue."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truetune.core.arrays import Bools, Floats, Ints, Times
+from truetune.venues.bars.sessions import Sessions
+
+
+@dataclass(frozen=True)
+class History:
+    """One symbol's clean, adjusted bars in strictly rising time.
+
+    Prices are finite and positive with low <= open, close <= high. The one exception is a last bar that
+    falls to 0: a delisting. A bar with no usable open has open = high = low = close, so orders fill at
+    its close.
+    """
+
+    symbol: str
+    time: Times  # when each bar opens; daily and slower bars stand at midnight of their local date
+    open: Floats
+    high: Floats
+    low: Floats
+    close: Floats
+    volume: Floats  # NaN where the file has none
+    traded: Bools  # False on a padded bar, where no order can fill
+    suspect: Bools  # the step from the last close to this open is kept as real, but may be a split
+    member: Bools  # False while the symbol is outside the universe
+    sessions: Sessions
+    extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # float64 where numeric, else text
+    adjusted_by: float = 1.0  # what adjusting has multiplied the first price by, beside the last
+    price_extras: frozenset[str] = frozenset()  # the extra columns on the basis of the prices
+
+    COLUMNS: ClassVar = ("time", "open", "high", "low", "close", "volume", "traded", "suspect", "member")
+
+    @property
+    def lacks_volume(self) -> bool:
+        return len(self.volume) > 0 and bool(np.isnan(self.volume).all())
+
+    def rows(self, which: slice | Ints) -> "History":
+        columns = {name: getattr(self, name)[which] for name in self.COLUMNS}
+        extras = {name: values[which] for name, values in self.extras.items()}
+        return replace(self, **columns, sessions=self.sessions.rows(which), extras=extras)

@@ -1,0 +1,236 @@
+"""A model and its policy as a signal on bars.
+
+Purged and combinatorial splits train on later rows too, so they serve only to score the search's own dates.
+Any window that starts later, and every decision, comes from models fitted on earlier rows alone.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from truetune.core.arrays import Floats
+from truetune.core.clock import Window
+from truetune.core.errors import InputError
+from truetune.core.ledger import Ledger, Ledgers
+from truetune.core.metrics import MetricCalculator
+from truetune.core.protocols import LeakyFeature, ModelSignal, Pick
+from truetune.core.report_items import ReportItem
+from truetune.core.space import Params
+from truetune.core.venue import Resolver, StrategySpec
+from truetune.learn.chronos import Chronos
+from truetune.learn.forest import ForestForecaster
+from truetune.learn.samples import Split
+from truetune.learn.scorecard import SCORECARD
+from truetune.learn.stack import Stack
+from truetune.venues.bars.account import BarOrders, Broker, exit_rules
+from truetune.venues.bars.data import BarData
+from truetune.venues.bars.features.catalogue import named_features
+from truetune.venues.bars.features.feature import peeking
+from truetune.venues.bars.models import report
+from truetune.venues.bars.models.candidates import candidates_of
+from truetune.venues.bars.models.dataset import Dataset, Path, thrifty_paths
+from truetune.venues.bars.models.policies import POLICIES
+from truetune.venues.bars.models.settings import LearnSettings
+from truetune.venues.bars.models.stages import MODEL, Stages
+from truetune.venues.bars.models.trial import Trial
+from truetune.venues.bars.signal import BarSignal, BarStrategy
+
+_LATER_ROWS = (
+    "Its models were cross-validated here, so they trained on later dates too (purged). "
+    "The hold-out and live decisions use earlier dates alone."
+)
+_UNSEEN_DATES = "Start the hold-out later; for your own weights, give learn.checkpoint_date."
+
+
+class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
+    _previewed = 0.0  # in a preview, the share of the paths that it lays
+
+    def __init__(
+        self,
+        model: Any,
+        settings: LearnSettings,
+        study: StrategySpec,
+        broker: Broker,
+        warmup: int | None,
+        resolve: Resolver,
+    ) -> None:
+        self.settings, self.broker, self.warmup = settings, broker, warmup
+        self.candidates = candidates_of(model, settings, resolve)
+        forecasters = [each.forecaster for each in self.candidates.values()]
+        labels = {each.default_label for each in self.candidates.values()}
+        label = settings.label or ("barrier" if "barrier" in labels else min(labels))
+        usual = ["intraday" if "barrier" in labels else "technical"]
+        stacked = any(isinstance(each, Stack) for each in forecasters)
+        dataset = Dataset(
+            settings,
+            label,
+            named_features(
+                usual if settings.features is None else settings.features, resolve, "learn.features"
+            ),
+            named_features(settings.meta_features, resolve, "learn.meta_features") if stacked else (),
+        )
+        self.stages = Stages.of(dataset, self.candidates, study.space, study.constraints)
+        self.space = self.stages.space
+        self.dataset = replace(dataset, corners=tuple(map(self.stages.of_rows, self.space.corners())))
+        self.rivals = MODEL if len(self.candidates) > 1 else None
+        for candidate in self.candidates.values():
+            candidate.forecaster.prepare(self.stages.refitting(candidate))
+        bagged = any(isinstance(each, ForestForecaster) for each in forecasters)
+        self._figures = ("cv_error", *["oob_error"] * bagged, *SCORECARD, "mean_sharpe", "sharpe_spread")
+        self.costly_trials = any(self.stages.refitting(each).dimensions for each in self.candidates.values())
+
+    def first_period(self, data: BarData) -> int:
+        warm, slowest = self.dataset.warm(data)
+        if warm >= len(data.times):
+            raise InputError(
+                f"the feature {slowest!r} has no value in the {len(data.times):,} bars before the hold-out; "
+                "add data, shorten its period, or leave it out"
+            )
+        settings = self.settings
+        learns = settings.splits == "walk_forward" and any(
+            each.inputs != "returns" for each in self.candidates.values()
+        )
+        natural = (math.ceil(warm / settings.every) + settings.train * learns) * settings.every + 1
+        return natural if self.warmup is None else self.warmup
+
+    def preview(self, window: Window, share: float) -> tuple[Self, Window]:
+        """Of many paths, fewer: the early dates of one say next to nothing of the median of all."""
+        if self.settings.splits != "combinatorial" or self.settings.test_folds == 1:
+            return super().preview(window, share)
+        thrifty = copy(self)
+        thrifty._previewed = share
+        return thrifty, window
+
+    def trial(self, data: BarData, params: Params) -> Trial:
+        candidate = self.candidates[params[MODEL]] if self.rivals else next(iter(self.candidates.values()))
+        rows = self.dataset.rows(data, self.stages.of_rows(params), candidate.inputs)
+        return Trial(data, params, candidate, self.stages.of_model(candidate, params), rows)
+
+    def _is_searched(self, data: BarData, window: Window) -> bool:
+        return window.start == self.first_period(data)
+
+    def paths(self, trial: Trial, window: Window) -> list[Path]:
+        """The legs that decide inside `window`."""
+        rows, data = trial.rows, trial.data
+        paths = rows.searched if self._is_searched(data, window) else [rows.kept_current(window.start)]
+        if self._previewed:
+            paths = thrifty_paths(paths, max(round(len(paths) * self._previewed), 1))
+        return [self._deciding(trial, path, window) for path in paths]
+
+    def _deciding(self, trial: Trial, path: Path, window: Window) -> Path:
+        # A user's policy may remember earlier forecasts, so it gets them all, as it would when trading.
+        first = window.start - self.settings.every if trial.candidate.policy in POLICIES.values() else 0
+        start, stop = np.searchsorted(trial.rows.sample.starts, (first, window.stop - 1))
+        return [leg for leg in path if leg.start < stop and leg.stop > start]
+
+    def orders(self, data: BarData, params: Params, window: Window | None) -> BarOrders:
+        trial = self.trial(data, params)
+        if window is None:
+            return trial.orders(trial.forecast(trial.rows.past_only))
+        if window.stop > len(data.times):  # on paper: only the models that those trades need are fitted
+            return trial.orders(
+                trial.forecast(self._deciding(trial, trial.rows.kept_current(window.start), window))
+            )
+        return self._median_path(trial, window)[0]
+
+    def _median_path(self, trial: Trial, window: Window) -> tuple[BarOrders, Floats]:
+        """The path with the median Sharpe ratio, which could have been traded as a mean could not; and each one's."""
+        data, paths = trial.data, self.paths(trial, window)
+        forecasts = [trial.forecast(path) for path in paths]
+        orders = [trial.orders(forecast) for forecast in forecasts]
+        targets, exits = (
+            np.array([each.targets for each in orders]),
+            exit_rules([each.exits for each in orders]),
+        )
+        run = self.broker.run(data, window, targets, exits, widths=trial.rows.widths)
+        cash_rate = self.broker.account.cash_rate or 0.0
+        calculator = MetricCalculator.over(data.times[window.periods], data.periods_per_year, cash_rate)
+        sharpes = np.nan_to_num(calculator.measure(Ledgers(run.equity, run.figures))[0]["sharpe"])
+        median = int(np.argsort(sharpes, kind="stable")[(len(paths) - 1) // 2])
+        figures = dict.fromkeys(self._figures, math.nan) | trial.figures(paths, forecasts[median], window)
+        figures["mean_sharpe"] = float(sharpes.mean())
+        figures["sharpe_spread"] = float(sharpes.std(ddof=1)) if len(paths) > 1 else math.nan
+        return orders[median]._replace(figures=figures), sharpes
+
+    def review(
+        self, strategy: BarStrategy, data: BarData, pick: Pick, window: Window, ledger: Ledger
+    ) -> Ledger:
+        trial, notes = self.trial(data, pick[0]), []
+        model = trial.candidate.forecaster.model
+        if isinstance(model, Chronos) and (
+            seen := model.warning(int(ledger.times[0]), self.settings.checkpoint_date)
+        ):
+            notes.append(seen)
+            if not self._is_searched(data, window):
+                ledger = replace(
+                    ledger, objections={**ledger.objections, "unseen dates": f"{seen} {_UNSEEN_DATES}"}
+                )
+        if self.settings.splits != "walk_forward" and self._is_searched(data, window):
+            notes.append(_LATER_ROWS)
+        if (blank := trial.rows.share_blank(window)) >= 0.01:
+            notes.append(f"{blank:.0%} of the bars were not traded, since a feature had no value there.")
+        return replace(ledger, notes=(*notes, *ledger.notes))
+
+    def feature_names(self, data: BarData, params: Params) -> Sequence[str]:
+        return self.trial(data, params).rows.sample.examples.names
+
+    def fitted_state(self, data: BarData, params: Params) -> Any:
+        trial = self.trial(data, params)
+        sample, every = trial.rows.sample, np.arange(len(trial.rows.sample.starts))
+        if not trial.rows.learns:
+            return trial.candidate.forecaster.refitted(
+                trial.model_params, Split(sample, every[:1], every[:0])
+            )
+        labelled = np.unique(sample.starts[~np.isnan(sample.examples.target)])
+        oldest = labelled[-self.settings.train :][0] if self.settings.rolling else 0
+        split = sample.split(every[sample.starts >= oldest], every[:0])
+        return trial.candidate.forecaster.refitted(trial.model_params, split)
+
+    def forecasts(self, data: BarData, params: Params, state: Any) -> pd.DataFrame:
+        trial = self.trial(data, params)
+        sample = trial.rows.sample
+        made = trial.candidate.forecaster.apply(state, sample)._asdict()
+        rows = np.unique(trial.rows.standing, return_index=True)[1][-len(sample.starts) :]
+        symbols = np.array(data.instruments, dtype=object)[
+            np.searchsorted(data.offsets, rows, side="right") - 1
+        ]
+        shown = {name: made[name] for name in ("score", "confidence", "predicted", "meta")}
+        return pd.DataFrame(
+            {"time": data.times[sample.starts].view("M8[ns]"), "instrument": symbols, **shown}
+        )
+
+    def leaky_features(self, strategy: BarStrategy, data: BarData, pick: Pick) -> list[LeakyFeature]:
+        """Also features that look ahead too subtly for a few cuts of the decisions to be sure to show it."""
+        features, context = self.dataset.tuned(data, pick[0])
+        peeks = dict(peeking(data, [*features, *context]))
+        return [
+            *(LeakyFeature(name, evidence, True) for name, evidence in peeks.items()),
+            *super().leaky_features(strategy, data, pick),
+        ]
+
+    def report_items(
+        self, strategy: BarStrategy, data: BarData, pick: Pick, windows: Mapping[str, Window]
+    ) -> list[ReportItem]:
+        trials = {name: self.trial(data.up_to(window.stop), pick[0]) for name, window in windows.items()}
+        traded = {name: self._median_path(trials[name], window) for name, window in windows.items()}
+        first, last = next(iter(windows)), [*windows][-1]
+        equity = strategy.simulator.run(trials[last].data, [traded[last][0]], windows[last]).equity[0].copy()
+        shown: list[ReportItem] = [
+            report.forecasts(
+                {name: orders.figures or {} for name, (orders, _) in traded.items()}, self.dataset.label
+            ),
+            report.against_the_close(data, windows[last], equity, last),
+        ]
+        trial, (_, sharpes) = trials[first], traded[first]
+        if len(sharpes) > 1:
+            shown.append(report.path_spread(sharpes))
+        if isinstance(forest := trial.candidate.forecaster, ForestForecaster):
+            split = self.paths(trial, windows[first])[0][-1].split
+            counts = self.stages.refitting(trial.candidate).dimensions.get("max_features")
+            shown.append(report.out_of_bag(forest, trial.model_params, split.fold, counts))
+        return shown

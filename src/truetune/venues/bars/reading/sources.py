@@ -1,0 +1,184 @@
+"""A path, a DataFrame or a mapping of them, cut into pieces that each hold one symbol's rows."""
+
+import hashlib
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from truetune.core.arrays import Ints
+from truetune.core.errors import DataError, InputError
+from truetune.io.tables import (
+    MAX_ROWS,
+    NO_TIME,
+    Column,
+    Stamps,
+    TextTable,
+    file_stem,
+    find_files,
+    from_frame,
+    name_key,
+    read_numbers,
+    read_tables,
+    read_times,
+)
+from truetune.venues.bars.reading.columns import KNOWN, Layout, find_layouts
+from truetune.venues.bars.reading.options import ReadOptions
+
+Frame: TypeAlias = "pd.DataFrame | pd.Series[Any]"
+Source: TypeAlias = "str | os.PathLike[str] | Frame | Mapping[str, Frame]"
+
+_YEAR = r"(?:19|20)\d\d"
+_PERIOD = re.compile(rf"({_YEAR}([-_]?([01]\d([-_]?[0-3]\d)?|q[1-4]))?|part[-_.]?\d.*)", re.I)
+_PERIOD_ENDING = re.compile(rf"(.+?)(?:[-_]\d+(?:[smhdw]|mo|min))?[-_ ]{_PERIOD.pattern}", re.I)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """One symbol's rows of one table, oldest first. Only their times have been read."""
+
+    symbol: str
+    layout: Layout
+    rows: Ints
+    stamps: Stamps
+    saved: int  # when the table was last written, in nanoseconds
+    series: str = ""  # where one symbol lists several securities
+
+    def take(self, kept: Ints) -> Self:
+        return replace(self, rows=self.rows[kept], stamps=self.stamps.take(kept))
+
+
+def load_pieces(source: Source, options: ReadOptions) -> list[Piece]:
+    pieces = []
+    if isinstance(source, str | os.PathLike):
+        paths = find_files(source)
+        markets: dict[Hashable, list[tuple[TextTable, int]]] = {}
+        for path, name, table in zip(
+            paths, symbols_of(paths), read_tables(paths, options, KNOWN), strict=True
+        ):
+            layouts = find_layouts(table, options.columns)
+            if len(paths) > 1 and _lists_a_market(layouts[0]):
+                form = (table.decimal, *((column.name, column.cells.type) for column in table.columns))
+                markets.setdefault(form, []).append((table, path.stat().st_mtime_ns))
+            else:
+                pieces += _pieces(layouts, name, path.stat().st_mtime_ns)
+        for files in markets.values():
+            tables, saved = zip(*files, strict=True)
+            pieces += _pieces(find_layouts(TextTable.join(tables), options.columns), None, max(saved))
+    elif isinstance(source, Mapping):
+        for symbol, frame in source.items():
+            own = _pieces(_layouts(frame, f"the DataFrame of {symbol}", options), str(symbol), time.time_ns())
+            pieces += [replace(own[0], symbol=str(symbol))] if len(own) == 1 else own
+    else:
+        layouts = _layouts(source, "the DataFrame", options)
+        named = (
+            isinstance(source, pd.Series)
+            and isinstance(source.name, str)
+            and name_key(source.name) not in KNOWN
+        )
+        pieces = _pieces(layouts, str(source.name) if named else None, time.time_ns())
+    if not pieces:
+        raise DataError("the data holds no bars")
+    return pieces
+
+
+def _lists_a_market(layout: Layout) -> bool:
+    """Exchanges write a file a day with a row a symbol. Joined first, those make one piece for each symbol."""
+    symbols = layout.roles.get("symbol")
+    return symbols is not None and not layout.table.footer and len(symbols.cells.unique()) > 1
+
+
+def _layouts(frame: object, label: str, options: ReadOptions) -> list[Layout]:
+    if isinstance(frame, pd.Series):
+        frame = frame.to_frame("close")
+    if not isinstance(frame, pd.DataFrame):
+        kinds = "a path, a pandas DataFrame or Series, or a mapping of symbol to DataFrame"
+        raise InputError(f"bars come from {kinds}, not from {type(frame).__name__}")
+    if len(frame) > MAX_ROWS:
+        raise DataError(f"{label} is over the limit of {MAX_ROWS:,} rows; keep fewer")
+    return find_layouts(from_frame(frame, label, options, KNOWN), options.columns)
+
+
+def symbols_of(paths: list[Path]) -> list[str]:
+    """The symbol that each file's name or folder stands for."""
+    stems = [file_stem(path) for path in paths]
+    endings = [_PERIOD_ENDING.fullmatch(stem) for stem in stems]
+    shared = Counter(ending[1] for ending in endings if ending)
+    # A lone name that ends in a bare year keeps it: that may be a ticker's number.
+    names = [
+        e[1] if e and (e[3] or shared[e[1]] > 1) else stem for stem, e in zip(stems, endings, strict=True)
+    ]
+    with_own_names = {
+        path.parent for path, stem in zip(paths, stems, strict=True) if not _PERIOD.fullmatch(stem)
+    }
+    folders_differ = len(set(names)) == 1 and len({_folder(path) for path in paths}) > 1
+    return [
+        name if path.parent in with_own_names and not folders_differ else _folder(path) or name
+        for path, name in zip(paths, names, strict=True)
+    ]
+
+
+def _folder(path: Path) -> str:
+    """The nearest folder that is not named for a period; of symbol=SPY, the value."""
+    names = (folder.name.rpartition("=")[2] for folder in path.absolute().parents)
+    return next(
+        (name for name in names if not _PERIOD.fullmatch(name) and not re.fullmatch(r"\d\d", name)), ""
+    )
+
+
+def _pieces(layouts: list[Layout], name: str | None, saved: int) -> list[Piece]:
+    pieces = []
+    table, times = layouts[0].table, layouts[0].roles["time"]
+    stamps = read_times(table, times, layouts[0].roles.get("clock"))
+    dated = stamps.utc != NO_TIME
+    for layout in layouts:
+        priced = layout.roles["close"].cells.is_valid().to_numpy(zero_copy_only=False)
+        if (undated := priced & ~dated).any():
+            raise table.fault(times, int(undated.argmax()), "is no date for this row's prices; fill it in")
+        # Beside other symbols' columns, a blank only means that this symbol had no bar.
+        rows = np.flatnonzero(dated & priced if len(layouts) > 1 else dated)
+        if "symbol" in layout.roles:
+            groups = rows_by_symbol(table, layout.roles["symbol"], rows)
+        else:
+            groups = {layout.symbol or name or "": rows}
+        for symbol, listed in groups.items():
+            for series, own in _by_series(layout, listed).items():
+                own = own[::-1] if stamps.utc[own[0]] > stamps.utc[own[-1]] else own
+                own = own[np.argsort(stamps.utc[own], kind="stable")]
+                # An apostrophe keeps a spreadsheet from reading a code as a number.
+                symbol = symbol.removeprefix("'") or _name_by_content(layout, stamps, own[:3])
+                pieces.append(Piece(symbol, layout, own, stamps.take(own), saved, series))
+    return pieces
+
+
+def _by_series(layout: Layout, rows: Ints) -> dict[str, Ints]:
+    if (
+        "series" not in layout.roles or len(str(layout.roles["series"].first())) > 2
+    ):  # codes such as EQ and N5
+        return {"": rows} if len(rows) else {}
+    series = layout.roles["series"].take(rows).text()
+    return {name: rows[series == name] for name in dict.fromkeys(series)}
+
+
+def rows_by_symbol(table: TextTable, column: Column, rows: Ints) -> dict[str, Ints]:
+    encoded = column.cells.take(rows).cast(pa.string()).dictionary_encode()
+    codes = encoded.indices.fill_null(-1).to_numpy()
+    if (blank := codes < 0).any():
+        raise table.fault(column, int(rows[blank.argmax()]), "is no symbol; fill it in")
+    groups = np.split(rows[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
+    return dict(zip(encoded.dictionary.to_pylist(), groups, strict=False))
+
+
+def _name_by_content(layout: Layout, stamps: Stamps, first_rows: Ints) -> str:
+    """A name that stays the same as the frame grows, and differs between frames."""
+    table = replace(layout.table, columns=(layout.roles["close"],)).take(first_rows)
+    content = read_numbers(table, table.columns[0]).tobytes() + stamps.utc[first_rows].tobytes()
+    return f"series-{hashlib.sha256(content).hexdigest()[:6]}"

@@ -1,0 +1,135 @@
+"""How a rule is written: a function from bars to target positions, with its parameter ranges."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from truetune.core.arrays import Floats
+from truetune.core.errors import StrategyError, unknown
+from truetune.venues.bars.data import BarData
+from truetune.venues.bars.views import View
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# One thread at a time runs users' functions while the others simulate. The functions then need not be
+# thread-safe, and threads do not fight over the GIL at every small NumPy call, which halves their speed.
+USER_CODE = threading.RLock()
+
+
+@contextmanager
+def running_user_code() -> Iterator[None]:
+    with USER_CODE, np.errstate(divide="ignore", invalid="ignore"):
+        yield
+
+
+@dataclass(frozen=True)
+class RuleSpec:
+    """What the decorators pin to a function, which stays an ordinary function."""
+
+    space: Mapping[str, Any] = field(default_factory=dict)
+    constraints: tuple[str, ...] = ()
+    universe: bool = False
+    state: Mapping[str, float] | None = None  # set for a per-bar step
+    inputs: Callable[..., Mapping[str, Any]] | None = None
+
+
+def spec_of(function: Any) -> RuleSpec:
+    spec: RuleSpec = getattr(function, "truetune_rule", RuleSpec())
+    return spec
+
+
+def _pin(spec: RuleSpec) -> Callable[[F], F]:
+    def pin(function: F) -> F:
+        vars(function)["truetune_rule"] = spec
+        return function
+
+    return pin
+
+
+def _listed(constraints: str | Iterable[str]) -> tuple[str, ...]:
+    return (constraints,) if isinstance(constraints, str) else tuple(constraints)
+
+
+def strategy(
+    *, constraints: str | Iterable[str] = (), universe: bool = False, **space: Any
+) -> Callable[[F], F]:
+    """Give `function(bars, **params)` its parameter ranges.
+
+    The function returns the position wanted at each bar's close, as a share of equity: 1 is fully long,
+    -1 fully short, 0 or NaN flat. With `universe`, it sees all symbols at once and returns a column for each.
+    """
+    return _pin(RuleSpec(space, _listed(constraints), universe))
+
+
+def step(
+    *,
+    state: Mapping[str, float] | None = None,
+    inputs: Callable[..., Mapping[str, Any]] | None = None,
+    constraints: str | Iterable[str] = (),
+    **space: Any,
+) -> Callable[[F], F]:
+    """Mark `function(bar, state, **params)` as a rule that is compiled and called once for each bar.
+
+    `state` gives the numbers it keeps between bars, with their first values. `inputs(bars, **params)` gives
+    named series, such as indicators, that appear on `bar` beside its prices.
+    """
+    return _pin(RuleSpec(space, _listed(constraints), state=dict(state or {}), inputs=inputs))
+
+
+def as_targets(result: Any, view: View) -> NDArray[Any]:
+    """A copy of what a rule returned for one symbol."""
+    if not (isinstance(result, np.ndarray) and result.shape == (len(view),)):
+        result = _as_series(result, view)
+    if result.dtype.kind not in "biuf":
+        raise StrategyError(
+            f"the strategy must return numbers or booleans, not values of type {result.dtype}"
+        )
+    return np.array(result)
+
+
+def _as_series(result: Any, view: View) -> Any:
+    if isinstance(result, pd.Series):
+        if isinstance(result.index, pd.DatetimeIndex) and not result.index.equals(view.time):
+            if view.time.tz is not None:  # a rule may have moved to local time, or dropped the zone
+                result = result.tz_convert("UTC") if result.index.tz else result.tz_localize("UTC")
+            if not result.index.isin(view.time).all():
+                raise StrategyError("the strategy returned dates that are not in its bars; use only `bars`")
+            result = result.reindex(view.time)
+        return _checked(result.to_numpy(dtype=np.float64, na_value=np.nan), (len(view),))
+    if result is None:
+        raise StrategyError("the strategy returned None; return the target position for each bar")
+    series = np.asarray(result)
+    return np.broadcast_to(series, len(view)) if series.ndim == 0 else _checked(series, (len(view),))
+
+
+def _checked(values: Any, shape: tuple[int, ...]) -> Any:
+    if values.shape != shape:
+        raise StrategyError(
+            f"the strategy returned shape {values.shape}; the bars need {shape}, a target for each"
+        )
+    return values
+
+
+def write_universe_targets(result: Any, data: BarData, out: Floats) -> None:
+    """Copy a table, or a mapping from symbol to series, into the rows of `out`. Symbols left out are flat."""
+    universe = data.universe
+    if isinstance(result, pd.DataFrame | Mapping):
+        for symbol in result.keys() - set(universe.symbols) if isinstance(result, Mapping) else result:
+            if symbol not in universe.symbols:
+                raise StrategyError(f"the strategy returned an {unknown('symbol', symbol, universe.symbols)}")
+        if isinstance(result, pd.DataFrame) and result.index.equals(universe.time):
+            table = result.reindex(columns=list(universe.symbols)).to_numpy(dtype=np.float64, na_value=np.nan)
+        else:
+            table = np.zeros((len(universe), len(universe.symbols)), order="F")
+            for symbol, series in result.items():
+                table[:, universe.symbols.index(symbol)] = as_targets(series, universe)
+    else:
+        table = _checked(np.asarray(result, dtype=np.float64), (len(universe), len(universe.symbols)))
+    for column, periods in enumerate(data.periods):
+        out[data.offsets[column] : data.offsets[column + 1]] = table[periods, column]

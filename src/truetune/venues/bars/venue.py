@@ -1,0 +1,163 @@
+"""The bar venue's part of a study."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from truetune.core.clock import DAY, format_time
+from truetune.core.costs import CostModel
+from truetune.core.errors import DataError, InputError, unknown
+from truetune.core.settings import Settings
+from truetune.core.strategy import Strategy
+from truetune.core.venue import Resolver, StrategySpec, Venue
+from truetune.learn.model import Model
+from truetune.venues.bars import builtins
+from truetune.venues.bars.account import FUNDING_COLUMN, Account, Broker
+from truetune.venues.bars.data import BarData
+from truetune.venues.bars.history import History
+from truetune.venues.bars.models.settings import MODEL_NAMES, RACE, LearnSettings
+from truetune.venues.bars.null_model import MirroredBars
+from truetune.venues.bars.reading import Reading, ReadOptions, check_bars, read_bars, read_funding
+from truetune.venues.bars.rules import spec_of
+from truetune.venues.bars.signal import BarStrategy, RuleSignal
+from truetune.venues.bars.simulator import BarSimulator
+
+DEFAULT_COSTS = CostModel(fee_bps=5, slippage_bps=5, borrow_rate=0.02)
+_FUNDING_NAMES = ("funding_rate", "fundingrate", "funding", FUNDING_COLUMN)
+
+
+class BarSettings(Settings):
+    costs: CostModel = Field(CostModel(), validate_default=True)
+    account: Account = Account()
+    read: ReadOptions = ReadOptions()
+    warmup: int | None = Field(None, ge=0)  # bars that are not scored; by default, the longest look-back
+    learn: LearnSettings | None = None
+
+    @field_validator("costs")
+    @classmethod
+    def _completed(cls, costs: CostModel) -> CostModel:
+        if costs.funding and costs.funding.lower() == "none":
+            costs = costs.model_copy(update={"funding": None})
+        return costs.over(DEFAULT_COSTS)
+
+
+@dataclass(frozen=True)
+class _ReadyModel:
+    name: str
+    truetune_venue: ClassVar[str] = "bars"
+
+
+class BarVenue(Venue):
+    builtins: ClassVar = {
+        rule.__name__: rule
+        for rule in (builtins.sma_cross, builtins.rsi_reversion, builtins.bollinger, builtins.breakout)
+    } | {name: _ReadyModel(name) for name in (*MODEL_NAMES, RACE)}
+    keys: ClassVar = tuple(BarSettings.model_fields)
+
+    def __init__(self, tables: Mapping[str, Any], resolve: Resolver, spec: StrategySpec) -> None:
+        super().__init__(tables, resolve, spec)
+        settings, definition = BarSettings.parse(tables), spec.definition
+        settings.costs.refuse_beyond("bars", "fee_bps", "slippage_bps", "borrow_rate", "funding")
+        is_model = isinstance(definition, _ReadyModel | Model) or hasattr(definition, "fit")
+        learn = settings.learn or (LearnSettings() if is_model else None)
+        account = settings.account.earning(spec.risk_free)
+        self.settings = settings.model_copy(update={"learn": learn, "account": account})
+        # A rule asks about an unsettled jump only if it matters; a model would learn from it in any case.
+        self.asks_about_jumps = learn is not None or definition is None
+
+    def describe(self, data: BarData) -> dict[str, Any]:
+        keys = self.settings.model_dump(mode="json", exclude={"learn"})
+        keys["costs"] |= {"funding": data.funding} if data.funding else {}
+        if self.settings.learn is None:
+            return keys
+        learn = dict(vars(self.settings.learn))
+        if trained := learn.pop("checkpoint_date"):
+            learn["checkpoint_date"] = str(trained)
+        return keys | {"learn": self.resolve.named(learn)}
+
+    def load(self, source: Any, until: int | None = None) -> BarData:
+        reading = read_bars(source, self.settings.read, until)
+        costs, lot = self._costs_of(reading), self.settings.account.lot
+        reading.require_tradable(ask=self.asks_about_jumps)
+        histories, symbols = reading.histories, [history.symbol for history in reading.histories]
+        for symbol in lot.keys() - set(symbols) if isinstance(lot, dict) else ():
+            raise InputError(f"account.lot: {unknown('symbol', symbol, symbols)}")
+        notes = [f"Costs ({costs.origin}): {costs.in_words()}.", *reading.preface()]
+        if costs.funding:
+            histories = self._with_funding(reading, costs.funding)
+        elif any("taker_buy" in name or "funding" in name for name in histories[0].extras):
+            notes.append("No funding was charged. If these are perpetual futures, set costs.funding.")
+        return BarData(
+            histories,
+            reading.bar_length,
+            reading.periods_per_year,
+            tuple(notes),
+            question=reading.question,
+            funding=costs.funding,
+        )
+
+    def _costs_of(self, reading: Reading) -> CostModel:
+        """Bars that carry funding payments pay them, unless the study says otherwise or pays nothing at all."""
+        costs, extras = self.settings.costs, reading.histories[0].extras
+        name = next(
+            (each for each in _FUNDING_NAMES if each in extras and extras[each].dtype == np.float64), None
+        )
+        pays = costs.fee_bps or costs.slippage_bps or costs.borrow_rate
+        if name is None or "funding" in costs.model_fields_set or not pays:
+            return costs
+        rates = np.nan_to_num(extras[name])
+        if not rates.any():
+            return costs
+        if ((rates[1:] != 0) & (rates[:-1] != 0)).mean() > 0.5:
+            raise DataError(
+                f"the bars have a {name} on every row, which may be a payment or the latest rate repeated. Set "
+                f'costs.funding = "{name}" if each is one payment, to a file of payments, or to "none" for spot prices'
+            )
+        return costs.model_copy(update={"funding": name})
+
+    def _with_funding(self, reading: Reading, source: str) -> tuple[History, ...]:
+        if "." in source or "/" in source:
+            paid = read_funding(self.resolve.path(source), reading, self.settings.read)
+        else:
+            paid = {history.symbol: _funding_column(history, source) for history in reading.histories}
+        return tuple(
+            replace(each, extras={**each.extras, FUNDING_COLUMN: paid[each.symbol]})
+            for each in reading.histories
+        )
+
+    def check(self, source: Any) -> dict[str, Any]:
+        return check_bars(source, self.settings.read)
+
+    def strategy(self) -> BarStrategy:
+        settings, definition = self.settings, self.spec.definition
+        broker = Broker(settings.account, settings.costs, equal_slots=not spec_of(definition).universe)
+        if settings.learn is None:
+            return Strategy(RuleSignal(self.spec, settings.warmup), BarSimulator(broker), MirroredBars())
+        if hasattr(definition, "truetune_rule"):
+            raise InputError(
+                f"[learn] needs a model as the strategy, such as {', '.join(MODEL_NAMES)}; this is a rule"
+            )
+        from truetune.venues.bars.models.signal import BarModelSignal  # rule sweeps start sooner without it
+
+        model = definition.name if isinstance(definition, _ReadyModel) else definition
+        signal = BarModelSignal(model, settings.learn, self.spec, broker, settings.warmup, self.resolve)
+        return Strategy(signal, BarSimulator(broker, largest_batch=1), MirroredBars())
+
+
+def _funding_column(history: History, name: str) -> np.ndarray:
+    """A column in which each number is one payment, made at that bar's close. Blanks lie between payments."""
+    rates = history.extras.get(name)
+    if rates is None or rates.dtype != np.float64:
+        raise DataError(f"costs.funding: {history.symbol} has an {unknown('column', name, history.extras)}")
+    marks = np.concatenate([history.time[:1], history.time[np.isfinite(rates)], history.time[-1:]])
+    silent = np.flatnonzero(np.diff(marks) > max(DAY, np.diff(history.time).max(initial=0)))
+    if len(silent):
+        raise DataError(
+            f"costs.funding: {history.symbol} has no {name} from {format_time(marks[silent[0]])} to "
+            f"{format_time(marks[silent[0] + 1])}; fill it in, keep to covered dates with read.start and read.end, "
+            'or set costs.funding = "none"'
+        )
+    return np.where(np.isfinite(rates), rates, 0.0)

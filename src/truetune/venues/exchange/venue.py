@@ -1,0 +1,94 @@
+"""The exchange venue's part of a study."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from truetune.core.errors import DataError, InputError, unknown
+from truetune.core.strategy import Strategy
+from truetune.core.venue import Resolver, StrategySpec, Venue
+from truetune.venues.exchange.builtins import CLOSE_OUT, exchange_rsi
+from truetune.venues.exchange.data import StreamData
+from truetune.venues.exchange.null_model import FairResults
+from truetune.venues.exchange.reading.following import follow_streams
+from truetune.venues.exchange.reading.reader import Streams, holds_streams, read_streams, some
+from truetune.venues.exchange.settings import ExchangeSettings
+from truetune.venues.exchange.signal import StepOrders, StepSignal
+from truetune.venues.exchange.simulator import ExchangeSimulator
+
+
+class ExchangeVenue(Venue):
+    builtins: ClassVar = {"exchange_rsi": exchange_rsi}
+    keys: ClassVar = tuple(ExchangeSettings.model_fields)
+
+    def __init__(self, tables: Mapping[str, Any], resolve: Resolver, spec: StrategySpec) -> None:
+        super().__init__(tables, resolve, spec)
+        self.settings = ExchangeSettings.parse(tables)
+        self.settings.costs.refuse_beyond("exchange bets", "commission")
+        # Unhedged, every bet lowers the worst case, and the setting that bets least would win.
+        stops = self.settings.filter.to_seconds
+        closes_out = spec.definition is exchange_rsi and (stops is None or stops < CLOSE_OUT)
+        self.default_objective = "worst_case" if closes_out else "total_pnl"
+
+    @classmethod
+    def recognises(cls, source: Any) -> bool:
+        return holds_streams(source)
+
+    def describe(self, data: StreamData) -> dict[str, Any]:
+        costs = {"commission": self.settings.costs.commission} if self.settings.sets_commission else {}
+        return {**self.settings.model_dump(mode="json"), "costs": costs}
+
+    def tradable(self, streams: Streams) -> StreamData:
+        """The markets that pass the filter and can be simulated, settled or not, with notes on the rest."""
+        markets, remarks = [], defaultdict(list)
+        for market in streams.markets:
+            listing = market.listing
+            if not self.settings.filter.keeps(listing):
+                continue
+            if listing.unusable:
+                remarks[f"left out, because {listing.unusable}"].append(listing.market_id)
+                continue
+            markets.append(market)
+            if listing.status != "CLOSED":
+                remarks["not scored, because the recording ends before the result"].append(listing.market_id)
+            if listing.doubt:
+                remarks[f"with {listing.doubt}"].append(listing.market_id)
+        notes = [f"{len(ids):,} market(s) {remark}: {some(ids)}." for remark, ids in remarks.items()]
+        if rates := sorted({self.settings.commission(market.listing) * 100 for market in markets}):
+            origin = (
+                "as set" if self.settings.sets_commission else "each market's base rate; set costs.commission"
+            )
+            span = f"{rates[0]:g}%" + f" to {rates[-1]:g}%" * (len(rates) > 1)
+            notes.insert(0, f"Commission ({origin}): {span} of a market's net winnings.")
+        return StreamData.of(markets, [*notes, *streams.notes])
+
+    def load(self, source: Any, until: int | None = None) -> StreamData:
+        streams = read_streams(source)
+        data = self.tradable(streams)
+        if not any(self.settings.filter.keeps(market.listing) for market in streams.markets):
+            kinds = sorted(
+                {f"{each.listing.market_type} in sport {each.listing.sport}" for each in streams.markets}
+            )
+            raise DataError(f"no market in {source} passes [filter]; it has {some(kinds)}")
+        if not data.events:
+            raise DataError(f"{source} has no settled market that can be traded. {' '.join(data.notes[:5])}")
+        settled = [market.listing.market_id for event in data.events for market in event]
+        if self.settings.show_market not in (None, *settled):
+            raise InputError(f"show_market: {unknown('settled market', self.settings.show_market, settled)}")
+        if until is None:
+            return data
+        then = data.before(until + 1)  # later events must not change how many make a year
+        return replace(then, periods_per_year=StreamData.of(then.markets).periods_per_year)
+
+    def follow(self, source: Any) -> Iterator[StreamData | None]:
+        return (self.tradable(streams) if streams else None for streams in follow_streams(source))
+
+    def check(self, source: Any) -> dict[str, Any]:
+        streams = read_streams(source)
+        data = self.tradable(streams)
+        return {**streams.summary(), "scored_markets": sum(map(len, data.events)), "notes": list(data.notes)}
+
+    def strategy(self) -> Strategy[StreamData, StepOrders]:
+        simulator = ExchangeSimulator(self.settings)
+        return Strategy(StepSignal(self.spec), simulator, FairResults(simulator))

@@ -1,0 +1,201 @@
+"""Quotes on the bins of many markets, and how each market settled."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from truetune.core.arrays import Bools, Floats, Ints, Times
+from truetune.core.cache import StageCache
+from truetune.core.clock import MINUTE
+from truetune.core.costs import CostModel
+from truetune.core.digest import digest
+from truetune.core.protocols import Data
+from truetune.core.seeds import stream
+from truetune.venues.markets.landmarks import landmarks
+
+NEVER = np.iinfo(np.int64).max  # when an unresolved market settles
+VOID = -1.0  # the payout of a contract whose stakes are refunded
+ONE_SNAPSHOT = MINUTE  # quotes on a market's bins that span less than this were taken together
+_HARDLY_REDUCED = 0.975
+_NEAR_THE_SHARE = 0.04
+
+
+def run_starts(*keys: NDArray[Any]) -> Ints:
+    """Where each run of equal keys starts, and then where the last one stops."""
+    changes = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
+    return np.flatnonzero(np.concatenate([[True], changes, [True]]))[: len(keys[0]) + 1]
+
+
+def run_sums(values: Floats | Bools, starts: Ints) -> Floats:
+    """For each row, the sum of its run."""
+    return np.repeat(np.add.reduceat(values, starts[:-1], dtype=np.float64), np.diff(starts))
+
+
+@dataclass(frozen=True, eq=False)
+class Quotes:
+    """A row for each bin and decision time, ordered by time, market and bin. All prices are of YES."""
+
+    time: Times
+    contract: Ints
+    price: Floats
+    ask: Floats  # 1 where nothing is offered; NaN where the data shows none
+    bid: Floats  # 0 where nothing is bid; NaN where the data shows none
+    ask_size: Floats  # contracts, or NaN
+    bid_size: Floats
+    fee_rate: Floats  # the market's own rate on the fee curve, or NaN
+    features: Floats
+    odds_kept: Floats  # the share of its decimal odds that later non-runners leave; known only at settlement
+
+    def head(self, rows: int) -> Self:
+        return type(self)(*(getattr(self, each.name)[:rows] for each in fields(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class Contracts:
+    """A row for each bin of each market, ordered by market."""
+
+    market: Ints
+    market_name: NDArray[np.object_]
+    label: NDArray[np.object_]
+    group: Ints  # markets that turn on one event share a number
+    payout: Floats  # of a YES share: 0 to 1, VOID, or NaN while unresolved
+    settled: Times
+    id: NDArray[np.object_]  # the venue's own; blank where the table has none
+    closes: Times  # from when no order can be given; NEVER where that is not known
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        pairs = zip(self.market_name, self.label, strict=True)
+        return tuple(f"{market}: {label}" for market, label in pairs)
+
+
+@dataclass(frozen=True, eq=False)
+class Panel(Data):
+    """A period runs from one decision time to the next. The last one takes in every later settlement."""
+
+    quotes: Quotes
+    contracts: Contracts
+    feature_names: tuple[str, ...]
+    periods_per_year: float
+    instruments: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    usual_fee: CostModel = field(
+        default_factory=CostModel
+    )  # what the table pays unless the study names a fee
+    guessed_settlements: int = 0  # markets whose results may have come later than `settled` says
+    objections: Mapping[str, str] = field(default_factory=dict)  # as in a Ledger
+    times: Times = field(init=False)
+    periods: Ints = field(init=False)  # the first row of each period, then the number of rows
+    cache: StageCache = field(init=False, default_factory=StageCache)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "periods", run_starts(self.quotes.time))
+        object.__setattr__(self, "times", self.quotes.time[self.periods[:-1]])
+
+    @cached_property
+    def market(self) -> Ints:
+        return self.contracts.market[self.quotes.contract]
+
+    @cached_property
+    def payout(self) -> Floats:
+        return self.contracts.payout[self.quotes.contract]
+
+    @cached_property
+    def settles_in(self) -> Ints:
+        """The period in which each row's result becomes known: one past the last if it never does."""
+        settled = self.contracts.settled[self.quotes.contract]
+        return np.where(
+            settled == NEVER, len(self.times), np.searchsorted(self.times, settled, side="right") - 1
+        )
+
+    @cached_property
+    def snapshots(self) -> Ints:
+        """The first row of each market at each time, then the number of rows."""
+        return run_starts(self.quotes.time, self.market)
+
+    @cached_property
+    def is_scattered(self) -> bool:
+        """Whether most snapshots lack half of their market's bins."""
+        listed = np.bincount(self.contracts.market)[self.market[self.snapshots[:-1]]]
+        return bool(np.mean(np.diff(self.snapshots) * 2 <= listed) > 0.5)
+
+    @cached_property
+    def is_reduced(self) -> Bools:
+        """Rows whose price was the chance in a field that then lost a runner."""
+        return self.quotes.odds_kept < _HARDLY_REDUCED
+
+    @property
+    def fair_price(self) -> Floats:
+        return self.quotes.features[:, self.feature_names.index("fair_price")]
+
+    def latest(self, values: Floats | Bools, stop: int) -> Floats:
+        """For each contract, the last of its rows' `values` before period `stop`; 0 where it has none."""
+        last = np.full(len(self.contracts.market), -1)
+        np.maximum.at(last, self.quotes.contract[: self.periods[stop]], np.arange(self.periods[stop]))
+        return np.where(last >= 0, values[last], 0.0)
+
+    def marks(self, stop: int) -> Floats:
+        """Each contract's last price before period `stop`, grossed up for the reductions that are yet to come."""
+        return self.latest(self.quotes.price / self.quotes.odds_kept, stop)
+
+    def holdout_start(self, share: float) -> int:
+        """The last `share` of the times, unless those hold quite another share of the markets."""
+        by_times, tops = super().holdout_start(share), self.snapshots[:-1]
+        market = self.market[tops]
+        weights = np.bincount(
+            np.searchsorted(self.times, self.quotes.time[tops]), 1 / np.bincount(market)[market]
+        )
+        from_here_on = np.cumsum(weights[::-1])[::-1] / weights.sum()
+        if not 0 < by_times < len(self.times) or abs(from_here_on[by_times] - share) < _NEAR_THE_SHARE:
+            return by_times
+        return int(np.clip(np.argmin(np.abs(from_here_on - share)), 2, len(self.times) - 2))
+
+    def before(self, time: int) -> Self:
+        known: Bools = self.contracts.settled < time
+        contracts = replace(
+            self.contracts,
+            payout=np.where(known, self.contracts.payout, np.nan),
+            settled=np.where(known, self.contracts.settled, NEVER),
+        )
+        quotes = self.quotes.head(int(np.searchsorted(self.quotes.time, time)))
+        return replace(self, quotes=quotes, contracts=contracts)
+
+    def fingerprint(self) -> dict[str, str]:
+        quotes, contracts = self.quotes, self.contracts
+        return {
+            "markets and times": digest(
+                "\n".join(contracts.names), contracts.group, quotes.contract, quotes.time
+            ),
+            "prices": digest(quotes.price, quotes.ask, quotes.bid),
+            "sizes and fees": digest(quotes.ask_size, quotes.bid_size, quotes.fee_rate),
+            "results": digest(contracts.payout, contracts.settled),
+            **({"non-runners": digest(quotes.odds_kept)} if (quotes.odds_kept < 1).any() else {}),
+            **{f"feature {name}": digest(quotes.features[:, i]) for i, name in enumerate(self.feature_names)},
+        }
+
+    def landmarks(self) -> Ints:
+        quotes = self.quotes
+        columns = {
+            "market": self.market,
+            "contract": quotes.contract,
+            "time": quotes.time,
+            "price": quotes.price,
+        }
+        firsts = run_starts(self.contracts.market)[:-1]
+        names = pd.Series(self.contracts.market_name[firsts], self.contracts.market[firsts], dtype=str)
+        return landmarks(pd.DataFrame(columns | {"payout": self.payout}), names)
+
+    def with_features(self, features: Floats) -> Self:
+        return replace(self, quotes=replace(self.quotes, features=features))
+
+    def shaken(self, level: float, seed: int) -> Self:
+        """A usual move of a feature is its standard deviation. Each stays within the range it had."""
+        features = np.ma.masked_invalid(self.quotes.features)
+        noise = stream(seed, "shake").normal(size=features.shape) * level * features.std(axis=0)
+        noisy = np.ma.clip(features + noise, features.min(axis=0), features.max(axis=0))
+        return self.with_features(noisy.filled(np.nan))

@@ -1,0 +1,120 @@
+"""Finding features that tell how a market will settle, or what it will be quoted at later."""
+
+import numpy as np
+import pandas as pd
+
+from truetune.core.arrays import Floats, Ints
+from truetune.core.clock import HOUR, SECOND
+from truetune.core.seeds import stream
+from truetune.venues.markets.data import Panel, run_starts
+from truetune.venues.markets.odds import brier
+
+# No honest forecast removes this share of a market's squared error. On coin flips it means 92% right.
+TOO_GOOD = 0.7
+_FEWEST_MARKETS = 30
+_BUCKETS = 16
+_MOST_LABELS = 20
+_A_LATER_QUOTE = 0.97  # a market that moves towards a good forecast comes nowhere near
+_ROWS, _STEPS = 20_000, 48
+
+
+def doubtful_rows(panel: Panel) -> Ints:
+    """Settled rows whose price left the result in doubt."""
+    fair = panel.fair_price
+    return np.flatnonzero((panel.payout >= 0) & (fair > 0.03) & (fair < 0.97))
+
+
+def error_removed(panel: Panel, chance: Floats, rows: Ints) -> float:
+    """The share of the market's squared error that `chance` removes on `rows`; 0 with too few to tell."""
+    rows = rows[~np.isnan(chance[rows])]
+    if len(np.unique(panel.market[rows])) < _FEWEST_MARKETS:
+        return 0.0
+    payout = panel.payout[rows]
+    # A base rate that the prices miss is a mispricing, and no feature's doing.
+    usual = min(brier(panel.fair_price[rows], payout), float(payout.var()))
+    return 1 - brier(chance[rows], payout) / usual if usual > 0 else 0.0
+
+
+def telling_features(panel: Panel, names: tuple[str, ...]) -> dict[str, float]:
+    """Those that give the result away alone, or with the bin's label as a winner's number does."""
+    rows, found = doubtful_rows(panel), {}
+    if not len(rows):
+        return {}
+    labels = np.unique(panel.contracts.label.astype(str), return_inverse=True)[1][panel.quotes.contract[rows]]
+    for name in names:
+        values = panel.quotes.features[rows, panel.feature_names.index(name)]
+        edges = np.unique(np.quantile(np.nan_to_num(values), np.linspace(0, 1, _BUCKETS + 1)))
+        # NaN sorts last.
+        bucket = np.searchsorted(edges, values) + np.searchsorted(edges, values, side="right")
+        tables = [bucket] if labels.max() >= _MOST_LABELS else [bucket, bucket * _MOST_LABELS + labels]
+        removed = max(error_removed(panel, _looked_up(panel, rows, cell), rows) for cell in tables)
+        if removed >= TOO_GOOD:
+            found[name] = removed
+    return found
+
+
+def _looked_up(panel: Panel, rows: Ints, cell: Ints) -> Floats:
+    """For each row, the mean payout of other markets' rows in its cell, drawn slightly towards its price."""
+    own = np.unique(cell * (panel.market.max() + 1) + panel.market[rows], return_inverse=True)[1]
+    payout, chance = panel.payout[rows], np.full(len(panel.payout), np.nan)
+    paid = np.bincount(cell, payout)[cell] - np.bincount(own, payout)[own]
+    count = np.bincount(cell)[cell] - np.bincount(own)[own]
+    chance[rows] = (paid + panel.fair_price[rows]) / (count + 1)
+    return chance
+
+
+def later_quotes(panel: Panel, names: tuple[str, ...]) -> dict[str, float]:
+    """Features made of the same bin's later prices, as a wrong time zone or a centred mean makes them.
+
+    Each comes with the share of it that those explain, beyond the price now and before.
+    """
+    quotes = panel.quotes
+    order = np.argsort(quotes.contract, kind="stable")
+    contract, price = quotes.contract[order], quotes.price[order]
+    starts = run_starts(contract)
+    first, last = np.repeat(starts[:-1], np.diff(starts)), np.repeat(starts[1:] - 1, np.diff(starts))
+    rows = np.flatnonzero(np.arange(len(order)) < last)
+    rows = rows[:: len(rows) // _ROWS + 1]
+    if not names or len(np.unique(panel.market[order[rows]])) < _FEWEST_MARKETS:
+        return {}
+    steps = np.arange(1, min(int(np.diff(starts).max()), _STEPS + 1))
+    # Quotes at uneven times are looked up by the clock: each bin's seconds follow those of the bin before.
+    seconds = (quotes.time[order] - quotes.time[0]) // SECOND
+    clock = seconds + contract * (seconds.max() + 2 * _STEPS * HOUR // SECOND)
+    by_clock = (
+        np.searchsorted(clock, clock[rows, np.newaxis] + np.arange(1, 25) * (HOUR // SECOND), side="right")
+        - 1
+    )
+    ahead = np.column_stack([rows[:, np.newaxis] + steps, by_clock, last[rows]])
+    later = price[np.minimum(ahead, last[rows, np.newaxis])]
+    known = price[np.maximum(rows[:, np.newaxis] - np.append(0, steps), first[rows, np.newaxis])]
+    found: dict[str, float] = {}
+    for name in names:
+        feature = quotes.features[order[rows], panel.feature_names.index(name)]
+        has = np.isfinite(feature + later.sum(axis=1) + known.sum(axis=1))
+        if np.count_nonzero(has) > 4 * (later.shape[1] + known.shape[1]):
+            table = np.column_stack([feature, known, later])[has]
+            # Ranks see through odds, log odds and other scales.
+            forms = (table, pd.DataFrame(table).rank().to_numpy())
+            share = max(_added_by_later(form, known.shape[1]) for form in forms)
+            found |= {name: share} if share >= _A_LATER_QUOTE else {}
+    return found
+
+
+def _added_by_later(table: Floats, known: int) -> float:
+    """`table` has the feature, then that many columns of known prices, then the later ones."""
+    table = table - table.mean(axis=0)
+    gram = table.T @ table
+
+    def error(stop: int | None) -> float:
+        inputs = slice(1, stop)
+        return float(gram[0, 0] - gram[0, inputs] @ np.linalg.lstsq(gram[inputs, inputs], gram[inputs, 0])[0])
+
+    before = error(1 + known)
+    return 1 - error(None) / before if before > 1e-6 * gram[0, 0] else 0.0
+
+
+def scrambled(panel: Panel, name: str) -> Panel:
+    features, column = panel.quotes.features.copy(), panel.feature_names.index(name)
+    features[:, column] = stream(0, "scramble").permutation(features[:, column])
+    return panel.with_features(features)

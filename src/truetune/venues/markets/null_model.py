@@ -1,0 +1,42 @@
+"""Markets whose results are drawn again from their own prices."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from truetune.core.clock import Window
+from truetune.core.protocols import NullModel
+from truetune.core.seeds import stream
+from truetune.venues.markets.data import Panel, run_starts, run_sums
+from truetune.venues.markets.forecasts import MarketOrders
+from truetune.venues.markets.simulator import MarketSimulator
+
+
+class RedrawnWinners(NullModel[Panel, MarketOrders]):
+    def __init__(self, simulator: MarketSimulator) -> None:
+        self.simulator = simulator
+
+    def outcomes(
+        self, data: Panel, orders: Callable[[], MarketOrders], window: Window, seed: int
+    ) -> Iterator[float]:
+        return self.simulator.betting(data, orders(), window).chance_timing(seed)
+
+    def copy(self, data: Panel, seed: int, start: int, fixed_decisions: bool) -> Panel:
+        """Winners are redrawn from each market's last prices, which fair earlier prices foretell.
+
+        Void bins stay void, and a market that no listed bin won stays so.
+        """
+        contracts, end = data.contracts, len(data.times)
+        starts, live = run_starts(contracts.market), contracts.payout >= 0
+        chance = data.latest(data.fair_price, end) * live
+        total, alone = run_sums(chance, starts), run_sums(np.ones(len(live)), starts) == 1
+        chance = np.where(alone, chance, chance / np.maximum(total, 1e-300))
+        top = np.cumsum(chance)
+        top -= np.repeat((top - chance)[starts[:-1]], np.diff(starts))
+        draw = np.repeat(stream(seed, "winners").random(len(starts) - 1), np.diff(starts))
+        recent = run_sums(data.latest(data.quotes.time >= data.times[start], end), starts) > 0
+        was_won = run_sums(np.where(live, contracts.payout, 0.0), starts) > 0
+        wins = (top - chance <= draw) & (draw < top)
+        payout = np.where(live & recent & (alone | was_won), wins, contracts.payout)
+        return replace(data, contracts=replace(contracts, payout=payout))

@@ -1,0 +1,154 @@
+"""What each contract paid, from a column of winners' names or of each bin's own result."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truetune.core.arrays import Bools, Floats, Ints
+from truetune.io.tables.numbers import BLANKS
+from truetune.venues.markets.data import VOID, run_starts, run_sums
+from truetune.venues.markets.reading.rows import QuoteRows, coded
+
+_SPLIT, _UNKNOWN = 0.5, -2.0
+_NO_WINNER = {
+    **dict.fromkeys((*BLANKS, "open", "active", "pending", "unresolved", "tbd"), np.nan),
+    **dict.fromkeys(("void", "voided", "cancelled", "canceled", "refund", "refunded", "abandoned"), VOID),
+    **dict.fromkeys(("50-50", "50/50", "50:50", "split"), _SPLIT),
+}
+_NON_RUNNERS = ("removed", "scratched", "scr", "withdrawn", "non-runner", "non runner", "nonrunner", "nr")
+_PAYOUTS = {
+    **_NO_WINNER,
+    **dict.fromkeys((*_NON_RUNNERS, "removed_vacant"), VOID),
+    **dict.fromkeys(("yes", "y", "true", "t", "won", "win", "winner", "w"), 1.0),
+    **dict.fromkeys(("no", "n", "false", "f", "lost", "lose", "loss", "loser", "l"), 0.0),
+}
+_USUAL_DEAD_HEATS = 0.25
+
+
+def identity(label: str) -> str:
+    """'No' is 'NO', and '2.0' is '2'."""
+    label = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", label)
+
+
+def each_distinct(function: Callable[[str], Any], texts: NDArray[Any], kind: type = object) -> NDArray[Any]:
+    codes, distinct = coded(texts)
+    return np.array([function(text) for text in distinct], dtype=kind)[codes]
+
+
+def _payout(word: str) -> float:
+    with suppress(ValueError):
+        # Some markets settle a hair from 0 or 1.
+        if word not in _PAYOUTS and 0 <= (number := float(word.replace(",", "."))) <= 1:
+            return round(number) if min(number, 1 - number) < 1e-4 else number
+    return _PAYOUTS.get(word, _UNKNOWN)
+
+
+def _agreed(rows: QuoteRows, role: str, values: Floats, owner: Ints, problem: str) -> Floats:
+    """The one value that each owner's rows give, blanks aside."""
+    agreed = np.full(owner.max() + 1, np.nan)
+    np.fmax.at(agreed, owner, values)
+    rows.refuse(~np.isnan(values) & (values != agreed[owner]), role, problem)
+    return agreed
+
+
+def read_payouts(rows: QuoteRows, market: Ints, labels: NDArray[Any]) -> tuple[Floats, list[str]]:
+    """For each contract, given their markets and their labels' identities; and notes for the user."""
+    words = {role: each_distinct(identity, rows[role]) for role in ("winner", "won") if role in rows}
+    starts, payout = run_starts(market), np.full(len(market), np.nan)
+    for role, said in words.items():
+        names_winners = role == "winner" or _names_winners(rows, said, labels)
+        payout = np.fmax(payout, (_by_name if names_winners else _by_bin)(rows, role, said, market, labels))
+    if "status" in rows:
+        payout[rows["contract"][_is_non_runner(rows)]] = VOID
+    winners, bins = run_sums(payout == 1, starts), run_sums(np.ones(len(payout)), starts)
+    tied, contested = (
+        np.count_nonzero(each[starts[:-1]]) for each in (winners > 1, (winners > 0) & (bins > 1))
+    )
+    if tied > max(2, _USUAL_DEAD_HEATS * contested):
+        raise rows.fault(
+            ((winners > 1) & (payout == 1))[rows["contract"]],
+            next(iter(words)),
+            f"is one of several winners, as in {tied:,} of {contested:,} markets: too many for dead heats. If a "
+            "market's bins can win together, map `market` to each bin's own id, and `group` to the event",
+        )
+    payout = np.where(winners > 0, np.where(np.isnan(payout), 0.0, payout), payout)
+    payout = np.where(payout == 1, 1 / np.maximum(winners, 1), payout)
+    shares = {
+        "were won by a bin that the data does not quote": (run_sums(payout != 0, starts) == 0) & (bins > 1),
+        "had a dead heat or a split result": (payout > 0) & (payout < 1),
+        "are void, wholly or in part; those stakes are refunded": payout == VOID,
+        "are unresolved; their bets stay open": np.isnan(payout),
+    }
+    counts = {what: len(np.unique(market[which])) for what, which in shares.items()}
+    return payout, [f"{count:,} markets {what}." for what, count in counts.items() if count]
+
+
+def _is_non_runner(rows: QuoteRows) -> Bools:
+    """By a status beside the result, or by a column of flags such as `scratched`."""
+    said = each_distinct(identity, rows["status"])
+    if "status" in rows.names["status"].lower():
+        return each_distinct(_NON_RUNNERS.__contains__, said, bool)
+    return np.isin(each_distinct(_payout, said, float), (1.0, VOID))
+
+
+def _names_winners(rows: QuoteRows, said: NDArray[Any], labels: NDArray[Any]) -> bool:
+    """Whether a column such as "result" holds one bin's label throughout each market of several bins."""
+    markets = rows["market_code"].max() + 1
+    if len(labels) == markets or not (said == labels[rows["contract"]]).any():
+        return False
+    filled = said != ""
+    return bool(len(np.unique(coded(said[filled])[0] * markets + rows["market_code"][filled])) <= markets)
+
+
+def _by_bin(rows: QuoteRows, role: str, said: NDArray[Any], market: Ints, labels: NDArray[Any]) -> Floats:
+    payouts = each_distinct(_payout, said, float)
+    mend = "write 1, 0, a payout between them, void, or nothing; map a column of winners' names as `winner`"
+    rows.refuse(payouts == _UNKNOWN, role, f"is not a result; {mend}")
+    return _agreed(
+        rows, role, payouts, rows["contract"], "contradicts this bin's result in another row; correct one"
+    )
+
+
+def _by_name(rows: QuoteRows, role: str, said: NDArray[Any], market: Ints, labels: NDArray[Any]) -> Floats:
+    known = {*labels.tolist(), "yes", "no"}
+    codes, names = coded(said)
+    is_blank = np.array(
+        [name == "" or (name not in known and np.isnan(_NO_WINNER.get(name, 0))) for name in names]
+    )
+    problem = (
+        "contradicts this market's winner in another row; correct one, or map each bin's own result as `won`"
+    )
+    chosen = _agreed(rows, role, np.where(is_blank[codes], np.nan, codes), rows["market_code"], problem)[
+        market
+    ]
+    winner = np.append(names, "")[np.nan_to_num(chosen, nan=len(names)).astype(np.int64)]
+    payout = np.where(winner == "", np.nan, winner == labels).astype(np.float64)
+    bins = run_sums(np.ones(len(market)), run_starts(market))
+    for code, name in enumerate(names):
+        if name in known or is_blank[code]:
+            continue
+        mine, tied = chosen == code, {identity(part) for part in name.split("|")}
+        if name in _NO_WINNER:
+            payout[mine] = VOID if _NO_WINNER[name] == VOID else 1 / np.maximum(bins[mine], 2)
+        elif tied <= known:
+            payout[mine] = np.isin(labels[mine], list(tied)) / len(tied)
+        elif "bin" not in rows and _payout(name) != _UNKNOWN:
+            payout[mine] = _payout(name)
+        else:
+            mend = "write a bin's label, A|B for a dead heat, void, 50-50, or nothing while unresolved"
+            if "bin" not in rows:
+                mend = 'no column names the bins. Name it under [read.columns], as bin = "its name"'
+            raise rows.fault(codes == code, role, f"is not a bin of any market; {mend}")
+    # Where a market has no bin named yes or no, those words cannot say which of its bins won.
+    stray = np.isin(winner, list({"yes", "no"} - set(labels.tolist())))
+    stray &= run_sums(np.isin(labels, ["yes", "no"]), run_starts(market)) == 0
+    rows.refuse(
+        stray[rows["contract"]], role, "is not a bin of any market; map each bin's own result as `won`"
+    )
+    return payout

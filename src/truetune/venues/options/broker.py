@@ -1,0 +1,198 @@
+"""Running the simulator on a strategy's orders, under one account and one cost model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from truetune.core.arrays import Floats, Ints
+from truetune.core.clock import DAY, Window
+from truetune.core.errors import StrategyError
+from truetune.core.metrics import rate_per_period
+from truetune.venues.bars.account import bar_returns
+from truetune.venues.bars.flat_bars import limit_locks
+from truetune.venues.bars.rules import as_targets
+from truetune.venues.bars.views import Bars
+from truetune.venues.options import layout, volatility
+from truetune.venues.options.data import OptionData
+from truetune.venues.options.kernel import Exit, compiled_simulator
+from truetune.venues.options.layout import Records
+from truetune.venues.options.orders import MOST_LEGS, OpenTrade, Order
+from truetune.venues.options.settings import OptionSettings
+
+_FIGURES = ("trades", "wins", "worst_case", "twin_return", "costs", "mean_return", "proxy_trades", "ruined")
+_EVERY_DAY = 300  # periods a year above which a market trades on weekends too
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """One symbol's orders, as the simulator takes them."""
+
+    choice: Ints
+    orders: Ints
+    legs: Records
+    series: Floats
+
+    @classmethod
+    def of(cls, given: Any, bars: Bars) -> Self:
+        orders = given if isinstance(given, list | tuple) else [given]
+        if not (orders and all(isinstance(order, Order) for order in orders)):
+            raise StrategyError(f"enter must return an Order or a list of them, not {type(given).__name__}")
+        choice, series, when = (
+            np.full(len(bars), -1),
+            np.empty((len(orders), 2, len(bars))),
+            np.empty(len(bars)),
+        )
+        for number, order in reversed(list(enumerate(orders))):
+            for values, out in zip(
+                (order.when, order.leave, order.watch), (when, *series[number]), strict=True
+            ):
+                out[:] = as_targets(values, bars)
+            choice[np.abs(when) > 0] = number
+            series[number, 0] = np.abs(series[number, 0]) > 0
+        legs = [(leg.side, leg.delta, leg.quantity, 0.0) for order in orders for leg in order.legs]
+        edges = np.cumsum([0, *(len(order.legs) for order in orders)])
+        table = np.column_stack([edges[:-1], edges[1:], [int(order.days) for order in orders]])
+        return cls(choice, table, np.array(legs, layout.LEG), series)
+
+    def always(self) -> Self:
+        """The same orders whenever flat, taking turns, and never left on a signal."""
+        series = self.series.copy()
+        series[:, 0] = 0.0
+        return replace(self, choice=np.arange(len(self.choice)) % len(self.orders), series=series)
+
+
+@dataclass(frozen=True)
+class OptionOrders:
+    """All that one parameter set asks of the broker."""
+
+    wishes: Mapping[int, Wishes]  # by symbol
+    exits: Sequence[float]
+    exit: tuple[Exit, Floats]
+
+
+@dataclass(frozen=True)
+class OptionRun:
+    equity: Floats
+    tallies: Records  # for each symbol; `exposure` is its mean, as a share of the cash
+    figures: dict[str, float]
+    trades: Mapping[int, tuple[Records, Floats]]  # by symbol, with their strikes; only in detail
+    interest: Floats  # on idle cash, in each period
+
+
+@dataclass(frozen=True)
+class _Tape:
+    days: Records
+    terms: Records
+    summed_returns: float
+
+    @property
+    def nbytes(self) -> int:
+        return self.days.nbytes
+
+
+@dataclass(frozen=True, eq=False)
+class OptionBroker:
+    settings: OptionSettings
+
+    @property
+    def figure_names(self) -> tuple[str, ...]:
+        return (*_FIGURES, "interest") if self.settings.account.cash_rate else _FIGURES
+
+    def run(
+        self, data: OptionData, plan: OptionOrders, window: Window, detail: bool = False, dearer: float = 1.0
+    ) -> OptionRun:
+        """`dearer` multiplies the volatility that options are priced at, and not the one strategies see."""
+        traded = self._run(data, plan, window, detail, dearer)
+        if traded.equity.min() > 0:
+            return traded
+        lasted = int(np.argmax(traded.equity <= 0))
+        traded = self._run(data, plan, Window(window.start, window.start + lasted), detail, dearer)
+        for trades, _ in traded.trades.values():
+            trades["reason"][trades["reason"] == layout.END] = layout.RUIN
+        equity = np.pad(traded.equity, (0, len(window) - lasted), mode="edge")
+        interest = np.pad(traded.interest, (0, len(window) - lasted))
+        return replace(traded, equity=equity, interest=interest, figures=traded.figures | {"ruined": 1.0})
+
+    def _run(
+        self, data: OptionData, plan: OptionOrders, window: Window, detail: bool, dearer: float
+    ) -> OptionRun:
+        cash, simulate = self.settings.account.cash, compiled_simulator()
+        pnl, spent, seen = np.zeros(window.stop + 1), np.zeros(window.stop), np.empty(len(OpenTrade._fields))
+        tallies, twin_return, kept = np.zeros(len(data.histories), layout.TALLY), 0.0, {}
+        for symbol, wishes in plan.wishes.items():
+            tape = data.cache.get((self, symbol, window), self._tape, data, symbol, window)
+            days, terms, tally = tape.days, tape.terms.copy(), tallies[symbol : symbol + 1]
+            for name, value in zip(layout.EXITS, plan.exits, strict=True):
+                terms[name] = value
+            if dearer != 1:
+                days = days.copy()
+                days["level"] += np.log(dearer)
+                days["usual"] += np.log(dearer)
+            bars = int(terms["stop"][0] - terms["first"][0])
+            trades = np.zeros(bars // 2 + 2 if detail else 1, layout.TRADE)
+            strikes = np.zeros((len(trades), MOST_LEGS))
+            asked = wishes.choice, wishes.orders, wishes.legs.copy(), wishes.series
+            simulate(*plan.exit, days, terms, *asked, seen, pnl[1:], spent, tally, trades, strikes)
+            tally["exposure"] /= cash * max(bars, 1)
+            twin_return += float(tally["exposure"][0]) * tape.summed_returns
+            if detail:
+                kept[symbol] = trades[: int(tally["trades"][0])], strikes
+        figures = {name: float(tallies[name].sum()) for name in ("trades", "wins", "costs", "proxy_trades")}
+        count = figures["trades"]
+        figures |= {
+            "worst_case": float(tallies["worst_case"][tallies["trades"] > 0].min()) if count else 0.0,
+            "mean_return": float(tallies["summed_returns"].sum()) / count if count else np.nan,
+            "twin_return": twin_return,
+            "ruined": 0.0,
+        }
+        interest = np.zeros(len(window))
+        if rate := self.settings.account.cash_rate:  # on the opening cash, as nothing compounds
+            interest = rate_per_period(rate, data.periods_per_year) * np.maximum(
+                cash - spent[window.periods], 0
+            )
+            pnl[window.start + 1 :] += interest
+            figures |= {"interest": interest.sum(), "twin_return": twin_return + interest.sum() / cash}
+        return OptionRun(cash + np.cumsum(pnl[window.start :]), tallies, figures, kept, interest)
+
+    def _tape(self, data: OptionData, symbol: int, window: Window) -> _Tape:
+        history, own, smile = data.histories[symbol], data.periods[symbol], data.smiles[symbol]
+        iv, source = history.extras[volatility.IV], history.extras[volatility.SOURCE]
+        level = np.log(iv * smile.at_the_money)
+        days = np.zeros(len(own), layout.DAY)
+        trading = history.traded & (limit_locks(history) == 0) & (history.close > 0)
+        columns = {
+            "spot": history.close,
+            "quoted": history.extras[volatility.QUOTED],
+            "iv": iv,
+            "level": level,
+            "usual": np.nancumsum(level) / np.maximum(np.cumsum(np.isfinite(level)), 1),
+            "rate": history.extras[volatility.RATE],
+            "date": history.time // DAY,
+            "period": own,
+            "tradable": trading & np.isfinite(iv) & (source != volatility.STALE),
+            "member": history.member,
+            "proxy": source == volatility.PROXY,
+        }
+        first, stop = np.searchsorted(own, (window.start, window.stop))
+        for name, values in columns.items():
+            days[name][first:stop] = values[first:stop]  # no others are read
+        account, costs, options = self.settings.account, self.settings.costs, self.settings.options
+        terms = np.zeros(1, layout.TERMS)
+        numbers = {
+            "stake": account.cash * account.risk / len(data.histories),
+            "lot": account.lot,
+            "step": options.of("strike_step", history.symbol),
+            "dividend": options.of("dividend", history.symbol),
+            **{name: getattr(options, name) for name in ("multiplier", "reversion")},
+            **{name: getattr(costs, name) for name in ("fee", "slippage", "half_spread", "per_contract")},
+            **smile._asdict(),
+            "week": 7 if volatility.bars_a_year(data, symbol) > _EVERY_DAY else 5,
+            "first": first,
+            "stop": stop,
+            "last_period": window.stop - 1,
+        }
+        for name, value in numbers.items():
+            terms[name] = value or 0
+        return _Tape(days, terms, float(bar_returns(history)[first:stop].sum()))
