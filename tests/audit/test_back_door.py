@@ -57,6 +57,7 @@ def from_a_database(bars):
     [
         (lambda bars: helper().reindex(bars.time), "`SMOOTH`"),
         (lambda bars: CONFIG["frame"].close.reindex(bars.time) > 100, "`CONFIG['frame']`"),
+        (lambda bars: globals()["SMOOTH"].reindex(bars.time), "`SMOOTH`"),
         (lambda bars: BOX.signal.reindex(bars.time), "`BOX.signal`"),
         (lambda bars: [BY_DATE[time] for time in bars.time], "`BY_DATE`"),
         (lambda bars: AS_ARRAY[: len(bars)], "`AS_ARRAY`"),

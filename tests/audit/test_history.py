@@ -107,6 +107,14 @@ def test_a_repeat_costs_nothing_whatever_came_between():
     assert json.loads(Path("first/record.json").read_text())["spent"]["looks"] == 1
 
 
+@pytest.mark.parametrize("again", [{"RENAMED": PRICES}, PRICES.assign(unused=1.0), walk(905, 3)])
+def test_the_same_search_on_the_same_or_a_longer_history_is_not_charged_for_itself(again):
+    tt.tune(momentum, PRICES, **QUICK)
+    charges = tt.tune(momentum, again, **QUICK).audit.charges
+    assert charges["search"].times == 1
+    assert charges["holdout"].times < 1.4
+
+
 def test_search_only_leaves_the_holdout_sealed_and_costs_the_same_study_nothing(fresh_history):
     data = walk(1500, memory=0.3)
     direct = tt.tune(momentum, data, **QUICK)
@@ -218,7 +226,7 @@ def test_looks_that_the_first_release_counted_are_imported_once():
 def test_processes_that_write_at_once_lose_nothing():
     program = (
         "import sys, numpy, pathlib; from truetune.audit.history import *\n"
-        "history, data = History(pathlib.Path('shared.sqlite')), DataSet('id', 'name', 0, 9, numpy.arange(3))\n"
+        "history, data = HistoryFile(pathlib.Path('shared.sqlite')), DataSet('id', 'name', 0, 9, numpy.arange(3))\n"
         "for n in range(15): history.add(data, [Entry(data='id', created='', strategy='', params='', idea='',"
         " search=sys.argv[1], pick=str(n), first=0, searched_until=5, last=9)])"
     )

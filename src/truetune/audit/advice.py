@@ -25,7 +25,7 @@ def advise(case: Case, failed: Collection[str]) -> tuple[Finding, str]:
                 "edge",
                 "Paper trade it, and size it for what prices do not show: a venue or a hedge that fails.",
             )
-        return "edge", "Promote it and paper trade it, expecting less than the search dates show."
+        return "edge", "Paper trade it before you stake money, expecting less than the search dates show."
     if not case.leaks.clean:
         return "untrustworthy", "Mend the leak that is named, and believe none of these figures until then."
     if case.objections:

@@ -148,6 +148,8 @@ def _reached_by(function: FunctionType) -> Iterator[tuple[str, Any]]:
             yield step.argval, function.__globals__.get(step.argval)
         elif step.opname == "IMPORT_NAME":
             yield step.argval, sys.modules.get(step.argval)
+    if {"globals", "eval"} & (words := _words(code)):
+        yield from ((name, function.__globals__[name]) for name in words & function.__globals__.keys())
     names = code.co_varnames[: code.co_argcount]
     yield from zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
     yield from (function.__kwdefaults__ or {}).items()
@@ -156,7 +158,7 @@ def _reached_by(function: FunctionType) -> Iterator[tuple[str, Any]]:
 
 def _parts(name: str, value: Any, words: frozenset[str], is_root: bool) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Mapping):
-        # Code that spells out some keys is taken to use no others.
+        # Code that names some keys is taken to use no others.
         for key in [key for key in value if isinstance(key, str) and key in words] or value:
             yield f"{name}[{key!r}]", value[key]
     elif isinstance(value, list | tuple):

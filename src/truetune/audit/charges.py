@@ -91,22 +91,27 @@ def charge(current: Entry, earlier: Sequence[Entry], first: int, last: int) -> C
 
 
 def _without_repeats(entries: list[Entry], first: int, last: int) -> tuple["_Work", int]:
-    """The work, and the place of the last entry in it. A search that is resumed, or a single backtest that is
-    run again, keeps its first place in the order: nothing done in between can have shaped it.
+    """The work, and the place of the last entry in it. What is only run again keeps its first place in the
+    order: nothing done in between can have shaped it.
     """
-    whole, places = _Work(entries, first, last), dict[object, int]()
-    kept: list[Entry] = []
+    whole, kept, place = _Work(entries, first, last), list[int](), 0
     for number, entry in enumerate(entries):
-        key: object = entry.search if whole.searched[number] and entry.trials > 1 else number
-        if number == len(entries) - 1 and whole.reach[number] == 1:
-            same = np.flatnonzero((whole.correlations(number) > _SAME) & (whole.reach == 1))
-            key = next((each for each in same.tolist() if each in places), key)
-        if key in places and kept[places[key]].trials <= entry.trials:
-            kept[places[key]] = replace(entry, search_p=entry.search_p or kept[places[key]].search_p)
+        # Of the many single backtests that there may be, only the one in hand is looked for.
+        wanted = whole.reach[number] > 1 or number == len(entries) - 1
+        repeated = [at for at, old in enumerate(kept) if whole.repeats(old, number)] if wanted else []
+        if repeated:
+            place = repeated[0]
+            entries[number] = replace(entry, search_p=entry.search_p or entries[kept[place]].search_p)
+            kept[place] = number
         else:
-            places[key] = len(kept)
-            kept.append(entry)
-    return _Work(kept, first, last), places[key]
+            place = len(kept)
+            kept.append(number)
+    return _Work([entries[number] for number in kept], first, last), place
+
+
+def _only_grew(old: Entry, new: Entry) -> bool:
+    same_start = abs(old.first - new.first) <= (new.last - new.first) / 10  # warm-ups differ
+    return same_start and old.instruments == new.instruments and old.data != new.data and old.last < new.last
 
 
 class _Work:
@@ -138,6 +143,21 @@ class _Work:
 
     def correlations(self, at: int) -> Floats:
         return np.asarray(self._leads @ self._leads[at])
+
+    def repeats(self, earlier: int, later: int) -> bool:
+        """Whether the later is the same backtest again, or the same search resumed or on data that has grown."""
+        old, new, alike = (
+            self.entries[earlier],
+            self.entries[later],
+            self._leads[earlier] @ self._leads[later],
+        )
+        if self.reach[earlier] == self.reach[later] == 1:
+            return bool(alike > _SAME)
+        if old.search != new.search or old.trials > new.trials:
+            return False
+        if (old.first, old.searched_until) == (new.first, new.searched_until):
+            return old.data == new.data or bool(alike > _SAME)
+        return _only_grew(old, new) and bool(alike >= _CLOSELY_RELATED)
 
     def novelty(self, among: Sequence[int]) -> Floats:
         """For each, the chance that it passes a test which its closest forerunner fails (Hunter, 1976)."""
@@ -194,12 +214,16 @@ class _Work:
                 log_paths, options, best = log_paths + math.log(max(options, 1)), 1.0, abs(self._z[member])
         log_paths += math.log(max(options, 1))
         # Each idea that the line starts from was chosen among the unrelated ones too.
-        unrelated = max(float(self._tries(range(at)).sum() - tries.sum()), 0.0)
         roots = [
             member
             for number, member in enumerate(line)
             if not (np.abs(self._leads[line[:number]] @ self._leads[member]) >= self._related).any()
         ]
+        # In a plain run of backtests, only those that came before the idea was first taken up again.
+        chosen_at = line[1] if len(line) > len(roots) == 1 == self.reach[at] else at
+        unrelated = float(
+            np.delete(self._tries(range(chosen_at)), [each for each in line if each < chosen_at]).sum()
+        )
         for number, root in enumerate(roots, start=1):
             log_paths += math.log1p(unrelated / self.reach[root] / number)
             log_paths += math.log(2) * (self._z[root] < 0)  # a loser turned round could have gone either way
@@ -210,9 +234,7 @@ class _Work:
         new, alike, tries = self.entries[at], np.abs(self.correlations(at)), 1.0
         for member in line:
             old = self.entries[member]
-            same_start = abs(old.first - new.first) <= (new.last - new.first) / 10  # warm-ups differ
-            only_grew = same_start and old.instruments == new.instruments and old.last < new.last
-            if old.idea == new.idea and (old.data == new.data or only_grew):
+            if old.idea == new.idea and (old.data == new.data or _only_grew(old, new)):
                 break
             if alike[member] >= _RELATED or old.instruments > new.instruments:
                 subsets = min(math.comb(old.instruments, new.instruments), _USED_UP)

@@ -14,14 +14,23 @@ from truetune.core.arrays import Floats, Ints, Times
 from truetune.core.errors import RunError
 
 FORMAT_VERSION = 1
+_REPEATED = (
+    "data",
+    "search",
+    "pick",
+    "trials",
+    "first",
+    "searched_until",
+    "last",
+)  # what makes a run the same
 _SCHEMA = (
     "CREATE TABLE data (id TEXT PRIMARY KEY, name TEXT, first INTEGER, last INTEGER, landmarks BLOB)",
-    """CREATE TABLE entries (
+    f"""CREATE TABLE entries (
         number INTEGER PRIMARY KEY, data TEXT, created TEXT, strategy TEXT, params TEXT,
         idea TEXT, search TEXT, pick TEXT, first INTEGER, searched_until INTEGER, last INTEGER, sealed INTEGER,
         instruments INTEGER, trials INTEGER, effective REAL, reach REAL, search_p REAL, verdict TEXT,
         lead BLOB,  -- int64: the shift and the first stretch; then float32 sums
-        UNIQUE (data, search, pick, trials, last)
+        UNIQUE ({", ".join(_REPEATED)})
     )""",
     "CREATE INDEX by_idea ON entries (idea)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
@@ -74,7 +83,7 @@ class Entry:
     strategy: str
     params: str
     idea: str  # a digest of the code and the account
-    search: str  # of all that decides the trials, but for their number and costs
+    search: str  # of all that decides the trials, but for their number, costs and data
     pick: str  # of the code, the parameters and the account
     first: int
     searched_until: int
@@ -136,7 +145,7 @@ class HistoryFile:
             for entry in entries:
                 values = vars(entry) | {"lead": entry.lead and entry.lead.packed()}
                 db.execute(f"INSERT OR IGNORE INTO entries VALUES (:{', :'.join(_COLUMNS)})", values)
-            same = " AND ".join(f"{key} = :{key}" for key in ("data", "search", "pick", "trials", "last"))
+            same = " AND ".join(f"{key} = :{key}" for key in _REPEATED)
             return int(db.execute(f"SELECT number FROM entries WHERE {same}", values).fetchone()[0])
 
     def judge(self, number: int, verdict: str, search_p: float | None) -> None:

@@ -34,7 +34,7 @@ def open_history(study_folder: Path) -> HistoryFile:
 def data_set(data: Data, fingerprint: Mapping[str, str]) -> DataSet:
     name = ", ".join(data.instruments[:3]) + (", ..." if len(data.instruments) > 3 else "")
     times = int(data.times[0]), int(data.times[-1])
-    return DataSet(digest(sorted(fingerprint.items())), name, *times, np.unique(data.landmarks()))
+    return DataSet(digest(sorted(fingerprint.values())), name, *times, np.unique(data.landmarks()))
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Research:
             strategy=self.name,
             params=json.dumps(plain_data(pick)),
             idea=idea,
-            search=digest(self._data_set.id, idea, plain_data(search), first, searched_until),
+            search=digest(idea, plain_data(search)),
             pick=digest(sorted(self.code), members, self.policy),
             first=first,
             searched_until=searched_until,
