@@ -13,6 +13,8 @@ from tests.deploy.histories import CASES, OLD, assert_same_trades, feed_with_kil
 from tests.making import table, walk
 from truetune.core.clock import DAY
 from truetune.core.paper import usual_age
+from truetune.core.protocols import Simulator
+from truetune.venues.bars.simulator import BarSimulator
 
 
 def journal(query="SELECT * FROM decisions"):
@@ -226,3 +228,32 @@ def test_a_journal_is_kept_from_other_runs_other_files_and_later_edits():
     journal("PRAGMA user_version = 99")
     with pytest.raises(tt.RunError, match="newer truetune"):
         tt.record_trades("run", **OLD)
+
+
+def test_the_default_account_agrees_with_a_venues_own_and_counts_only_what_was_decided_in_time(
+    monkeypatch, clock
+):
+    prices = walk(330, memory=0.4)
+    tt.tune(
+        lambda bars, span: bars.returns(span) > 0,
+        prices[:300],
+        space={"span": [1, 2]},
+        audit=False,
+        workers=1,
+        out="run",
+    )
+    tt.record_trades("run", prices, journal="own.sqlite", **OLD)
+    own = tt.settle("run", prices, journal="own.sqlite")
+    monkeypatch.setattr(BarSimulator, "paper", Simulator.paper)
+    for end in (300, 320, 321, 322, 330):
+        clock(prices.index[end - 1] + pd.Timedelta("23h"))
+        told = tt.record_trades("run", prices[:end], keep_last_bar=True)
+        assert [each["time"] for each in told.decisions] == [str(prices.index[end - 1].date())]
+        settled = tt.settle("run", prices[:end])
+        assert settled.periods == end - 300
+    ended = settled.trades.dropna(subset="exit_time")
+    assert len(ended) > 2 and list(ended["pnl"]) == approx(list(own.trades["pnl"][: len(ended)]))
+    assert settled.total_return == approx(own.total_return, abs=0.002)  # a backtest pays to close
+    assert settled.forward.outcomes == 4 and "hindsight" in settled.forward.reason
+    with pytest.raises(tt.InputError, match="real fills is not supported"):
+        tt.settle("run", prices, fills=pd.DataFrame())

@@ -1,7 +1,7 @@
 """The errors a user can mend. The command prints them without a traceback."""
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -74,3 +74,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     options = list(by_lower_case.values())
     listed = ", ".join(options[:25]) + (", ..." if len(options) > 25 else "")
     return f"unknown {kind} {name!r}; " + (f"choose from: {listed}" if options else "there are none")
+
+
+def some_of(names: Collection[str]) -> str:
+    """The first few, for a message."""
+    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+    return ", ".join(sorted(names)[:5]) + more if names else "none"

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from truetune.core.arrays import Times
+from truetune.core.arrays import Floats, Times
 from truetune.core.clock import DAY, Window, format_time
+from truetune.core.ledger import Decisions, Ledger
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,10 +79,63 @@ class Paper:
     compounding: bool
     pinned: bool
     outcomes: Callable[[], "pd.DataFrame"]
-    fills: Callable[[], PaperFills]
+    fills: Callable[[], PaperFills] | None = None
+    stakes_bound_loss: bool = False  # so `at_risk` is certain; otherwise the worst move so far counts too
     positions: "pd.DataFrame | None" = None  # what to hold now, where decisions alone do not say
     notes: tuple[str, ...] = ()
     objections: tuple[str, ...] = ()  # why it can never earn GO
+
+
+def paper_of_ledger(times: Times, ledger: Ledger, last_exit: int, **own: Any) -> Paper:
+    """The account that `ledger` gives on the data's `times`. Trades that end after `last_exit` are still open."""
+    now, real = int(times[-1]), ledger.times <= times[-1]
+    trades = ledger.trades[ledger.trades["entry_time"] <= np.datetime64(now, "ns")].copy()
+    is_open = trades["exit_time"] > np.datetime64(last_exit, "ns")
+    trades["exit_time"] = trades["exit_time"].mask(is_open)
+    if "exit_reason" in trades:
+        trades.loc[is_open, "exit_reason"] = "open"
+    usual: dict[str, Any] = {
+        "as_of": now,
+        "max_age": usual_age(times),
+        "trades": trades,
+        "returns": period_returns(ledger.times[real], ledger.returns[real], twin=ledger.twin_returns[real]),
+        "capital": float(ledger.equity[0]),
+        "compounding": ledger.compounding,
+        "notes": ledger.notes,
+        "objections": tuple(ledger.objections.values()),
+    }
+    return Paper(**usual | own)
+
+
+def paper_of_backtest(times: Times, ledger: Ledger, decisions: Decisions, recorded: Recorded) -> Paper:
+    """For any venue. A period is an outcome if the last decisions before it were recorded before its time."""
+    first = recorded.window(times).start
+    table = decisions.between(times[max(first - 1, 0)], NOT_IN_TIME).frame().astype({"time": np.int64})
+
+    def outcomes() -> "pd.DataFrame":
+        clocks = table.assign(clock=recorded.recorded_at(table["instrument"], table["time"]))
+        latest = clocks.groupby("time")["clock"].max()
+        clock = np.append(NOT_IN_TIME, latest)[np.searchsorted(latest.index, ledger.times)]
+        gain = ledger.returns - ledger.interest / np.maximum(ledger.capital, 1e-300)
+        return period_outcomes(ledger, gain, ledger.lead, 0.0)[clock < ledger.times]
+
+    # A backtest closes what is open when the data ends, so what ends then is booked a period later.
+    last_exit = int(times[-1]) - 1
+    decided = table.assign(late=table["time"] < times[-1])
+    paper = paper_of_ledger(times, ledger, last_exit, decisions=decided, pinned=False, outcomes=outcomes)
+    if first == len(times):  # the ledger is of a period before the account's first
+        return replace(paper, trades=paper.trades[:0], returns=paper.returns[:0])
+    if ledger.twin_returns.any():
+        return replace(paper, objections=(*paper.objections, "This venue's twin is made with hindsight."))
+    return paper
+
+
+def period_outcomes(ledger: Ledger, gain: Floats, lead: Floats, at_risk: Floats | float) -> "pd.DataFrame":
+    """As `Paper.outcomes`, for every period of the ledger."""
+    import pandas as pd
+
+    names = {"name": ledger.times.astype(str), "time": ledger.times}
+    return pd.DataFrame(names | {"gain": gain, "timing": ledger.lead, "lead": lead, "at_risk": at_risk})
 
 
 def decision_ids(instruments: Iterable[str], times: Iterable[int]) -> list[str]:

@@ -1,7 +1,7 @@
 """The four parts that a venue supplies: its data, signals, a simulator and a null model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
@@ -10,9 +10,9 @@ from truetune.core.arrays import Ints, Times
 from truetune.core.calling import explain
 from truetune.core.clock import Window
 from truetune.core.digest import hashed
-from truetune.core.errors import NotSupported
+from truetune.core.errors import NotSupported, some_of
 from truetune.core.ledger import Decisions, Ledger, Ledgers
-from truetune.core.paper import Paper, Recorded
+from truetune.core.paper import Paper, Recorded, paper_of_backtest
 from truetune.core.report_items import ReportItem
 from truetune.core.space import Params, Space
 
@@ -55,6 +55,14 @@ class Data(ABC):
         The research history knows data by them. By default they are made from the instruments' names.
         """
         return hashed(name.upper() for name in self.instruments)
+
+    def beginnings(self) -> dict[str, int]:
+        """What a run that is tuned on this data may trade later, with when each first appears. Empty allows all."""
+        return dict.fromkeys(self.instruments, int(self.times[0]))
+
+    def without(self, strays: Collection[str]) -> Self:
+        """The data less some of its `beginnings`."""
+        raise NotSupported(f"leaving out what was not tuned ({some_of(strays)})", "this venue", "remove it")
 
     def holdout_start(self, share: float) -> int:
         """The first period of a hold-out that takes this share of the data."""
@@ -192,9 +200,15 @@ class Simulator(ABC, Generic[D, O]):
         """Its own tables and charts for the report. `windows` are those that may be shown."""
         return []
 
-    def paper(self, data: D, orders_for: Callable[[Window], O], recorded: Recorded) -> Paper:
-        """The account from `recorded.start` on, with nothing closed at the end."""
-        raise NotSupported("paper trading", "this venue")
+    def paper(self, data: D, orders_for: Callable[[Window | None], O], recorded: Recorded) -> Paper:
+        """The account from `recorded.start` on, with nothing closed at the end.
+
+        By default it is the backtest of those periods, whose decisions must agree with the recorded ones.
+        """
+        end = len(data.times)
+        window = Window(min(recorded.window(data.times).start, end - 1), end)
+        ledger = self.ledger(data, orders_for(window), window)
+        return paper_of_backtest(data.times, ledger, self.decisions(data, orders_for(None)), recorded)
 
 
 class NullModel(Generic[D, O]):

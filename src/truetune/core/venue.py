@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from truetune.core.errors import NotSupported
+from truetune.core.feed import Feed, FeedRequest, Tuned
 from truetune.core.protocols import Data
 from truetune.core.strategy import Strategy
 
@@ -48,6 +50,7 @@ class Venue(ABC):
 
     builtins: ClassVar[Mapping[str, Any]] = {}
     keys: ClassVar[tuple[str, ...]] = ()  # the study's top-level keys and tables that belong to the venue
+    feed_options: ClassVar[tuple[str, ...]] = ()  # those of `record_trades` that its `feed` takes
     default_objective: str = "sharpe"
     holdout: tuple[str, str] | None = None  # a date that one of its own keys sets, and that key
 
@@ -77,6 +80,18 @@ class Venue(ABC):
         """Whether a path or table is plainly this venue's. What no venue claims is read as bars."""
         return False
 
-    def follow(self, source: Any) -> Iterator[Data | None] | None:
+    def load_tuned(self, source: Any, tuned: Tuned) -> tuple[Data, set[str]]:
+        """Later data with only what the run was tuned on, and the names of what was left out."""
+        return tuned.without_strays(self.load(source))
+
+    def feed(self, request: FeedRequest) -> Feed:
+        """The data to paper trade. What the run cannot be trusted on raises InputError."""
+        data, strays = self.load_tuned(request.source, request.tuned)
+        if request.strategy.model:
+            request.tuned.require_all_history(data)
+        return Feed(data, strays)
+
+    def follow(self, request: FeedRequest) -> Iterator[Feed | None]:
         """Where files can be read as they grow: endlessly, what has changed or is unsettled, or else None."""
-        return None
+        mend = "only exchange streams can be followed, so run record-trades after each update instead"
+        raise NotSupported("--follow", "this venue", mend)

@@ -10,8 +10,7 @@ from typing import Any
 
 from truetune.deploy.paper.handover import promote_with_journal, take_over
 from truetune.deploy.paper.settling import Settlement, run_settle
-from truetune.deploy.paper.trader import PaperRequest, RecordedTrades
-from truetune.deploy.paper.trading import run_follow, run_record
+from truetune.deploy.paper.trader import PaperRequest, RecordedTrades, length_of, open_trader
 from truetune.deploy.registry.listing import RunList, listing, runs_below, versions_in
 from truetune.deploy.registry.promoting import run_rollback
 from truetune.deploy.registry.stored import StoredRun, find_run
@@ -81,9 +80,9 @@ def _request(
 ) -> PaperRequest:
     found, path = find_run(run, _path(registry), given), _path(journal) if journal else None
     closed = [closed] if isinstance(closed, str) else closed
-    return PaperRequest(
-        found, data, path, overrides or {}, since and str(since), max_age, closed, keep_last_bar, jumps or {}
-    )
+    options = {"closed": closed, "keep_last_bar": keep_last_bar, "jumps": jumps}
+    options = {name: value for name, value in options.items() if value}
+    return PaperRequest(found, data, path, overrides or {}, since and str(since), max_age, options)
 
 
 def record_trades(run: Run, data: Any = None, **options: Any) -> RecordedTrades:
@@ -92,14 +91,17 @@ def record_trades(run: Run, data: Any = None, **options: Any) -> RecordedTrades:
     `options` are `journal`, `overrides` (values by name), `since`, `max_age`, `closed` (symbols not to wait for),
     `keep_last_bar`, `jumps` (as in `[read]`) and `registry`.
     """
-    return run_record(_request(run, data, **options))
+    with open_trader(_request(run, data, **options)) as trader:
+        return trader.trade(trader.read())
 
 
 def follow_trades(
     run: Run, data: Any = None, *, idle: str | None = None, **options: Any
 ) -> Iterator[RecordedTrades]:
     """`record_trades` each time exchange stream files grow, until they have not for `idle`, such as "10min"."""
-    return run_follow(_request(run, data, **options), idle)
+    patience = length_of(idle or "none", "idle") or 0
+    with open_trader(_request(run, data, **options)) as trader:
+        yield from trader.follow(patience)
 
 
 def settle(

@@ -13,7 +13,6 @@ from truetune.core.digest import digest
 from truetune.core.protocols import Pick
 from truetune.core.seeds import derive
 from truetune.io.documents import checked, plain_data, read_json, utc_now
-from truetune.runs.instruments import beginnings
 from truetune.runs.setup import MarketSetup, Setup
 from truetune.search.loop import Searched
 
@@ -76,7 +75,7 @@ def make_record(setup: Setup, folder: Path, pick: Pick, metrics: Mapping[str, An
             "last": format_time(times[-1]),
             "periods": len(times),
             "periods_per_year": setup.data.periods_per_year,
-            "instruments": {name: format_time(time) for name, time in beginnings(setup.data).items()},
+            "instruments": {name: format_time(time) for name, time in setup.data.beginnings().items()},
             "notes": setup.data.notes,
             "fingerprint": setup.data_fingerprint,
         }

@@ -64,9 +64,9 @@ def _picks_on_trial(trial: str | None) -> int:
 def forward_test(run: StoredRun, journal: Journal) -> ForwardTest:
     """From what `settle` last booked."""
     outcomes = journal.outcomes()
-    outcomes = outcomes[outcomes["time"] > run.tuned_until]
+    outcomes = outcomes[outcomes["time"] > run.tuned.last]
     leads, at_risk = outcomes["lead"].to_numpy(), outcomes["at_risk"].to_numpy()
-    if run.symbols:  # a position on bars has no stake that bounds its loss
+    if not journal.facts.get("stakes_bound_loss"):
         moves = run.curves.groupby("window")["equity"].pct_change().dropna().to_numpy()
         at_risk = np.maximum(at_risk, worst_case(moves, leads))
     shares, known = leads / at_risk, ~np.isnan(leads)

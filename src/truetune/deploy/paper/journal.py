@@ -123,7 +123,7 @@ class Journal:
                 self._db.execute("DELETE FROM outcomes")
             outcomes = paper.outcomes()[_OUTCOME].itertuples(False)
             self._db.executemany("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?)", outcomes)
-            self._note({"objections": list(paper.objections)})
+            self._note({"objections": list(paper.objections), "stakes_bound_loss": paper.stakes_bound_loss})
             self._db.executemany("DELETE FROM trades WHERE instrument = ?", [(name,) for name in covered])
             self._db.executemany("INSERT INTO trades VALUES (?, ?, ?, ?, ?)", rows)
             self._db.executemany(

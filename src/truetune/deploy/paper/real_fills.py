@@ -10,7 +10,7 @@ import pandas as pd
 
 from truetune.core.arrays import Floats
 from truetune.core.clock import DAY, SECOND
-from truetune.core.errors import DataError
+from truetune.core.errors import DataError, NotSupported
 from truetune.core.paper import Paper, PaperFills
 from truetune.io.tables import (
     NO_TIME,
@@ -205,6 +205,8 @@ def true_costs(
     source: Any, spelling: Spelling, paper: Paper, total_return: float, edge: float
 ) -> tuple[TrueCosts, pd.DataFrame]:
     """`edge` is the profit to expect of the paper account's periods, as a share of its opening capital."""
+    if paper.fills is None:
+        raise NotSupported("comparing real fills", "this venue")
     fills = paper.fills()
     table, missed = set_beside(read_fills(source, spelling), fills, paper.max_age)
     extra = float(table["extra_cost"].sum() / table["value"].sum())

@@ -94,7 +94,7 @@ def run_settle(run: StoredRun, data: Any, path: Path | None, fills: Any, spellin
         journal = trader.journal
         if "run_id" not in journal.facts:
             raise InputError(f"{trader.path} has nothing recorded; run record-trades first")
-        feed = trader.intake.read()
+        feed = trader.read()
         paper = trader.apply(feed, with_clock=True)
         trader.record(feed, paper)
         before = _closed(journal.trades())
@@ -114,7 +114,7 @@ def run_settle(run: StoredRun, data: Any, path: Path | None, fills: Any, spellin
     }
     notes += [text.format(count) for text, count in flagged.items() if count]
     if not run.had_holdout:
-        notes.append("The run had no hold-out, so the search dates are the yardstick, and they flatter.")
+        notes.append("The run had no hold-out, so the search dates are the benchmark, and they flatter.")
     total, growth = total_of(returns, paper.compounding), growth_of(returns, paper.compounding)
     expected, standing = judge(run, returns, paper.capital, paper.compounding)
     if expected is None and len(returns):

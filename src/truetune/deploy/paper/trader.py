@@ -3,9 +3,9 @@
 import math
 import time
 import uuid
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,11 @@ from typing import Any
 import pandas as pd
 
 from truetune.core.clock import SECOND, format_duration, format_time, parse_duration
-from truetune.core.errors import InputError, Refused
+from truetune.core.errors import InputError, NotSupported, Refused
+from truetune.core.feed import Feed, FeedRequest
 from truetune.core.paper import Paper, Recorded, decision_ids
 from truetune.core.report_items import Table
 from truetune.deploy.paper.earning import enter_trial
-from truetune.deploy.paper.feed import Feed, Intake
 from truetune.deploy.paper.journal import Journal, Row, open_journal
 from truetune.deploy.paper.orders import just_past, standing_orders, withdraw, write_orders
 from truetune.deploy.paper.places import default_journal, orders_file
@@ -28,6 +28,7 @@ from truetune.report.wording import value_text
 from truetune.runs.printed import Printed
 
 _SHOWN, _NOT_SHOWN = 20, ("id", "contract_id", "market_id", "selection_id")
+_POLL_SECONDS = 0.2
 _ENDLESS = 2**63 - 1
 
 
@@ -39,9 +40,7 @@ class PaperRequest:
     overrides: Mapping[str, Any] | None = field(default_factory=dict)  # None: as the journal last recorded
     since: str | None = None
     max_age: str | None = None
-    closed: Collection[str] = ()
-    keep_last_bar: bool = False
-    jumps: Mapping[str, Any] = field(default_factory=dict)
+    feed_options: Mapping[str, Any] = field(default_factory=dict)
 
 
 def length_of(text: str | None, place: str) -> float | None:
@@ -115,46 +114,63 @@ class PaperTrader:
             overrides, limit = facts.get("overrides"), facts.get("max_age")
             self.max_age = math.inf if limit == "none" else limit
         self.loaded, self.replay = run.load(overrides), self.max_age == math.inf
-        asked = run.tuned_until + 1 if since is None else _moment(since)
-        start = facts.get("start", asked)
+        asked = run.tuned.last + 1 if since is None else _moment(since)
+        start: int = facts.get("start", asked)
         if since is not None and facts.get("since", start) != asked:
             raise InputError(
                 f"since: {path} trades from {format_time(start)}; for another date, start another journal"
             )
         self.since = facts.get("since", start)  # a short history may make the account start later
-        source, jumps = run.source(request.data), facts.get("jumps", {}) | dict(request.jumps)
-        self.intake = Intake(
-            run,
-            self.loaded,
-            journal,
-            source,
-            start,
+        self.start, self.request = start, request
+
+    def _recorded(self) -> Recorded:
+        seen: int = self.journal.facts.get("seen", self.start)
+        return Recorded(self.start, seen, self.journal.by_instrument, edge=edge_a_trade(self.run))
+
+    def _feed_request(self) -> FeedRequest:
+        run, loaded, options = self.run, self.loaded, self.request.feed_options
+        if refused := options.keys() - set(loaded.venue.feed_options):
+            raise NotSupported(min(refused), "this venue", "it is for bars")
+        return FeedRequest(
+            run.source(self.request.data),
+            run.tuned,
+            run.curves,
+            loaded.strategy,
+            loaded.pick,
+            self._recorded(),
+            self.journal.facts,
             self.replay,
-            request.closed,
-            request.keep_last_bar,
-            jumps,
+            options,
         )
+
+    def read(self) -> Feed:
+        feed = self.loaded.venue.feed(self._feed_request())
+        self.start = self.start if feed.start is None else feed.start
+        return feed
+
+    def follow(self, patience: float) -> Iterator[RecordedTrades]:
+        """A recording each time the files grow, until they have not for so long. Stale data is waited out."""
+        grew = time.monotonic_ns()
+        for feed in self.loaded.venue.follow(self._feed_request()):
+            if feed is not None:
+                yield self.trade(feed, refuse_stale=False)
+                grew = time.monotonic_ns()
+            elif time.monotonic_ns() - grew >= patience:
+                return
+            else:
+                time.sleep(_POLL_SECONDS)
 
     def apply(self, feed: Feed, with_clock: bool = False) -> Paper:
         """Only the paper's `outcomes` need the clock."""
-        journal, symbols = self.journal, feed.data.instruments
-        newest = int(feed.data.times.max(initial=0))
-        if outdated := self.loaded.definitions.outdated(self.run.tuned_until, newest):
+        journal, newest = self.journal, int(feed.data.times.max(initial=0))
+        if outdated := self.loaded.definitions.outdated(self.run.tuned.last, newest):
             raise Refused("The strategy cannot be run on this data.", outdated)
-        decisions = journal.by_instrument
-        if self.run.symbols:
-            decisions = {name: own for name, own in decisions.items() if name in symbols}
-        seen, clock = journal.facts.get("seen", feed.start), journal.clock() if with_clock else {}
-        recorded = Recorded(feed.start, seen, decisions, clock, edge_a_trade(self.run), feed.awaited)
+        clock = journal.clock() if with_clock else {}
+        recorded = replace(self._recorded(), clock=clock, awaited=feed.awaited)
         paper = self.loaded.strategy.paper(feed.data, self.loaded.pick, recorded)
-        if paper.pinned and paper.as_of < journal.facts.get("seen", paper.as_of):
-            raise Refused(
-                "The data is stale.",
-                [
-                    f"It ends at {format_time(paper.as_of)}, and the journal has seen {format_time(seen)}.",
-                    *feed.waiting,
-                ],
-            )
+        if paper.pinned and paper.as_of < (seen := journal.facts.get("seen", paper.as_of)):
+            told = f"It ends at {format_time(paper.as_of)}, and the journal has seen {format_time(seen)}."
+            raise Refused("The data is stale.", [told, *feed.waiting])
         return paper
 
     def trade(self, feed: Feed, refuse_stale: bool = True) -> RecordedTrades:
@@ -224,12 +240,11 @@ class PaperTrader:
         facts = {
             "run_id": self.run.run_id,
             "since": self.since,
-            "start": feed.start,
+            "start": self.start,
             "seen": max(paper.as_of, journal.facts.get("seen", 0)),
             "overrides": {name: each["used"] for name, each in overrides.items()},
             "max_age": "none" if self.replay else self.max_age,
-            "closed": feed.closed,
-            "jumps": self.intake.jumps,
+            **feed.facts,
         }
         if not self.run.promoted and now - paper.as_of <= paper.max_age:
             facts["trial"] = journal.facts.get("trial") or uuid.uuid4().hex
@@ -293,9 +308,9 @@ class PaperTrader:
             notes.append(
                 f"This run is not promoted; its verdict is {self.run.record.get('verdict') or 'missing'}."
             )
-        if feed.start <= self.run.tuned_until:
+        if self.start <= self.run.tuned.last:
             notes.append(
-                f"Dates up to {format_time(self.run.tuned_until)} were in the tuned data, so they prove nothing new."
+                f"Dates up to {format_time(self.run.tuned.last)} were in the tuned data, so they prove nothing new."
             )
         return [*notes, *paper.notes]
 

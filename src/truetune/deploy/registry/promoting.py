@@ -20,7 +20,6 @@ from truetune.runs.definitions.arrays import ARRAYS
 from truetune.runs.folder import EQUITY, PARAMS, RECORD, REPORT
 from truetune.runs.record import FORMAT_VERSION, library_versions, study_places
 from truetune.runs.recorded import copied_data
-from truetune.runs.venues import venue_class
 
 
 def deflation(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -159,7 +158,7 @@ def _copy_record(run: StoredRun, draft: Path) -> None:
 
 def _card(run: StoredRun, loaded: Loaded, history: Data) -> dict[str, Any]:
     record, study = run.record, run.record["study"]
-    searched, own = record["metrics"][SEARCH], venue_class(study["venue"]).keys
+    searched, own = record["metrics"][SEARCH], loaded.venue.keys
     return {
         "run_id": run.run_id,
         "type": "model" if loaded.strategy.model else "rule",

@@ -14,6 +14,7 @@ import pandas as pd
 from truetune.audit.auditor import HOLDOUT
 from truetune.core.clock import parse_time
 from truetune.core.errors import InputError, RunError, unknown
+from truetune.core.feed import Tuned
 from truetune.core.space import Params
 from truetune.core.strategy import Strategy
 from truetune.core.venue import Venue
@@ -32,7 +33,6 @@ from truetune.runs.setup import find_definition, make_venue
 from truetune.runs.study import Study
 
 CARD_VERSION = 1
-BARS_OF = "the bars of "  # how a data fingerprint names a symbol
 
 
 @dataclass(frozen=True)
@@ -152,15 +152,12 @@ class StoredRun:
         table = pd.read_csv(self.folder / EQUITY, engine="pyarrow")
         return table.assign(time=pd.to_datetime(table["time"]).dt.as_unit("ns").astype(np.int64))
 
-    @property
-    def tuned_until(self) -> int:
-        return parse_time(self.record["data"]["last"])
-
-    @property
-    def symbols(self) -> list[str]:
-        """Those that it was tuned on; none unless it trades bars or options on them."""
-        parts = self.record["data"]["fingerprint"]
-        return [name.removeprefix(BARS_OF) for name in parts if name.startswith(BARS_OF)]
+    @cached_property
+    def tuned(self) -> Tuned:
+        data = self.record["data"]
+        first, last = parse_time(data["first"]), parse_time(data["last"])
+        beginnings = {name: parse_time(text) for name, text in data.get("instruments", {}).items()}
+        return Tuned(self.name, first, last, data["periods"], data["fingerprint"], beginnings)
 
     @property
     def verdict(self) -> str | None:

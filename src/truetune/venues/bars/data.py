@@ -17,6 +17,7 @@ from truetune.venues.bars.history import History
 from truetune.venues.bars.landmarks import landmarks
 from truetune.venues.bars.views import Bars, Universe
 
+BARS_OF = "the bars of "  # how a fingerprint names a symbol
 _CACHED_PER_ROW = 500  # bytes
 
 
@@ -103,8 +104,11 @@ class BarData(Data):
         for history in self.histories:
             columns = [getattr(history, name) for name in History.COLUMNS]
             extras = [part for name in sorted(history.extras) for part in (name, history.extras[name])]
-            prints[f"the bars of {history.symbol}"] = digest(*columns, *extras)
+            prints[BARS_OF + history.symbol] = digest(*columns, *extras)
         return prints
+
+    def beginnings(self) -> dict[str, int]:
+        return {each.symbol: int(each.time[0]) for each in self.histories if len(each.time)}
 
     def require_settled(self) -> None:
         if self.question:

@@ -18,7 +18,7 @@ from truetune.core.costs import CostModel
 from truetune.core.errors import InputError, StrategyError
 from truetune.core.jit import kernel
 from truetune.core.ledger import Ledger
-from truetune.core.paper import Paper, PaperFills, Recorded, decision_ids, period_returns, usual_age
+from truetune.core.paper import Paper, PaperFills, Recorded, decision_ids, paper_of_ledger, period_outcomes
 from truetune.venues.bars import layout
 from truetune.venues.bars.account import FUNDING_COLUMN, BarOrders, Broker, Simulated, bar_returns, exit_rules
 from truetune.venues.bars.data import BarData
@@ -45,14 +45,13 @@ class PaperBars:
         self, data: BarData, columns: Mapping[str, Floats], terms: Mapping[str, Any], recorded: Recorded
     ) -> None:
         """`columns` are today's decisions by row. `terms` apply to the whole account, so they may not change."""
-        self.data, self.columns = (
-            data,
-            {name: np.array(values, np.float64) for name, values in columns.items()},
-        )
+        self.data = data
+        self.columns = {name: np.array(values, np.float64) for name, values in columns.items()}
         self.terms = "; ".join(f"{name} = {value}" for name, value in terms.items() if value) or None
         self.known, self.restated = np.zeros(data.offsets[-1], dtype=bool), 0
-        for symbol, own in recorded.decisions.items():
-            self._pin(symbol, own)
+        for number, symbol in enumerate(data.instruments):
+            if own := recorded.decisions.get(symbol):
+                self._pin(number, own)
         self.now = int(data.times[-1])
         self.recorded, oldest = recorded, delisted_before(data)
         self.live = np.array([each.time[-1] >= oldest and each.close[-1] > 0 for each in data.histories])
@@ -66,11 +65,11 @@ class PaperBars:
         self.first, stop = int(np.searchsorted(data.times, recorded.start)), len(self.longer.times)
         self.window = Window(min(self.first, stop - 1), stop)
 
-    def _pin(self, symbol: str, own: Sequence[Mapping[str, Any]]) -> None:
+    def _pin(self, number: int, own: Sequence[Mapping[str, Any]]) -> None:
         """Write the recorded decisions over today's."""
         data, times = self.data, np.array([each["time"] for each in own])
-        number = data.instruments.index(symbol) if symbol in data.instruments else None
-        if number is None or data.histories[number].time[0] > times.min():
+        symbol, bar_times = data.instruments[number], data.histories[number].time
+        if bar_times[0] > times.min():
             raise InputError(
                 f"the journal has traded {symbol} since {format_time(times.min())}, and the data does not go back that "
                 "far; give all of its bars, or start another journal"
@@ -80,8 +79,8 @@ class PaperBars:
                 f"the journal trades with {own[-1]['terms'] or 'no exits'}, and {self.terms or 'no exits'} would "
                 "rewrite its past trades; start another journal"
             )
-        found = np.isin(times, data.histories[number].time)  # a bar that later proved to be a spike is gone
-        rows = data.offsets[number] + np.searchsorted(data.histories[number].time, times[found])
+        found = np.isin(times, bar_times)  # a bar that later proved to be a spike is gone
+        rows = data.offsets[number] + np.searchsorted(bar_times, times[found])
         pinned = {name: np.array([each[name] for each in own], np.float64)[found] for name in self.columns}
         main = next(iter(pinned))
         self.restated += int(np.count_nonzero(~np.isclose(self.columns[main][rows], pinned[main], atol=1e-6)))
@@ -98,35 +97,26 @@ class PaperBars:
         at_risk: Floats | float = 0.0,
     ) -> Paper:
         """From the ledger of `longer` over `window`. `order_terms` are more columns for the decisions."""
-        data, end = self.data, np.datetime64(self.now, "ns")
-        trades = ledger.trades[ledger.trades["entry_time"] <= end].copy()
-        trades.loc[trades["exit_time"] > end, "exit_reason"] = "open"
-        trades["exit_time"] = trades["exit_time"].where(trades["exit_time"] <= end)
+        data = self.data
         time = np.concatenate([history.time for history in data.histories])
         latest = np.isin(np.arange(len(time)), data.offsets[1:][self.live] - 1)
         symbol = np.repeat(np.array(data.instruments, dtype=object), np.diff(data.offsets))
-        late = ~latest | np.repeat(
-            [name in self.recorded.awaited for name in data.instruments], np.diff(data.offsets)
-        )
+        awaited = [name in self.recorded.awaited for name in data.instruments]
+        late = ~latest | np.repeat(awaited, np.diff(data.offsets))
         decisions = {"time": time, "instrument": symbol, "late": late, **self.columns, "terms": self.terms}
         decisions |= order_terms
         wanted = (np.concatenate(data.periods) >= self.first - 1) & (latest | ~self.known)
         told = "recorded decision(s) differ from what the strategy makes of today's data; the recorded ones stand."
-        real = ledger.times <= self.now
-        return Paper(
-            as_of=self.now,
-            max_age=usual_age(data.times),
+        return paper_of_ledger(
+            data.times,
+            ledger,
+            self.now,
             decisions=pd.DataFrame(decisions)[wanted],
-            trades=trades,
-            returns=period_returns(ledger.times[real], ledger.returns[real], twin=ledger.twin_returns[real]),
-            capital=float(ledger.equity[0]),
-            compounding=ledger.compounding,
             pinned=True,
             outcomes=lambda: self._outcomes(ledger, at_risk),
             fills=fills,
             positions=positions,
-            notes=(*[f"{self.restated:,} {told}"] * (self.restated > 0), *ledger.notes),
-            objections=tuple(ledger.objections.values()),
+            notes=(f"{self.restated:,} {told}", *ledger.notes) if self.restated else ledger.notes,
         )
 
     def _outcomes(self, ledger: Ledger, at_risk: Floats | float) -> pd.DataFrame:
@@ -141,21 +131,15 @@ class PaperBars:
             decided = history.time[first - 1 : -1].tolist()
             clock = self.recorded.recorded_at([history.symbol] * len(decided), decided)
             in_time[own[first:]] &= clock < history.time[first:] + min(data.bar_length, _LATEST_OPEN)
-        periods = np.searchsorted(data.times, ledger.times[real])
-        gain = (ledger.returns - ledger.interest / np.maximum(ledger.capital, 1e-300))[real]
+        periods = np.searchsorted(data.times, ledger.times).clip(max=len(data.times) - 1)
+        gain = ledger.returns - ledger.interest / np.maximum(ledger.capital, 1e-300)
         market = (moves / listed)[periods]
         # Or one quiet first period could make the exposure seem huge.
         caution = _SETTLING_IN * np.mean((moves / listed)[: max(self.first, 1)] ** 2) + 1e-300
         exposure = np.cumsum(gain * market) / (np.cumsum(market**2) + caution)
-        table = {
-            "name": ledger.times[real].astype(str),
-            "time": ledger.times[real],
-            "gain": gain,
-            "timing": (ledger.returns - ledger.twin_returns)[real],
-            "lead": gain - np.append(0, exposure)[:-1] * market,
-            "at_risk": np.broadcast_to(at_risk, len(real))[real],
-        }
-        return pd.DataFrame(table)[in_time[periods]]
+        lead = gain - np.append(0, exposure)[:-1] * market
+        counted: pd.DataFrame = period_outcomes(ledger, gain, lead, at_risk)[real & in_time[periods]]
+        return counted
 
     def ids_before(self, instruments: Sequence[str], times: Any) -> list[str]:
         """For fills on these bars, the ids of the decisions on the bars before."""
@@ -169,9 +153,7 @@ class PaperBars:
 def _with_flat_bar(history: History, time: int) -> History:
     longer = history.rows(np.append(np.arange(len(history.time)), -1))
     longer.open[-1] = longer.low[-1] = history.close[-1]
-    longer.high[-1] = np.nextafter(
-        history.close[-1], np.inf
-    )  # or it could pass for a bar locked at its limit
+    longer.high[-1] = np.nextafter(history.close[-1], np.inf)  # or it could seem locked at its limit
     longer.time[-1], longer.traded[-1], longer.suspect[-1] = time, True, False
     if FUNDING_COLUMN in longer.extras:
         longer.extras[FUNDING_COLUMN][-1] = 0.0

@@ -12,11 +12,12 @@ from truetune.core.costs import CostModel
 from truetune.core.errors import DataError, InputError, unknown
 from truetune.core.settings import Settings
 from truetune.core.strategy import Strategy
-from truetune.core.venue import Resolver, StrategySpec, Venue
+from truetune.core.venue import Resolver, StrategySpec
 from truetune.learn.model import Model
 from truetune.venues.bars import builtins
 from truetune.venues.bars.account import FUNDING_COLUMN, Account, Broker
 from truetune.venues.bars.data import BarData
+from truetune.venues.bars.feed import VenueOnBars
 from truetune.venues.bars.history import History
 from truetune.venues.bars.models.settings import MODEL_NAMES, RACE, LearnSettings
 from truetune.venues.bars.null_model import MirroredBars
@@ -50,7 +51,7 @@ class _ReadyModel:
     truetune_venue: ClassVar[str] = "bars"
 
 
-class BarVenue(Venue):
+class BarVenue(VenueOnBars):
     builtins: ClassVar = {
         rule.__name__: rule
         for rule in (builtins.sma_cross, builtins.rsi_reversion, builtins.bollinger, builtins.breakout)

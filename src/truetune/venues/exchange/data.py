@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -63,8 +63,19 @@ class StreamData(Data):
             by_day[time - time % DAY] += [(each.listing.market_id, each.listing.digest) for each in event]
         return {f"the markets settled on {format_time(day)}": digest(own) for day, own in by_day.items()}
 
+    def beginnings(self) -> dict[str, int]:
+        newest_first = sorted(self.markets, key=lambda market: -market.listing.first_time)
+        return {kind_of(market): market.listing.first_time * MILLISECOND for market in newest_first}
+
+    def without(self, strays: Collection[str]) -> Self:
+        return self.of([market for market in self.markets if kind_of(market) not in strays], self.notes)
+
     def landmarks(self) -> Ints:
         return hashed((market.listing.market_id, market.listing.market_time) for market in self.markets)
 
     def shaken(self, level: float, seed: int) -> Self:
         return replace(self, noise=level, noise_seed=seed)
+
+
+def kind_of(market: Recording) -> str:
+    return f"{market.listing.market_type} in sport {market.listing.sport}"

@@ -66,6 +66,7 @@ def paper_account(
         capital=account.bank,
         compounding=False,
         pinned=False,
+        stakes_bound_loss=True,
         outcomes=lambda: _outcomes(events, returns, account, recorded),
         fills=lambda: _fills(bets),
         positions=_positions(unsettled),

@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from truetune.core.errors import DataError, InputError, unknown
+from truetune.core.feed import Feed, FeedRequest
 from truetune.core.strategy import Strategy
 from truetune.core.venue import Resolver, StrategySpec, Venue
 from truetune.venues.exchange.builtins import CLOSE_OUT, exchange_rsi
-from truetune.venues.exchange.data import StreamData
+from truetune.venues.exchange.data import StreamData, kind_of
 from truetune.venues.exchange.null_model import FairResults
 from truetune.venues.exchange.reading.following import follow_streams
 from truetune.venues.exchange.reading.reader import Streams, holds_streams, read_streams, some
@@ -67,9 +68,7 @@ class ExchangeVenue(Venue):
         streams = read_streams(source)
         data = self.tradable(streams)
         if not any(self.settings.filter.keeps(market.listing) for market in streams.markets):
-            kinds = sorted(
-                {f"{each.listing.market_type} in sport {each.listing.sport}" for each in streams.markets}
-            )
+            kinds = sorted(set(map(kind_of, streams.markets)))
             raise DataError(f"no market in {source} passes [filter]; it has {some(kinds)}")
         if not data.events:
             raise DataError(f"{source} has no settled market that can be traded. {' '.join(data.notes[:5])}")
@@ -81,8 +80,14 @@ class ExchangeVenue(Venue):
         then = data.before(until + 1)  # later events must not change how many make a year
         return replace(then, periods_per_year=StreamData.of(then.markets).periods_per_year)
 
-    def follow(self, source: Any) -> Iterator[StreamData | None]:
-        return (self.tradable(streams) if streams else None for streams in follow_streams(source))
+    def feed(self, request: FeedRequest) -> Feed:
+        if (feed := next(self.follow(request))) is None:
+            raise InputError(f"{request.source} holds no market yet")
+        return feed
+
+    def follow(self, request: FeedRequest) -> Iterator[Feed | None]:
+        for streams in follow_streams(request.source):
+            yield Feed(*request.tuned.without_strays(self.tradable(streams))) if streams else None
 
     def check(self, source: Any) -> dict[str, Any]:
         streams = read_streams(source)

@@ -178,6 +178,9 @@ class Panel(Data):
             **{f"feature {name}": digest(quotes.features[:, i]) for i, name in enumerate(self.feature_names)},
         }
 
+    def beginnings(self) -> dict[str, int]:
+        return {}  # its markets are new each day
+
     def landmarks(self) -> Ints:
         quotes = self.quotes
         columns = {

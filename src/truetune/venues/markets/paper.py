@@ -65,6 +65,7 @@ def paper_account(panel: Panel, book: Book, orders: MarketOrders, fresh: Window,
         capital=policy.bankroll,
         compounding=False,
         pinned=True,
+        stakes_bound_loss=True,
         outcomes=lambda: _outcomes(panel, contract, trades.assign(time=time), recorded, policy.bankroll),
         fills=lambda: _fills(decisions, trades),
     )
@@ -73,10 +74,10 @@ def paper_account(panel: Panel, book: Book, orders: MarketOrders, fresh: Window,
 def _worst_prices(book: Book, bets: Bets, trades: pd.DataFrame, policy: Policy) -> Floats:
     """Up to where the bet keeps the edge that the policy asks for, after fees."""
     fill, chance, edge = (trades[name].to_numpy() for name in ("fill", "probability", "edge"))
-    spare = np.maximum(edge - (0 if policy.rule().top_bin else max(policy.min_edge, 0)), 0)
+    excess = np.maximum(edge - (0 if policy.rule().top_bin else max(policy.min_edge, 0)), 0)
     rate = book.curve_fee[bets.row, bets.side] / (fill * (1 - fill))
     # The edge falls fastest at the fill, so this errs on the safe side.
-    worst: Floats = fill + spare / (1 + rate * (1 - 2 * fill) - book.commission * chance)
+    worst: Floats = fill + excess / (1 + rate * (1 - 2 * fill) - book.commission * chance)
     return worst
 
 

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from truetune.core.errors import InputError, unknown
+from truetune.core.errors import InputError, some_of, unknown
+from truetune.core.feed import Feed, FeedRequest
 from truetune.core.space import Space
 from truetune.core.strategy import Strategy
 from truetune.core.venue import Resolver, StrategySpec, Venue
@@ -74,6 +75,17 @@ class MarketVenue(Venue):
                 "(costs.price_floor)."
             )
         return replace(panel, notes=(*notes, *panel.notes))
+
+    def feed(self, request: FeedRequest) -> Feed:
+        panel, tuned = self.load(request.source), request.tuned
+        tuned.require_all_history(panel)
+        was, given = set(tuned.named_in_fingerprint("feature ")), set(panel.feature_names)
+        if was != given:
+            raise InputError(
+                f"{tuned.name} was tuned on other features: the data lacks {some_of(was - given)}, "
+                f"and has {some_of(given - was)} besides"
+            )
+        return Feed(panel)
 
     def check(self, source: Any) -> dict[str, Any]:
         return check_panel(source, self.settings)

@@ -10,9 +10,10 @@ from truetune.core.arrays import Floats
 from truetune.core.clock import DAY
 from truetune.core.errors import DataError, InputError, unknown
 from truetune.core.strategy import Strategy
-from truetune.core.venue import Resolver, StrategySpec, Venue
+from truetune.core.venue import Resolver, StrategySpec
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.features.catalogue import named_features
+from truetune.venues.bars.feed import VenueOnBars
 from truetune.venues.bars.history import History
 from truetune.venues.bars.reading import check_bars, read_bars
 from truetune.venues.options import volatility
@@ -25,7 +26,7 @@ from truetune.venues.options.signal import OptionSignal, OptionStrategy
 from truetune.venues.options.simulator import OptionSimulator
 
 
-class OptionVenue(Venue):
+class OptionVenue(VenueOnBars):
     builtins: ClassVar = BUILTINS
     keys: ClassVar = tuple(OptionSettings.model_fields)
 
