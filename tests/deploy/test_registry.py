@@ -268,3 +268,16 @@ def test_an_old_winner_that_stopped_working_is_replaced_only_by_a_go(memory, dec
     result = tt.tune(signed, pd.concat([early, later]), from_run=old, **settings)
     assert result.previous["decision"] == decision
     assert "has stopped working" in str(result)
+
+
+def test_a_stray_file_has_no_say_in_a_promoted_model():
+    Path("bars").mkdir()
+    bars(400, edge=0.6).to_csv("bars/A.csv")
+    learn = {"features": [{"column": "hint"}], "train": 150, "refit": 200}
+    tt.tune("linear", "bars", learn=learn, trials=1, audit=False, workers=1, out="run")
+    clean = tt.promote(passed("run"), name="clean")
+    expected = clean.predict()
+    bars(450, edge=-0.6).to_csv("bars/STRAY.csv")
+    beside_a_stray = tt.promote("run", name="stray")
+    assert beside_a_stray.card["data_fingerprint"] == clean.card["data_fingerprint"]
+    pd.testing.assert_frame_equal(beside_a_stray.predict(), expected, check_exact=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from truetune.audit.auditor import HOLDOUT, SEARCH, AuditSettings
 from truetune.core.clock import format_time
-from truetune.core.errors import InputError, Refused, RunError
+from truetune.core.errors import InputError, Refused, RunError, some_of
 from truetune.core.protocols import Data
 from truetune.deploy.paper.earning import ForwardTest
 from truetune.deploy.registry.index import CARD, WEIGHTS, Index, folder_name
@@ -128,15 +128,17 @@ def _fill(draft: Path, run: StoredRun, data: Any, heading: dict[str, Any]) -> No
             shutil.copyfile(run.folder / file, draft / file)
     _copy_record(run, draft)
     copy = StoredRun(draft, run.given)  # it must stand alone, so all the rest is made from it
-    loaded, source = copy.load(), run.source(data)
-    history = loaded.venue.load(source)
+    loaded = copy.load()
+    history, strays = loaded.venue.load_tuned(run.source(data), run.tuned)
+    if not len(history.times):
+        raise InputError(f"the data holds nothing that {run.name} was tuned on, only {some_of(strays)}")
     card = {"format_version": CARD_VERSION, **heading, **_card(run, loaded, history)}
     write_json(draft / CARD, card | heading)  # an earned verdict goes before the run's
     model = loaded.strategy.model
     if model is None or (weights := model.fitted_state(history, loaded.pick[0])) is None:
         return
     write_bytes(draft / WEIGHTS, storing.to_bytes(weights))
-    if not model.forecasts(history, loaded.pick[0], weights).equals(copy.predict(source)):
+    if not model.forecasts(history, loaded.pick[0], weights).equals(copy.forecasts(loaded, history)):
         raise RunError(
             "the model predicts differently once stored and loaded; check its __getstate__ and seeds"
         )

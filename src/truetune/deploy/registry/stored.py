@@ -15,6 +15,7 @@ from truetune.audit.auditor import HOLDOUT
 from truetune.core.clock import parse_time
 from truetune.core.errors import InputError, RunError, unknown
 from truetune.core.feed import Tuned
+from truetune.core.protocols import Data
 from truetune.core.space import Params
 from truetune.core.strategy import Strategy
 from truetune.core.venue import Venue
@@ -169,12 +170,15 @@ class StoredRun:
         return HOLDOUT in self.record["metrics"]
 
     def predict(self, data: Any = None) -> pd.DataFrame:
-        """The stored model's forecast for each row of `data`. Nothing is fitted."""
-        model = (loaded := self.load()).strategy.model
-        if model is None or not (self.folder / WEIGHTS).exists():
+        """The stored model's forecast for each row of `data`, or of the study's own instruments. Nothing is fitted."""
+        venue = (loaded := self.load()).venue
+        rows = venue.load_tuned(self.source(), self.tuned)[0] if data is None else venue.load(data)
+        return self.forecasts(loaded, rows)
+
+    def forecasts(self, loaded: Loaded, rows: Data) -> pd.DataFrame:
+        if (model := loaded.strategy.model) is None or not (self.folder / WEIGHTS).exists():
             raise InputError(f"{self} has no stored model: only a promoted strategy that fits one does")
         weights = storing.from_bytes((self.folder / WEIGHTS).read_bytes(), is_users_module)
-        rows = loaded.venue.load(self.source(data))
         if (features := list(model.feature_names(rows, loaded.pick[0]))) != self.card["feature_names"]:
             raise InputError(
                 f"the model takes the features {self.card['feature_names']}; the data gives {features}"
