@@ -10,9 +10,10 @@ import pandas as pd
 
 from truetune.core.errors import InputError
 from truetune.runs.code import StudyFiles
-from truetune.runs.definitions.capturing import Definitions, Scope, edition_of
+from truetune.runs.definitions.capturing import Definitions, Scope
 from truetune.runs.definitions.loading import Loader
 from truetune.runs.definitions.released import changed_since_release
+from truetune.runs.definitions.sources import edition_of
 from truetune.runs.study import Study, holds_code
 from truetune.venues.bars.features.outside import Outside
 
@@ -64,12 +65,8 @@ class RecordedFiles(StudyFiles):
 
     def edited_files(self) -> list[str]:
         """Those that the definitions came from, and whose code is no longer what it was."""
-        modules = [each for each in self._stored["modules"].values() if each["edition"]]
-        editions = [
-            (Path(each["file"]).name, each["edition"], edition_of(self._moved(each["file"])))
-            for each in modules
-        ]
-        return [name for name, was, now in editions if now not in (was, None)]
+        was = {each["file"]: each["edition"] for each in self._stored["modules"].values() if each["edition"]}
+        return [Path(file).name for file in was if edition_of(self._moved(file)) not in (was[file], None)]
 
     def _may_run_whole(self, tree: ast.Module) -> bool:
         return False

@@ -23,8 +23,8 @@ from truetune.deploy.registry.index import CARD, WEIGHTS, Index, folder_name, na
 from truetune.io.documents import read_versioned
 from truetune.learn import storing
 from truetune.runs.definitions.capturing import Definitions
-from truetune.runs.definitions.origins import is_users_scope
 from truetune.runs.definitions.running import stop_if_loading
+from truetune.runs.definitions.sources import is_users_scope
 from truetune.runs.folder import EQUITY, RECORD
 from truetune.runs.grading import imported
 from truetune.runs.record import read_record

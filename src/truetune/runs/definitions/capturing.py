@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -19,13 +19,13 @@ from truetune.core.calling import name_of
 from truetune.core.digest import digest
 from truetune.runs.definitions import classes, scripts
 from truetune.runs.definitions.arrays import TABLES, Snapshot
-from truetune.runs.definitions.origins import is_users_scope
-from truetune.runs.definitions.sources import SourceCode, read_source, source_of, without_docstrings
+from truetune.runs.definitions.sources import SourceCode, edition_of, is_users_scope, read_source, source_of
 from truetune.runs.definitions.values import Node, ValueWriter
 from truetune.runs.definitions.working_state import Contents
 
 Scope = dict[str, Any]
 _BY_NAME = {"globals", "getattr", "vars", "eval"}  # with these, code looks up names that it never spells
+_SETTINGS = ("space", "constraints")
 _NOT_CODE = ("module", "made", "reads", "name")  # an entry's keys that are no part of its digest
 
 
@@ -83,19 +83,7 @@ def capture(
     return Definitions(digests, content, walk.arrays, walk.scopes(), unstored)
 
 
-def edition_of(file: str) -> str | None:
-    """A digest of a whole file but for its comments and docstrings; None if it is gone or broken."""
-    with suppress(OSError, SyntaxError, ValueError):
-        return _edition(read_source(file))
-    return None
-
-
-@lru_cache(maxsize=32)
-def _edition(text: str) -> str:
-    return digest(ast.unparse(without_docstrings(ast.parse(text))))
-
-
-@dataclass
+@dataclass(eq=False)
 class _Module:
     key: str  # its file's name; none for a notebook
     scope: Scope
@@ -140,20 +128,18 @@ class _Walk(ValueWriter):
         while True:
             for module in list(self._held.values()):
                 # A package gains a name when one of its modules is imported, which may have been just now.
-                module.contents |= {
-                    name: each for name, each in module.scope.items() if inspect.ismodule(each)
-                }
+                scope = module.scope
+                module.contents |= {name: each for name, each in scope.items() if inspect.ismodule(each)}
                 self._waiting += [(module, name) for name in self._looked_up(module, self._names)]
             waiting = [(module, name) for module, name in self._waiting if name not in module.values]
             self._waiting = []
             if not waiting:
                 return
-            for module, name in waiting:
-                if name not in module.values:
-                    gaps = self.gaps
-                    module.values[name] = self.write(module.contents[name])
-                    if self.gaps > gaps:
-                        module.may_make(name)
+            for module, name in dict.fromkeys(waiting):
+                gaps = self.gaps
+                module.values[name] = self.write(module.contents[name])
+                if self.gaps > gaps:
+                    module.may_make(name)
 
     def has(self, value: Any) -> bool:
         return id(value) in self._written or id(value) in self._labels
@@ -188,9 +174,7 @@ class _Walk(ValueWriter):
         for key, pin in kept.items():
             if key.startswith("truetune_") and isinstance(pin, dict):
                 pinned = pin.get("attributes", {})
-                pin["attributes"] = {
-                    name: pinned[name] for name in pinned if name not in ("space", "constraints")
-                }
+                pin["attributes"] = {name: pinned[name] for name in pinned if name not in _SETTINGS}
         return kept
 
     def stored_modules(self) -> dict[str, Any]:
@@ -211,12 +195,10 @@ class _Walk(ValueWriter):
     def submodules(self) -> list[str]:
         """Such as `scipy.stats`, which the code reaches through `scipy` only because a script imported it.
         So too a library that adds an accessor to pandas."""
-        found = list(self._libraries)
+        found, names = list(self._libraries), sorted(self._names)
         for name in found:
-            found += [full for each in sorted(self._names) if (full := f"{name}.{each}") in sys.modules]
-        accessors = [
-            getattr(kind, name) for kind in TABLES for name in sorted(self._names & vars(kind).keys())
-        ]
+            found += [full for each in names if (full := f"{name}.{each}") in sys.modules]
+        accessors = [getattr(kind, name) for kind in TABLES for name in names if name in vars(kind)]
         found += [each.__module__ for each in accessors if isinstance(each, type)]
         return [name for name in found[len(self._libraries) :] if not is_users_scope(vars(sys.modules[name]))]
 
@@ -324,9 +306,8 @@ def _home_of(value: FunctionType | type) -> Scope:
 
 def _unused(label: str, taken: Collection[str]) -> str:
     """Two lambdas, or two closures of one function, have one name."""
-    return next(
-        each for number in count(1) if (each := f"{label} #{number}" if number > 1 else label) not in taken
-    )
+    numbered = (f"{label} #{number}" for number in count(2))
+    return next(each for each in numbered if each not in taken) if label in taken else label
 
 
 def _only_passes_on(name: str, node: Node) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from truetune.runs.definitions.origins import is_users_scope
+from truetune.runs.definitions.sources import is_users_scope
 
 _DESCRIPTORS = (types.FunctionType, property, staticmethod, classmethod, cached_property)
 _FIELD_OPTIONS = ("default", "default_factory", "init", "repr", "hash", "compare", "kw_only")
@@ -27,11 +27,11 @@ def outline_of(cls: type) -> dict[str, Any] | None:
         return {"bases": cls.__bases__, "values": {name: each.value for name, each in values.items()}}
     if _is_named_tuple(cls):
         return {"fields": own["_fields"], "defaults": tuple(own["_field_defaults"].values())}
-    if type(cls) not in (type, ABCMeta) or _has_init_only_field(cls):
+    fields = getattr(cls, "__dataclass_fields__", {}).values()
+    if type(cls) not in (type, ABCMeta) or any("InitVar" in str(each.type) for each in fields):
         return None
-    slots = (
-        {"__slots__": own["__slots__"]} if "__slots__" in own and "__dataclass_fields__" not in own else {}
-    )
+    has_slots = "__slots__" in own and "__dataclass_fields__" not in own
+    slots = {"__slots__": own["__slots__"]} if has_slots else {}
     return {"bases": own.get("__orig_bases__", cls.__bases__), "values": slots}
 
 
@@ -39,14 +39,12 @@ def members_of(cls: type, own: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `own` that the user wrote, rather than Python or a base class."""
     members = {name: member for name, member in own.items() if _is_written(cls, name, member)}
     if "__dataclass_fields__" in own:
-        fields = {
-            each.name: {key: getattr(each, key) for key in _FIELD_OPTIONS} for each in dataclasses.fields(cls)
-        }
+        fields = {}
+        for field in dataclasses.fields(cls):
+            fields[field.name] = {key: getattr(field, key) for key in _FIELD_OPTIONS}
+            if field.name in members and members[field.name] is field.default:
+                del members[field.name]
         options = {key: getattr(own["__dataclass_params__"], key) for key in _DATACLASS_OPTIONS}
-        defaults = {name: field["default"] for name, field in fields.items()}
-        members = {
-            name: each for name, each in members.items() if name not in defaults or each is not defaults[name]
-        }
         members["__dataclass__"] = fields, options
     return members
 
@@ -80,10 +78,6 @@ def fill_class(cls: type, members: dict[str, Any]) -> None:
         dataclasses.dataclass(**options)(cls)
         for name in fields.keys() & members.keys():  # it may have been set since the class was made
             setattr(cls, name, members[name])
-
-
-def _has_init_only_field(cls: type) -> bool:
-    return any("InitVar" in str(each.type) for each in getattr(cls, "__dataclass_fields__", {}).values())
 
 
 def _is_named_tuple(cls: type) -> bool:

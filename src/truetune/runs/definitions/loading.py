@@ -26,7 +26,8 @@ from truetune.runs.definitions.running import run_statements
 from truetune.runs.definitions.sources import compiled
 from truetune.runs.definitions.values import Node
 
-_PLAIN: dict[str, Callable[[Any], Any]] = {"float": float.fromhex, "bytes": bytes.fromhex}
+_FROM_HEX: dict[str, Callable[[str], Any]] = {"float": float.fromhex, "bytes": bytes.fromhex}
+_CONTAINERS = {"list": list, "set": set, "dict": dict, "cell": CellType}
 
 
 class Loader:
@@ -34,12 +35,8 @@ class Loader:
         """`folder` holds the record. `moved` gives a file's path as it is today, for code that reads `__file__`."""
         self.content, self._folder, self._moved = content, folder, moved
         self._modules: dict[str, ModuleType] = {}
-        self._built: dict[
-            Any, Any
-        ] = {}  # by a definition's label, a global's place or a shared value's number
-        self.made: set[str] = (
-            set()
-        )  # the labels of what came from statements, and so may have come out otherwise
+        self._built: dict[Any, Any] = {}  # by a definition's label, a global's place or a value's number
+        self.made: set[str] = set()  # the labels of what came from statements, and so may have changed
         self._building: list[str] = []
         self._unread: list[tuple[str, str]] = []  # globals come last, since they may hold what reads them
 
@@ -62,9 +59,8 @@ class Loader:
         except TruetuneError:
             raise
         except Exception as error:
-            raise RunError(
-                f"cannot rebuild {self._building[-1]} from {self._folder}: {explain(error)}"
-            ) from error
+            what = self._building[-1]
+            raise RunError(f"cannot rebuild {what} from {self._folder}: {explain(error)}") from error
 
     def module(self, key: str) -> ModuleType:
         if key not in self._modules:
@@ -79,7 +75,7 @@ class Loader:
 
     @cached_property
     def _shared(self) -> dict[int, Node]:
-        return {node["#"]: node for node in nodes_in(self.content) if "#" in node}
+        return {node["#"]: node for node in _nodes_in(self.content) if "#" in node}
 
     def _made(self, key: str, name: str) -> Any:
         """A value that could not be stored comes from the statements that made it."""
@@ -115,11 +111,9 @@ class Loader:
         content = node[kind]
         match kind:
             case "float" | "bytes":
-                return _PLAIN[kind](content)
-            case "tuple":
-                return tuple(map(self._build, content))
-            case "frozenset":
-                return frozenset(map(self._build, content))
+                return _FROM_HEX[kind](content)
+            case "tuple" | "frozenset":
+                return (tuple if kind == "tuple" else frozenset)(map(self._build, content))
             case "import":
                 return resolve_name(todays_name(content))
             case "same":
@@ -148,9 +142,8 @@ class Loader:
                 arguments = map(self._build, node["arguments"])
                 return self._build(node["call"])(*arguments, **self._each(node.get("keywords", {})))
             case "array":
-                return read_array(
-                    self._folder, node["array"], node["kind"], [*map(self._build, node["labels"])]
-                )
+                labels = [*map(self._build, node["labels"])]
+                return read_array(self._folder, node["array"], node["kind"], labels)
             case "cached":
                 return lru_cache(**node["options"])(self._build(node["cached"]))
             case "numba":
@@ -158,12 +151,11 @@ class Loader:
                 return decorator(**node["options"])(self._build(node["numba"]))
             case "deque":
                 return deque(maxlen=node["maxlen"])
-        return {"list": list, "set": set, "dict": dict, "cell": CellType}[kind]()
+        return _CONTAINERS[kind]()
 
     def _fill(self, value: Any, kind: str, node: Node) -> None:
-        for item in map(
-            self._build, node[kind] if kind in ("list", "set", "deque", "cell") else node.get("items", ())
-        ):
+        items = node[kind] if kind in ("list", "set", "deque", "cell") else node.get("items", ())
+        for item in map(self._build, items):
             if kind == "cell":
                 value.cell_contents = item
             else:
@@ -226,15 +218,15 @@ class Loader:
 
 
 class _Gap(Exception):
-    pass
+    """A value that could not be stored is needed."""
 
 
-def nodes_in(content: Any) -> Iterator[dict[str, Any]]:
+def _nodes_in(content: Any) -> Iterator[dict[str, Any]]:
     if isinstance(content, dict):
         yield content
     for each in content.values() if isinstance(content, dict) else content:
         if isinstance(each, dict | list):
-            yield from nodes_in(each)
+            yield from _nodes_in(each)
 
 
 def _set_state(value: Any, state: Any) -> None:

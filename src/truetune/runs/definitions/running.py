@@ -1,20 +1,25 @@
 """Running a user's file, or some of its statements, as a module."""
 
 import ast
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import cloudpickle
 
 from truetune.core.calling import explain, is_users_file
 from truetune.core.errors import StrategyError
-from truetune.runs.definitions.scripts import SideEffect, without_side_effects
 
-_loading = ContextVar("loading", default=False)
+_HARMFUL = {"os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree", "shutil.move"}
+_HARMFUL |= {"os.system", "os.posix_spawn", "os.exec", "subprocess.Popen", "socket.connect"}
+# None while no file of the user's is being run; otherwise, whether it must do no harm.
+_harmless: ContextVar[bool | None] = ContextVar("harmless", default=None)
 # Modules that came in with a user's file. They are dropped before the next load, so that edits are seen.
 _brought_in: list[ModuleType] = []
 
@@ -23,8 +28,12 @@ class _Defined(BaseException):
     """Stops a file that is being loaded for its strategy at the point where it would start to tune."""
 
 
+class SideEffect(BaseException):
+    """No `except Exception` of the script's may swallow it."""
+
+
 def stop_if_loading() -> None:
-    if _loading.get():
+    if _harmless.get() is not None:
         raise _Defined
 
 
@@ -63,12 +72,15 @@ def new_module(path: Path) -> ModuleType:
 
 
 def run_statements(module: ModuleType, tree: ast.Module, file: str, harmless: bool) -> None:
-    path, token = Path(str(module.__file__)), _loading.set(True)
+    """If `harmless`, Python code may read files, but not write or delete one, start a program or connect."""
+    path, token = Path(str(module.__file__)), _harmless.set(harmless or bool(_harmless.get()))
+    if harmless:
+        _listen()
     if str(path.parent) in sys.path:
         sys.path.remove(str(path.parent))
     sys.path.insert(0, str(path.parent))
     try:
-        with importing(), without_side_effects() if harmless else nullcontext():
+        with importing():
             exec(compile(tree, file, "exec", dont_inherit=True), vars(module))
     except _Defined:
         pass
@@ -80,4 +92,26 @@ def run_statements(module: ModuleType, tree: ast.Module, file: str, harmless: bo
     except (Exception, SystemExit) as error:
         raise StrategyError(f"{path.name} failed to load: {explain(error)}") from error
     finally:
-        _loading.reset(token)
+        _harmless.reset(token)
+
+
+@cache
+def _listen() -> None:
+    sys.addaudithook(_refuse_harm)
+
+
+def _refuse_harm(event: str, arguments: tuple[Any, ...]) -> None:
+    if not _harmless.get():
+        return
+    opens_file = event == "open" and not isinstance(arguments[0], int)
+    if not (event in _HARMFUL or (opens_file and arguments[2] & (os.O_WRONLY | os.O_RDWR))):
+        return
+    frame = sys._getframe(1)
+    # A library may keep its own house while it is imported or compiles, and a log may be written.
+    while frame.f_back and not is_users_file(frame.f_globals.get("__file__")):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if frame.f_code.co_name == "<module>" or package in ("logging", "numba"):
+            return
+        frame = frame.f_back
+    what = f"write {arguments[0]}" if event == "open" else f"call {event}"
+    raise SideEffect(f"{Path(frame.f_globals['__file__']).name}, line {frame.f_lineno}, would {what}")

@@ -1,29 +1,15 @@
-"""Taking from a script only the statements that make some of its names, and keeping even those harmless."""
+"""Taking from a script only the statements that make some of its names."""
 
 import ast
-import os
 import symtable
-import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache, cached_property
-from pathlib import Path
-from typing import Any
+from functools import cached_property
 
-from truetune.core.calling import is_users_file
 from truetune.runs.definitions.sources import is_users_module_name
 
 _COMMANDS = {"tune", "backtest", "promote", "record_trades", "settle", "reproduce", "check_leaks"}
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_HARMFUL = {"os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree", "shutil.move"}
-_HARMFUL |= {"os.system", "os.posix_spawn", "os.exec", "subprocess.Popen", "socket.connect"}
 _OUTPUT = ("to_", "write", "save", "plot", "print", "info", "debug", "warning", "unlink", "rmdir", "mkdir")
-_guarded = ContextVar("guarded", default=False)
-
-
-class SideEffect(BaseException):
-    """No `except Exception` of the script's may swallow it."""
 
 
 def is_script(tree: ast.Module) -> bool:
@@ -63,12 +49,9 @@ class _Script:
         self._ours = {name for node in imports if "truetune" in ast.unparse(node) for name in _bound_by(node)}
         self._functions = {each.name: each for each in self.body if isinstance(each, ast.FunctionDef)}
         self._read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-        self.sets = [
-            {name for node in self._run_by(each) for name in self._set_by(node)} for each in self.body
-        ]
-        self.commands = [
-            at for at, each in enumerate(self.body) if any(map(self._is_command, self._run_by(each)))
-        ]
+        run = [list(self._run_by(each)) for each in self.body]
+        self.sets = [{name for node in nodes for name in self._set_by(node)} for nodes in run]
+        self.commands = [at for at, nodes in enumerate(run) if any(map(self._is_command, nodes))]
 
     @cached_property
     def reads(self) -> list[set[str]]:
@@ -84,13 +67,11 @@ class _Script:
             node, local = waiting.pop()
             if _root_of(node) not in local:
                 yield node
-            if isinstance(node, (*DEFINITIONS, ast.Lambda)):
-                waiting += [(each, local) for each in getattr(node, "decorator_list", ())]
-                names = [each for each in getattr(node, "decorator_list", ()) if isinstance(each, ast.Name)]
-            else:
-                waiting += [(each, local) for each in ast.iter_child_nodes(node)]
-                names = [node.func] if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else []
-            for name in {each.id for each in names} & self._functions.keys() - called:
+            callees = [node.func] if isinstance(node, ast.Call) else getattr(node, "decorator_list", [])
+            inner = callees if isinstance(node, (*DEFINITIONS, ast.Lambda)) else ast.iter_child_nodes(node)
+            waiting += [(each, local) for each in inner]
+            names = {each.id for each in callees if isinstance(each, ast.Name)}
+            for name in names & self._functions.keys() - called:
                 called.add(name)
                 function = self._functions[name]
                 waiting += [(each, _locals_of(function)) for each in function.body]
@@ -112,9 +93,8 @@ class _Script:
             if isinstance(call.func, ast.Attribute):
                 is_harmless = _root_of(call.func) in self._modules or call.func.attr.startswith(_OUTPUT)
                 return [] if is_harmless else [_root_of(call.func)]
-            if spelled == "setattr" or (
-                spelled in self._functions and _changes_arguments(self._functions[spelled])
-            ):
+            function = self._functions.get(spelled)
+            if spelled == "setattr" or (function and _changes_arguments(function)):
                 return [_root_of(each) for each in call.args]
         return []
 
@@ -143,13 +123,11 @@ def _root_of(node: ast.AST) -> str:
 
 
 def _globals_read(statement: ast.stmt) -> set[str]:
-    names, tables = set[str](), [symtable.symtable(ast.unparse(statement), "", "exec")]
+    tables = [symtable.symtable(ast.unparse(statement), "", "exec")]
     for table in tables:
-        names |= {
-            each.get_name() for each in table.get_symbols() if each.is_referenced() and each.is_global()
-        }
         tables += table.get_children()
-    return names
+    symbols = [each for table in tables for each in table.get_symbols()]
+    return {each.get_name() for each in symbols if each.is_referenced() and each.is_global()}
 
 
 def _own_variables(statement: ast.stmt) -> set[str]:
@@ -171,39 +149,3 @@ def _changes_arguments(function: ast.FunctionDef) -> bool:
         for node in ast.walk(function)
         if isinstance(node, ast.Expr) or isinstance(getattr(node, "ctx", None), ast.Store)
     )
-
-
-@contextmanager
-def without_side_effects() -> Iterator[None]:
-    """Python code in here may read files, but not write or delete one, start a program or open a connection."""
-    _listen()
-    token = _guarded.set(True)
-    try:
-        yield
-    finally:
-        _guarded.reset(token)
-
-
-@cache
-def _listen() -> None:
-    sys.addaudithook(_refuse_harm)
-
-
-def _refuse_harm(event: str, arguments: tuple[Any, ...]) -> None:
-    if not _guarded.get():
-        return
-    if event == "open":
-        is_harmful = not isinstance(arguments[0], int) and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-    else:
-        is_harmful = event in _HARMFUL
-    if not is_harmful:
-        return
-    frame = sys._getframe(1)
-    # A library may keep its own house while it is imported or compiles, and a log may be written.
-    while frame.f_back and not is_users_file(frame.f_globals.get("__file__")):
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if frame.f_code.co_name == "<module>" or package in ("logging", "numba"):
-            return
-        frame = frame.f_back
-    what = f"write {arguments[0]}" if event == "open" else f"call {event}"
-    raise SideEffect(f"{Path(frame.f_globals['__file__']).name}, line {frame.f_lineno}, would {what}")

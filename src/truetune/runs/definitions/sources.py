@@ -6,15 +6,15 @@ import dis
 import inspect
 import linecache
 import sys
-import textwrap
 import tokenize
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
+from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -31,10 +31,10 @@ class SourceCode:
 
     text: str | None  # None where Python kept none, as for a function made by `exec`
     digest: str
-    reads: tuple[str, ...]  # global names
-    names: frozenset[str]  # those, attributes and anything else that it spells out as a name
-    strings: frozenset[str]
-    imports: Mapping[str, Import] = field(default_factory=dict)  # by the global that stands for each
+    reads: set[str]  # global names
+    names: set[str]  # those, attributes and anything else that it spells out as a name
+    strings: set[str]
+    imports: Mapping[str, Import]  # by the global that stands for each
 
 
 _known: dict[int, SourceCode] = {}  # by the id of a code object, for as long as that lives
@@ -62,7 +62,19 @@ def compiled(text: str, file: str, qualname: str, closure: tuple[str, ...]) -> C
     return code
 
 
-def without_docstrings(tree: ast.AST) -> ast.AST:
+def edition_of(file: str) -> str | None:
+    """A digest of a whole file but for its comments and docstrings; None if it is gone or broken."""
+    with suppress(OSError, SyntaxError, ValueError):
+        return _edition(read_source(file))
+    return None
+
+
+@lru_cache(maxsize=32)
+def _edition(text: str) -> str:
+    return digest(ast.unparse(_without_docstrings(ast.parse(text))))
+
+
+def _without_docstrings(tree: ast.AST) -> ast.AST:
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
             node.body = [each for each in node.body if not _is_bare_constant(each)] or [ast.Pass()]
@@ -150,7 +162,7 @@ def _steps_within(node: Definition, code: CodeType) -> int:
 
 def _stripped(definition: Definition, code: CodeType) -> SourceCode:
     imports = _LateImports()
-    node = imports.visit(without_docstrings(copy.deepcopy(definition)))
+    node = imports.visit(_without_docstrings(copy.deepcopy(definition)))
     for inner in ast.walk(node):
         if isinstance(inner, ast.arg):
             inner.annotation = None
@@ -159,41 +171,28 @@ def _stripped(definition: Definition, code: CodeType) -> SourceCode:
     node.decorator_list, node.type_params = [], []
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
     text = ast.unparse(ast.fix_missing_locations(node))
-    return _described(
-        text, digest(text), _compiled(text, "", code.co_qualname, code.co_freevars), imports.found
-    )
+    stripped = _compiled(text, "", code.co_qualname, code.co_freevars)
+    return _described(text, digest(text), stripped, imports.found)
 
 
 def _compiled(text: str, file: str, qualname: str, closure: tuple[str, ...]) -> CodeType:
     """Inside a function that has its closure's names, inside its class, which private names are spelled by."""
-    outer = qualname.split(".")[:-1]
-    classes = [
-        each
-        for at, each in enumerate(outer)
-        if each.isidentifier() and outer[at + 1 : at + 2] != ["<locals>"]
-    ]
+    nesting = pairwise(["_", *qualname.split(".")])
+    owner = [name for name, inner in nesting if name.isidentifier() and inner != "<locals>"][-1]
     [definition] = ast.parse(text).body
     own_name = getattr(definition, "name", None)
-    wrapper: Any = ast.parse(
-        textwrap.dedent(f"""
-        class {classes[-1] if classes else "_"}:
-            def enclosing({", ".join(closure)}):
-                {f"global {own_name}" if own_name and own_name not in closure else "pass"}
-        """)
-    )
+    first = f"global {own_name}" if own_name and own_name not in closure else "pass"
+    wrapper: Any = ast.parse(f"class {owner}:\n def enclosing({', '.join(closure)}): {first}")
     wrapper.body[0].body[0].body.append(definition)
-    return [*_nested(_compile(wrapper, file))][
-        3
-    ]  # the module, the class, the enclosing function, and then it
+    _module, _class, _enclosing, code, *_ = _nested(_compile(wrapper, file))
+    return code
 
 
 def _described(text: str | None, identity: str, code: CodeType, imports: Mapping[str, Import]) -> SourceCode:
     reads = {step.argval for step in _steps(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     names = {name for each in _nested(code) for name in each.co_names}
     strings = {value for each in _nested(code) for value in each.co_consts if isinstance(value, str)}
-    return SourceCode(
-        text, identity, (*sorted({*reads, *imports}),), frozenset(names), frozenset(strings), imports
-    )
+    return SourceCode(text, identity, reads | imports.keys(), names, strings, imports)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -213,6 +212,13 @@ def _shape(value: Any, docstring: str | None = None) -> Any:
         constants = [_shape(None if each is docstring else each) for each in value.co_consts]
         return value.co_code, value.co_names, value.co_varnames, value.co_freevars, constants
     return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
+
+
+def is_users_scope(scope: Mapping[str, Any]) -> bool:
+    """Given a module's globals. A notebook's have no file, nor have those of a folder without `__init__.py`."""
+    if file := scope.get("__file__"):
+        return is_users_file(file) and not file.endswith((".so", ".pyd"))
+    return scope.get("__spec__") is None or any(map(is_users_file, scope.get("__path__", ())))
 
 
 def is_users_module_name(name: str) -> bool:
@@ -257,6 +263,5 @@ class _LateImports(ast.NodeTransformer):
         if not node.level and not is_users_module_name(node.module or ""):
             return [node]
         module = self._global_for(node.module or "", tuple(alias.name for alias in node.names), node.level)
-        return ast.parse(
-            "\n".join(f"{each.asname or each.name} = {module}.{each.name}" for each in node.names)
-        ).body
+        lines = [f"{each.asname or each.name} = {module}.{each.name}" for each in node.names]
+        return ast.parse("\n".join(lines)).body

@@ -4,11 +4,14 @@ import copyreg
 import enum
 import math
 import re
+import sys
 from abc import ABC, abstractmethod
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from importlib import import_module
+from itertools import accumulate
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
@@ -16,7 +19,7 @@ import numpy as np
 
 from truetune.core.digest import digest
 from truetune.runs.definitions.arrays import TABLES, Snapshot
-from truetune.runs.definitions.origins import is_users_scope, library_name, name_anywhere, name_of_constant
+from truetune.runs.definitions.sources import is_users_scope
 from truetune.runs.definitions.working_state import Contents, as_the_user_set_it
 
 Node = Any  # a number, text or None as itself; all else as a dict whose first key tells its kind
@@ -26,17 +29,8 @@ _SCALARS = {type(None), bool, int, str}
 _HEAP_TYPE = 1 << 9  # in `__flags__`: the class was made by Python code
 # Objects of these packages are rebuilt from their state. Another's state may be anything, a pickle included.
 _PLAIN_PACKAGES = {"builtins", "collections", "dataclasses", "datetime", "decimal", "fractions", "functools"}
-_PLAIN_PACKAGES |= {
-    "argparse",
-    "logging",
-    "operator",
-    "pathlib",
-    "random",
-    "re",
-    "types",
-    "typing",
-    "zoneinfo",
-}
+_PLAIN_PACKAGES |= {"argparse", "logging", "operator", "pathlib", "random", "re"}
+_PLAIN_PACKAGES |= {"types", "typing", "zoneinfo"}
 _PLAIN_PACKAGES |= {"lightgbm", "numpy", "pandas", "scipy", "sklearn", "truetune"}
 
 
@@ -50,9 +44,7 @@ class ValueWriter(ABC):
         self._resources = 0  # the gaps that are files, locks, connections and the like
         self._depth = 0
         self.shared: list[Node] = []  # the values that are held more than once, by their number
-        self._written: dict[
-            int, tuple[Any, dict[str, Any], bool]
-        ] = {}  # the value, its node, if it has a gap
+        self._written: dict[int, tuple[Any, Node, bool]] = {}  # by id: the value, its node, if it has a gap
 
     @abstractmethod
     def write_definition(self, value: FunctionType | type) -> Node: ...
@@ -161,9 +153,8 @@ class ValueWriter(ABC):
             return {"cached": self.write(value.__wrapped__), "options": value.cache_parameters()}
         if kind.__name__ in ("CPUDispatcher", "DUFunc"):
             dispatcher = getattr(value, "_dispatcher", value)
-            options = {
-                key: each for key, each in dispatcher.targetoptions.items() if type(each) in (bool, str)
-            }
+            given = dispatcher.targetoptions
+            options = {key: each for key, each in given.items() if type(each) in (bool, str)}
             pins = {key: each for key, each in vars(value).items() if key.startswith("truetune_")}
             decorator = "jit" if dispatcher is value else "vectorize"
             node = {"numba": self.write(dispatcher.py_func), "decorator": decorator, "options": options}
@@ -173,14 +164,14 @@ class ValueWriter(ABC):
     def _object(self, value: Any) -> Node:
         kind = type(value)
         is_users = not _name_in_library(kind) and kind.__flags__ & _HEAP_TYPE
-        if not is_users and (name := name_of_constant(value)):
+        if not is_users and (name := _name_of_constant(value)):
             return {"import": name}
         if not is_users and _is_unfitted_estimator(value):
             return self._call(kind, **value.get_params(deep=False))
         reducer = copyreg.dispatch_table.get(kind)
         parts = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(parts, str):
-            return {"import": name} if (name := name_anywhere(value, parts)) else self._resource(value)
+            return {"import": name} if (name := _name_anywhere(value, parts)) else self._resource(value)
         if is_users or isinstance(value, enum.Enum) or kind.__module__.partition(".")[0] in _PLAIN_PACKAGES:
             return self._parts(value, *parts)
         return self._foreign(value, parts)
@@ -189,16 +180,10 @@ class ValueWriter(ABC):
         self, value: Any, make: Any, arguments: Any, state: Any = None, items: Any = None, pairs: Any = None
     ) -> Node:
         node: dict[str, Any] = self._call(make, *arguments)
-        if (
-            hasattr(value, "__dict__")
-            and not hasattr(value, "__setstate__")
-            and _same_items(state, vars(value))
-        ):
+        if _is_just_attributes(state, value):
             node["attributes"] = self.write_each(self.contents_of(value))
         elif is_dataclass(value) and "__slots__" in vars(type(value)):  # its class comes back without slots
-            node["attributes"] = self.write_each(
-                {each.name: getattr(value, each.name) for each in fields(value)}
-            )
+            node["attributes"] = {each.name: self.write(getattr(value, each.name)) for each in fields(value)}
         elif state is not None:
             node["state"] = self.write(state)
         if items is not None:
@@ -223,32 +208,52 @@ class ValueWriter(ABC):
 
 
 def _name_in_library(value: Any) -> str | None:
-    if (
-        type(value) is FunctionType
-        and value.__globals__.get("__file__")
-        and is_users_scope(value.__globals__)
-    ):
+    scope = value.__globals__ if type(value) is FunctionType else {}
+    if not callable(value) or (scope.get("__file__") and is_users_scope(scope)):
         return None
-    name = callable(value) and (getattr(value, "__qualname__", None) or getattr(value, "__name__", None))
-    return library_name(value, getattr(value, "__module__", None), name) if isinstance(name, str) else None
+    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
+    return _shortest_name(value, getattr(value, "__module__", None), name) if isinstance(name, str) else None
+
+
+def _shortest_name(value: Any, module: str | None, qualname: str) -> str | None:
+    """As "module:name", by the shortest module on the way to `module`, since that is the likeliest to stay."""
+    first, *rest = qualname.split(".")
+    for name in accumulate((module or "").split("."), "{}.{}".format):
+        scope = vars(import_module("truetune.api")) if name == "truetune" else _library_scope(name)
+        if reduce(lambda owner, key: getattr(owner, key, None), rest, scope.get(first)) is value:
+            return f"{name}:{qualname}"
+    return None
+
+
+def _name_of_constant(value: Any) -> str | None:
+    """For an object that a library keeps beside its class, such as `os.environ` or `scipy.stats.norm`."""
+    module = type(value).__module__
+    names = [name for name, each in _library_scope(module).items() if each is value and name != "_"]
+    return _shortest_name(value, module, names[0]) if names else None
+
+
+def _name_anywhere(value: Any, name: str) -> str | None:
+    """For an object that knows its name but not its module, such as a ufunc."""
+    modules = sorted((each for each in list(sys.modules) if _library_scope(each).get(name) is value), key=len)
+    return f"{modules[0]}:{name}" if modules else None
+
+
+def _library_scope(module: str) -> Mapping[str, Any]:
+    scope = getattr(sys.modules.get(module), "__dict__", {})
+    return {} if module == "__main__" or is_users_scope(scope) else scope
 
 
 def _is_unfitted_estimator(value: Any) -> bool:
     """Its parameters then say all, unless `set_output` was called on it."""
-    is_estimator = hasattr(type(value), "get_params") and not hasattr(value, "_sklearn_output_config")
-    return is_estimator and not _is_fitted(value)
+    if not hasattr(type(value), "get_params") or hasattr(value, "_sklearn_output_config"):
+        return False
+    if hasattr(value, "__sklearn_is_fitted__"):
+        return not value.__sklearn_is_fitted__()
+    return not any(name.endswith("_") and not name.startswith("__") for name in vars(value))
 
 
-def _is_fitted(estimator: Any) -> bool:
-    if hasattr(estimator, "__sklearn_is_fitted__"):
-        return bool(estimator.__sklearn_is_fitted__())
-    return any(name.endswith("_") and not name.startswith("__") for name in vars(estimator))
-
-
-def _same_items(state: Any, attributes: Mapping[str, Any]) -> bool:
+def _is_just_attributes(state: Any, value: Any) -> bool:
     state = {} if state is None else state
-    return (
-        type(state) is dict
-        and state.keys() == attributes.keys()
-        and all(item is attributes[name] for name, item in state.items())
-    )
+    if not hasattr(value, "__dict__") or hasattr(value, "__setstate__") or type(state) is not dict:
+        return False
+    return state.keys() == vars(value).keys() and all(state[name] is vars(value)[name] for name in state)
