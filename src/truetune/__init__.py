@@ -1,6 +1,7 @@
 """Tune a trading strategy for the policy you really trade, and learn whether the result is real."""
 
 from importlib import import_module
+from inspect import ismodule
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -11,9 +12,11 @@ else:
         if name == "__version__":
             return import_module("importlib.metadata").version("truetune")
         if name == "__all__" or not name.startswith("_"):
-            api = import_module("truetune.api")
-            if name == "__all__" or name in api.__all__:
-                return getattr(api, name)
+            names = vars(import_module("truetune.api")).items()
+            public = {key: value for key, value in names if not (key.startswith("_") or ismodule(value))}
+            globals().update(public, __all__=sorted(public))
+            if name in globals():
+                return globals()[name]
         raise AttributeError(f"module 'truetune' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

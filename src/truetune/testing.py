@@ -5,7 +5,7 @@ Each raises AssertionError with the rule that was broken. None shows the hold-ou
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from truetune.core.space import Point, Space
 from truetune.learn.catalogue import as_model
 from truetune.learn.examples import Examples, Fold
 from truetune.learn.fitting import Fitter
-from truetune.runs.setup import MarketSetup, prepare
+from truetune.runs.keywords import StudyKeys
+from truetune.runs.setup import prepare_market
 from truetune.runs.study import gather_study
 from truetune.search.backtests import BacktestScorer
 from truetune.search.plan import Plan
@@ -38,20 +39,14 @@ def _require(holds: Any, rule: str) -> None:
         raise AssertionError(rule)
 
 
-def _market(strategy: Any, data: Any, settings: Mapping[str, Any]) -> MarketSetup:
-    setup = prepare(gather_study(strategy, data, settings))
-    assert isinstance(setup, MarketSetup), "the study needs `data`"
-    return setup
-
-
 def _repeatable_scores(scorer: BacktestScorer, what: str) -> dict[Point, float]:
     """The scores of the defaults and a few other points, once they are known not to depend on their order."""
     space = scorer.space
     drawn = space.spread(np.random.default_rng(0).random((64, len(space.dimensions))))
     points = list(dict.fromkeys(space.allowed(np.vstack([[space.point({})], drawn]))))[:_SAMPLE]
     together = scorer(Task(np.array(points)))
-    for row, error in together.errors.items():
-        raise AssertionError(f"with {space.params(points[row])}, {error}")
+    failures = [f"with {space.params(points[row])}, {error}" for row, error in together.errors.items()]
+    _require(not failures, "; ".join(failures[:1]))
     alone = [scorer(Task(np.array([point]))).scores[0] for point in reversed(points)][::-1]
     _require(
         together.scores.tolist() == alone,
@@ -61,9 +56,9 @@ def _repeatable_scores(scorer: BacktestScorer, what: str) -> dict[Point, float]:
     return dict(zip(points, alone, strict=True))
 
 
-def check_strategy(strategy: Any, data: Any = None, **settings: Any) -> None:
+def check_strategy(strategy: Any, data: Any = None, **settings: Unpack[StudyKeys]) -> None:
     """Takes a study as `tune` does, for any venue. Its trials repeat, its books balance, and it only looks back."""
-    setup = _market(strategy, data, settings)
+    setup = prepare_market(gather_study(strategy, data, settings))
     scorer, own = setup.scorer, setup.strategy
     scores = _repeatable_scores(scorer, "the strategy")
     point = next(point for point, score in scores.items() if math.isfinite(score))
@@ -83,7 +78,8 @@ def check_strategy(strategy: Any, data: Any = None, **settings: Any) -> None:
 
 def check_objective(objective: Any, strategy: Any, data: Any = None, **settings: Any) -> None:
     """On a study's trials, it gives one number each, and the same one again."""
-    _repeatable_scores(_market(strategy, data, settings | {"objective": objective}).scorer, "the objective")
+    setup = prepare_market(gather_study(strategy, data, {**settings, "objective": objective}))
+    _repeatable_scores(setup.scorer, "the objective")
 
 
 def check_model(model: Any, params: Mapping[str, Any] | None = None, *, regressor: bool = False) -> None:

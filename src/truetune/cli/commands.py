@@ -1,19 +1,16 @@
 """The commands and their options."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import truetune
 from truetune.cli import deploying
-from truetune.cli.output import Answer, Json, respond
-
-if TYPE_CHECKING:
-    from truetune.runs.result import Result
+from truetune.cli.output import Answer, command, told
 
 app = typer.Typer(
     help="Tune a trading strategy for the policy you really trade, and learn whether the result is real.",
@@ -57,18 +54,7 @@ def _options(
     pass
 
 
-def _told(result: "Result") -> Answer:
-    from truetune.report.terminal import summary
-
-    data = result.to_dict()
-    return Answer(data, summary(result, data.get("report")))
-
-
-def _tuned(study: Path, out: Path, **how: Any) -> Answer:
-    return _told(truetune.tune(study, out=out, progress=True, **how))
-
-
-@app.command()
+@command(app)
 def tune(
     study: Study,
     out: Out = None,
@@ -80,65 +66,39 @@ def tune(
         typer.Option("--from", help="An earlier run or a promoted name, to grade and maybe replace."),
     ] = None,
     search_only: SearchOnly = False,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Search, audit, and write a run folder. The same command resumes it."""
     name = f"{study.stem}-from-{Path(old).name}" if old else study.stem
     folder = out or Path("runs", name)
-    respond(
-        as_json,
-        lambda: _tuned(
-            study,
-            folder,
-            workers=workers,
-            cluster=cluster,
-            audit=audit,
-            from_run=old,
-            search_only=search_only,
-        ),
-    )
+    how: dict[str, Any] = {"workers": workers, "cluster": cluster, "audit": audit, "search_only": search_only}
+    return told(truetune.tune(study, out=folder, from_run=old, progress=True, **how))
 
 
-@app.command()
-def demo(
-    name: Example = "bars",
-    out: Out = None,
-    workers: Workers = None,
-    audit: Audit = True,
-    as_json: Json = False,
-) -> None:
+@command(app)
+def demo(name: Example = "bars", out: Out = None, workers: Workers = None, audit: Audit = True) -> Answer:
     """Run a shipped example study."""
+    from truetune.runs.examples import STUDY_FILE, copy_example
 
-    def work() -> Answer:
-        from truetune.runs.examples import STUDY_FILE, copy_example
-
-        folder = out or Path("runs", f"demo-{name}")
-        copy_example(name, folder / "example")
-        with TemporaryDirectory() as home:  # a demo is no part of the user's research
-            os.environ["TRUETUNE_HOME"] = home
-            return _tuned(folder / "example" / STUDY_FILE, folder, workers=workers, audit=audit)
-
-    respond(as_json, work)
+    folder = out or Path("runs", f"demo-{name}")
+    study = folder / "example" / STUDY_FILE
+    copy_example(name, study.parent)
+    with TemporaryDirectory() as home:  # a demo is no part of the user's research
+        os.environ["TRUETUNE_HOME"] = home
+        return told(truetune.tune(study, out=folder, workers=workers, audit=audit, progress=True))
 
 
-@app.command()
+@command(app, needs_library=False)
 def init(
-    name: Example = "bars",
-    out: Annotated[Path, typer.Option(help="Where to write the files.")] = Path(),
-    as_json: Json = False,
-) -> None:
+    name: Example = "bars", out: Annotated[Path, typer.Option(help="Where to write the files.")] = Path()
+) -> Answer:
     """Write an example's study, strategy and data, to be edited."""
+    from truetune.runs.examples import STUDY_FILE, copy_example
 
-    def work() -> Answer:
-        from truetune.runs.examples import STUDY_FILE, copy_example
-
-        files = [str(file) for file in copy_example(name, out)]
-        return Answer({"files": files}, f"Wrote {', '.join(files)}.\nNext: truetune tune {out / STUDY_FILE}")
-
-    respond(as_json, work, needs_library=False)
+    files = [str(file) for file in copy_example(name, out)]
+    return Answer({"files": files}, f"Wrote {', '.join(files)}.\nNext: truetune tune {out / STUDY_FILE}")
 
 
-@app.command()
+@command(app)
 def backtest(
     study: Study,
     params: Annotated[
@@ -148,51 +108,34 @@ def backtest(
         Path | None, typer.Option(help="A folder for its trades, equity, record and report.")
     ] = None,
     search_only: SearchOnly = False,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Backtest one set of parameters, with its trades."""
+    from truetune.io.documents import plain_rows
 
-    def work() -> Answer:
-        from truetune.io.documents import plain_rows
-
-        result = truetune.backtest(study, params=params, out=out, search_only=search_only)
-        answer = _told(result)
-        return Answer(answer.data | {"trades": plain_rows(result.trades) if as_json else None}, answer.shown)
-
-    respond(as_json, work)
+    result = truetune.backtest(study, params=params, out=out, search_only=search_only)
+    return replace(told(result), costly_data=lambda: {"trades": plain_rows(result.trades)})
 
 
-@app.command()
+@command(app)
 def reproduce(
     record: Annotated[Path, typer.Argument(help="A record.json, or its run folder.")],
     search: Annotated[bool, typer.Option("--search", help="Repeat the search too.")] = False,
     workers: Workers = None,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Run a record again and compare. Exits with 1 if it differs."""
-
-    def work() -> Answer:
-        outcome = truetune.reproduce(record, search=search, workers=workers, progress=True)
-        return Answer({"reproduced": outcome.reproduced, **asdict(outcome)}, str(outcome), outcome.reproduced)
-
-    respond(as_json, work)
+    outcome = truetune.reproduce(record, search=search, workers=workers, progress=True)
+    return Answer({"reproduced": outcome.reproduced, **asdict(outcome)}, str(outcome), outcome.reproduced)
 
 
-@app.command()
+@command(app)
 def history(
     data: Annotated[str | None, typer.Argument(help="Data, or a study file. By default, all data.")] = None,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """List the searches and backtests that later verdicts pay for."""
-
-    def work() -> Answer:
-        found = truetune.history(data)
-        return Answer(found.to_dict(), found.shown())
-
-    respond(as_json, work)
+    return told(truetune.history(data))
 
 
-@data_app.command()
+@command(data_app)
 def check(
     path: Annotated[str, typer.Argument(help="A file, a folder, a glob, or a study file.")],
     venue: Annotated[str | None, typer.Option(help="The kind of data, where it is not recognised.")] = None,
@@ -200,19 +143,31 @@ def check(
         list[str] | None, typer.Option(help="OURS=THEIRS, such as close=Last. Repeatable.")
     ] = None,
     date_format: Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.")] = None,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Say what was read from a data file, and what looks wrong."""
+    from truetune.report.terminal import data_summary
 
-    def work() -> Answer:
-        from truetune.report.terminal import data_summary
+    options = {
+        "columns": dict(pair.partition("=")[::2] for pair in column or ()),
+        "date_format": date_format,
+    }
+    read = {key: value for key, value in options.items() if value}
+    found = truetune.check_data(path, venue=venue, **({"read": read} if read else {}))
+    return Answer(found, data_summary(found))
 
-        options = {
-            "columns": dict(pair.partition("=")[::2] for pair in column or ()),
-            "date_format": date_format,
-        }
-        read = {key: value for key, value in options.items() if value}
-        found = truetune.check_data(path, venue=venue, **({"read": read} if read else {}))
-        return Answer(found, data_summary(found))
 
-    respond(as_json, work)
+@command(data_app)
+def fetch(
+    source: Annotated[str, typer.Argument(help="yahoo, binance, binance-futures, polymarket or kalshi.")],
+    names: Annotated[list[str], typer.Argument(help="Symbols; Kalshi series; Polymarket series or tags.")],
+    out: Annotated[Path | None, typer.Option(help="The folder. By default, one under data/.")] = None,
+    start: Annotated[str | None, typer.Option(help="The first day, such as 2024-01-31.")] = None,
+    end: Annotated[str | None, typer.Option(help="The last day. By default, up to now.")] = None,
+    interval: Annotated[str | None, typer.Option(help="Such as 5m, 1h or 1d.")] = None,
+    address: Annotated[str | None, typer.Option(help="A mirror to ask in place of the service.")] = None,
+) -> Answer:
+    """Download bars or prediction markets. The same command fetches what is new."""
+    done = truetune.fetch_data(
+        source, names, out=out, start=start, end=end, interval=interval, address=address, progress=True
+    )
+    return Answer(asdict(done), str(done))

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import truetune
-from truetune.cli.output import Answer, Json, respond
+from truetune.cli.output import Answer, command, told
 
 if TYPE_CHECKING:
     from truetune.deploy.registry.stored import StoredRun
-    from truetune.runs.printed import Printed
 
 app = typer.Typer(rich_markup_mode=None)
 models_app = typer.Typer(help="Work with promoted strategies.", no_args_is_help=True, rich_markup_mode=None)
@@ -26,33 +25,28 @@ Journal = Annotated[Path | None, typer.Option(help="The journal. By default, one
 MODELS = Path("models")
 
 
-def _shown(result: "Printed") -> Answer:
-    return Answer(result.to_dict(), result.shown())
-
-
 def _in_production(model: "StoredRun") -> Answer:
     return Answer(
         {"folder": str(model.folder), "card": model.card}, f"In production: {model}, in {model.folder}"
     )
 
 
-@app.command()
+@command(app)
 def runs(
     paths: Annotated[
         list[str] | None,
         typer.Argument(help="A folder of runs (runs/ by default), or several runs to compare."),
     ] = None,
     registry: Registry = MODELS,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """List past runs, or compare some. Those graded on other dates are flagged."""
     given = paths or []
-    if len(given) > 1:
-        compare(given, registry, as_json)
-    respond(as_json, lambda: _shown(truetune.list_runs(*given)))
+    return told(
+        truetune.compare_runs(*given, registry=registry) if len(given) > 1 else truetune.list_runs(*given)
+    )
 
 
-@app.command()
+@command(app)
 def promote(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
     name: Annotated[
@@ -63,46 +57,37 @@ def promote(
         Path | None, typer.Option(help="Where it earned its GO, if not in its own journal.")
     ] = None,
     registry: Registry = MODELS,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Put a run's winner into production, refitted on all the data. Exits with 1 if the gate refuses."""
-    respond(
-        as_json,
-        lambda: _in_production(
-            truetune.promote(run, name=name, data=data, journal=journal, registry=registry)
-        ),
-    )
+    return _in_production(truetune.promote(run, name=name, data=data, journal=journal, registry=registry))
 
 
-@models_app.command("list")
+@command(models_app, "list")
 def list_models(
     name: Annotated[str | None, typer.Argument(help="Only this name's versions.")] = None,
     registry: Registry = MODELS,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """List the promoted versions."""
-    respond(as_json, lambda: _shown(truetune.list_models(name, registry=registry)))
+    return told(truetune.list_models(name, registry=registry))
 
 
-@models_app.command()
+@command(models_app)
 def compare(
     versions: Annotated[list[str], typer.Argument(help="Promoted names, NAME@VERSION, or run folders.")],
     registry: Registry = MODELS,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Set versions side by side, with the settings in which they differ."""
-    respond(as_json, lambda: _shown(truetune.compare_runs(*versions, registry=registry)))
+    return told(truetune.compare_runs(*versions, registry=registry))
 
 
-@models_app.command()
+@command(models_app)
 def rollback(
     name: Annotated[str, typer.Argument(help="A promoted name.")],
     to: Annotated[str | None, typer.Option(help="A version or a run id. By default, the one before.")] = None,
     registry: Registry = MODELS,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Put an earlier version back into production."""
-    respond(as_json, lambda: _in_production(truetune.rollback(name, to, registry=registry)))
+    return _in_production(truetune.rollback(name, to, registry=registry))
 
 
 def _pairs(given: list[str] | None) -> dict[str, str]:
@@ -116,7 +101,7 @@ def _value(text: str) -> Any:
         return text
 
 
-@app.command()
+@command(app)
 def record_trades(
     run: Run,
     data: Data = None,
@@ -153,8 +138,7 @@ def record_trades(
         str | None, typer.Option(help="With --follow, stop after this long with no data.")
     ] = None,
     registry: Registry = MODELS,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Record what a strategy decides on new data. It places no order. Exits with 1 on stale or late data."""
     overrides = {name: _value(text) for name, text in _pairs(changes).items()}
     overrides |= {} if min_edge is None else {"min_edge": min_edge}
@@ -168,20 +152,18 @@ def record_trades(
         "jumps": {name: _value(text) for name, text in _pairs(jump).items()},
         "registry": registry,
     }
-
-    def following() -> Answer:
-        recorded, last, notes = 0, {}, list[str]()
-        with suppress(KeyboardInterrupt):  # the usual way to stop, and every step is stored by then
-            for step in truetune.follow_trades(run, data, idle=idle, **options):
-                if step.recorded or step.notes[:1] != notes[:1]:
-                    print(step, file=sys.stderr, flush=True)
-                recorded, last, notes = recorded + step.recorded, step.to_dict(), step.notes
-        return Answer(last | {"recorded": recorded}, f"Recorded {recorded:,} new decision(s).")
-
-    respond(as_json, following if follow else lambda: _shown(truetune.record_trades(run, data, **options)))
+    if not follow:
+        return told(truetune.record_trades(run, data, **options))
+    recorded, last, notes = 0, {}, list[str]()
+    with suppress(KeyboardInterrupt):  # the usual way to stop, and every step is stored by then
+        for step in truetune.follow_trades(run, data, idle=idle, **options):
+            if step.recorded or step.notes[:1] != notes[:1]:
+                print(step, file=sys.stderr, flush=True)
+            recorded, last, notes = recorded + step.recorded, step.to_dict(), step.notes
+    return Answer(last | {"recorded": recorded}, f"Recorded {recorded:,} new decision(s).")
 
 
-@app.command()
+@command(app)
 def settle(
     run: Run,
     data: Data = None,
@@ -194,8 +176,7 @@ def settle(
         typer.Option(help="KEY=VALUE: the fills' timezone, date_format, decimal or encoding. Repeatable."),
     ] = None,
     registry: Registry = MODELS,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Book the journal's results, and test them against the backtest. It may be run every day."""
     options: dict[str, Any] = {"journal": journal, "fills": fills, "read_fills": _pairs(read_fills)}
-    respond(as_json, lambda: _shown(truetune.settle(run, data, registry=registry, **options)))
+    return told(truetune.settle(run, data, registry=registry, **options))

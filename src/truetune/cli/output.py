@@ -8,7 +8,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
+from functools import wraps
 from importlib import import_module
+from inspect import Parameter, signature
 from typing import Annotated, Any
 
 import typer
@@ -17,7 +19,8 @@ from truetune.core.errors import Refused, TruetuneError, is_out_of_memory
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+_Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+_JSON_OPTION = Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=_Json)
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,26 @@ class Answer:
     data: dict[str, Any]  # for --json
     shown: Any  # text, or anything Rich can print
     passed: bool = True
+    costly_data: Callable[[], dict[str, Any]] = dict  # more for --json, which text need not wait for
+
+
+def told(result: Any) -> Answer:
+    return Answer(result.to_dict(), result.shown())
+
+
+def command(app: typer.Typer, name: str | None = None, needs_library: bool = True) -> Callable[[Any], None]:
+    """Make a function that returns an `Answer` a command of `app`, with --json, errors and exit codes."""
+
+    def add(work: Callable[..., Answer]) -> None:
+        @wraps(work)
+        def run(as_json: bool, **options: Any) -> None:
+            _respond(as_json, lambda: work(**options), needs_library)
+
+        own = signature(work)
+        vars(run)["__signature__"] = own.replace(parameters=[*own.parameters.values(), _JSON_OPTION])
+        app.command(name)(run)
+
+    return add
 
 
 @contextmanager
@@ -58,7 +81,7 @@ def _lack_of_memory(error: Exception) -> str:
     )
 
 
-def respond(as_json: bool, work: Callable[[], Answer], needs_library: bool = True) -> None:
+def _respond(as_json: bool, work: Callable[[], Answer], needs_library: bool) -> None:
     try:
         with _stdout_kept_clean():
             if needs_library:
@@ -68,21 +91,21 @@ def respond(as_json: bool, work: Callable[[], Answer], needs_library: bool = Tru
         answer = Answer({"refused": True, "reasons": refusal.reasons}, str(refusal), passed=False)
     except Exception as error:
         if is_out_of_memory(error):
-            told = _lack_of_memory(error)
+            why = _lack_of_memory(error)
         elif isinstance(error, TruetuneError | OSError):
-            told = str(error)
+            why = str(error)
         else:
             raise
-        print(f"error: {told}", file=sys.stderr)
+        print(f"error: {why}", file=sys.stderr)
         if as_json:
-            print(json.dumps({"error": told}))
+            print(json.dumps({"error": why}))
         raise typer.Exit(BAD_INPUT) from None
     except KeyboardInterrupt as stop:
-        told = "Stopped. Finished work is stored; the same command resumes."
-        print(told, *getattr(stop, "__notes__", ()), sep="\n", file=sys.stderr, flush=True)
+        why = "Stopped. Finished work is stored; the same command resumes."
+        print(why, *getattr(stop, "__notes__", ()), sep="\n", file=sys.stderr, flush=True)
         os._exit(INTERRUPTED)  # a thread stuck in a user's function would hold up a normal exit
     if as_json:
-        print(json.dumps(answer.data, allow_nan=False))
+        print(json.dumps(answer.data | answer.costly_data(), allow_nan=False))
     elif isinstance(answer.shown, str):
         print(answer.shown)
     else:

@@ -10,17 +10,12 @@ from truetune.core.errors import InputError
 from truetune.core.venue import StrategySpec, Venue
 from truetune.runs.code import StudyFiles
 from truetune.runs.grading import imported
-from truetune.runs.setup import MarketSetup, find_definition, prepare
+from truetune.runs.setup import MarketSetup, find_definition, own_or_named
 from truetune.runs.study import Study, read_study_file
-from truetune.runs.venues import VENUES, recognised_venue, venue_class
+from truetune.runs.venues import VENUES, GivenVenue, recognised_venue, venue_class
 
 
-def run_data_check(source: Any, venue: str | None, tables: Mapping[str, Any]) -> dict[str, Any]:
-    reader, source = venue_for(source, venue, tables)
-    return reader.check(source)
-
-
-def venue_for(source: Any, venue: str | None, tables: Mapping[str, Any]) -> tuple[Venue, Any]:
+def venue_for(source: Any, venue: GivenVenue | None, tables: Mapping[str, Any]) -> tuple[Venue, Any]:
     """What reads a path or a table, and that source; given a study file, its data as the study reads it."""
     folder = Path.cwd()
     if isinstance(source, str | Path) and str(source).lower().endswith(".toml"):
@@ -33,21 +28,13 @@ def venue_for(source: Any, venue: str | None, tables: Mapping[str, Any]) -> tupl
             with suppress(InputError):  # a fault in the strategy is no reason to leave the data unread
                 venue = find_definition(study, StudyFiles(folder))[1]
         source = StudyFiles(folder).path(study.settings.data)
-    venue = venue or recognised_venue(source) or "bars"
-    return venue_class(venue)(tables, StudyFiles(folder), StrategySpec()), source
+    files = StudyFiles(folder)
+    reader = venue_class(own_or_named(venue or recognised_venue(source) or "bars", files))
+    return reader(tables, files, StrategySpec()), source
 
 
-def run_leak_check(study: Study, params: Mapping[str, Any]) -> LeakCheck:
+def leaks_of(setup: MarketSetup, params: Mapping[str, Any]) -> LeakCheck:
     """It shows no results, so it is no look."""
-    setup = prepare(study)
-    if not isinstance(setup, MarketSetup):
-        raise InputError("a leak check needs `data`")
-    pick = imported(setup.strategy.space, params)[0]
-    return leak_check(
-        setup.strategy,
-        setup.data,
-        pick,
-        setup.scorer.window.start,
-        setup.settings.seed,
-        code=setup.deciding_code,
-    )
+    pick, _ = imported(setup.strategy.space, params)
+    first, seed = setup.scorer.window.start, setup.settings.seed
+    return leak_check(setup.strategy, setup.data, pick, first, seed, code=setup.deciding_code)

@@ -19,19 +19,11 @@ _HEADER = ("Model", "Trials", "Sharpe", "Deflated", "Trades", "Win rate", "Held"
 
 
 def comparisons(scorer: BacktestScorer, trials: Trials) -> list[ReportItem]:
-    shown: list[ReportItem] = (
-        [_race(scorer, trials, model.rivals)] if (model := scorer.strategy.model) and model.rivals else []
-    )
-    if np.isfinite(errors := trials.columns.get("cv_error", np.empty(0))).sum() > 1:
+    model, errors = scorer.strategy.model, trials.columns.get("cv_error", np.empty(0))
+    shown: list[ReportItem] = [_race(scorer, trials, model.rivals)] if model and model.rivals else []
+    if (known := np.isfinite(errors)).sum() > 1:
         caption = "The most accurate model need not earn most: an error counts the same whatever the move it missed."
-        points = [
-            Series(
-                "trial",
-                errors[np.isfinite(errors)],
-                trials.columns["total_pnl"][np.isfinite(errors)],
-                "points",
-            )
-        ]
+        points = [Series("trial", errors[known], trials.columns["total_pnl"][known], "points")]
         shown.append(Chart("Error against P&L", caption, points, "cross-validated error", "P&L after costs"))
     return shown
 
@@ -52,13 +44,10 @@ def _race(scorer: BacktestScorer, trials: Trials, parameter: str) -> Table:
             if len(own) and own[0] in trials.errors:  # it may have hung, and would again
                 cells.append("failed")
             elif len(own):
-                ledger = scorer.strategy.backtest(
-                    scorer.data, space.batch(trials.points[own[:1]]), scorer.window
-                )
-                metrics, record = (
-                    measure(ledger, risk_free),
-                    TrackRecord.of(ledger.returns - rate_per_period(risk_free, year)),
-                )
+                pick = space.batch(trials.points[own[:1]])
+                ledger = scorer.strategy.backtest(scorer.data, pick, scorer.window)
+                metrics = measure(ledger, risk_free)
+                record = TrackRecord.of(ledger.returns - rate_per_period(risk_free, year))
                 cells += [
                     number(metrics["sharpe"], "{:.2f}"),
                     number(record.deflated(len(trials), spread), "{:.2f}"),
@@ -81,10 +70,6 @@ def _held(trades: pd.DataFrame) -> str:
     if trades.empty:
         return "-"
     minutes = (trades["exit_time"] - trades["entry_time"]).dt.total_seconds().mean() / 60
-    return (
-        f"{minutes:.0f} min"
-        if minutes < 180
-        else f"{minutes / 60:.1f} h"
-        if minutes < 2880
-        else f"{minutes / 1440:.1f} d"
-    )
+    if minutes < 180:
+        return f"{minutes:.0f} min"
+    return f"{minutes / 60:.1f} h" if minutes < 2880 else f"{minutes / 1440:.1f} d"

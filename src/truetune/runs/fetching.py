@@ -26,6 +26,8 @@ _NAME = re.compile(r"[\w^][\w^=.&-]{0,150}")  # it becomes a file's name, and pa
 
 @dataclass(frozen=True)
 class DownloadedFile:
+    """One file of a download, with the rows that it has and those that were added."""
+
     path: str
     rows: int
     new_rows: int
@@ -35,6 +37,8 @@ class DownloadedFile:
 
 @dataclass(frozen=True)
 class Download:
+    """What `fetch_data` stored: its `files`, any `notes`, and the lines of a `study` that read them."""
+
     files: tuple[DownloadedFile, ...]
     notes: tuple[str, ...]
     study: str  # the lines of a study file that read these files
@@ -62,8 +66,8 @@ def run_fetch(
     words = re.findall(r"[^\s,]+", names if isinstance(names, str) else " ".join(names))
     if not (wanted := list(dict.fromkeys(map(source_class.spelled, words)))):
         raise InputError("name at least one symbol or series")
-    for name in (name for name in wanted if not _NAME.fullmatch(name)):
-        raise InputError(f"{name!r} is not a symbol or a series; write it like SPY, BTCUSDT or KXHIGHNY")
+    if odd := [name for name in wanted if not _NAME.fullmatch(name)]:
+        raise InputError(f"{odd[0]!r} is not a symbol or a series; write it like SPY, BTCUSDT or KXHIGHNY")
     folder = out or Path("data", f"{kind}-{request.interval or source_class.intervals[0]}")
 
     def report(number: int, share: float, detail: str) -> None:

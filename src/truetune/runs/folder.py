@@ -14,7 +14,6 @@ from truetune.io.files import claimed
 from truetune.runs.definitions.released import changed_since_release
 from truetune.runs.record import READ_OTHERWISE, differences, implied_settings
 from truetune.runs.setup import Setup
-from truetune.search.backtests import BacktestScorer
 from truetune.search.plan import Plan
 from truetune.search.store import Store
 from truetune.search.trials import Task
@@ -40,12 +39,7 @@ _MAY_CHANGE = (
 @contextmanager
 def open_run(folder: Path, setup: Setup) -> Iterator[Store]:
     """The folder's trial store, once it is sure that its trials belong to this study."""
-    if not (folder / STORE).exists():
-        for name in RESULT_FILES:
-            if (folder / name).exists():
-                raise RunError(
-                    f"{folder} is not a run of `tune`, and its {name} would be overwritten; use another folder"
-                )
+    _refuse_others_files(folder, STORE, "a run of `tune`")
     with claimed(folder), Store(folder / STORE) as store:
         identity = {"settings": _settings(setup), "data": setup.data_fingerprint, "definitions": setup.code}
         stored = store.fact("identity")
@@ -64,11 +58,27 @@ def open_run(folder: Path, setup: Setup) -> Iterator[Store]:
         yield store
 
 
+def require_room_for_backtest(folder: Path) -> None:
+    if (folder / STORE).exists():
+        raise RunError(
+            f"{folder} holds a run of `tune`, whose results would be overwritten; use another folder"
+        )
+    _refuse_others_files(folder, RECORD, "a backtest's folder")
+
+
+def _refuse_others_files(folder: Path, mark: str, kind: str) -> None:
+    """A folder that holds the file `mark` is of this kind, and so are the results in it."""
+    if not (folder / mark).exists() and (
+        taken := [name for name in RESULT_FILES if (folder / name).exists()]
+    ):
+        raise RunError(f"{folder} is not {kind}, and its {taken[0]} would be overwritten; use another folder")
+
+
 def _scores_still_hold(store: Store, setup: Setup) -> bool:
     """Trials from an earlier release must not be mixed with those of a calculation that has been corrected,
     nor with those of an edit that its digests cannot show."""
     trials = store.trials()
-    if not isinstance(setup.scorer, BacktestScorer) or not len(trials):
+    if not (setup.data_fingerprint and len(trials)):
         return True
     if not len(scored := np.flatnonzero(np.isfinite(trials.scores))):
         return False
@@ -114,16 +124,16 @@ def _changes(stored: Mapping[str, Any], now: Mapping[str, Any], setup: Setup) ->
         "code": code,
     }
     told = [
-        f"Changed {kind}: {', '.join(names[:8])}{', ...' * (len(names) > 8)}."
+        f"Changed {kind}: {', '.join(names[:8])}{', ...' if len(names) > 8 else ''}."
         for kind, names in changed.items()
         if names
     ]
     return [*told, READ_OTHERWISE] if changed["data"] and "definitions" not in stored else told
 
 
-def continued_plan(store: Store, setup: Setup) -> Plan:
+def continued_plan(store: Store, plan: Plan) -> Plan:
     """The study's plan, bound by what the folder's earlier sittings did."""
-    plan, earlier = setup.plan, store.fact("plan")
+    earlier = store.fact("plan")
     if earlier is not None and (done := store.count):
         if plan.trials < done:
             raise InputError(

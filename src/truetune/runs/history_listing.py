@@ -64,7 +64,7 @@ class ResearchHistory(Printed):
         return [Table(f"The last {_SHOWN}" if len(runs) > _SHOWN else "", header, rows), told]
 
 
-def run_history(source: Any, venue: str | None, tables: Mapping[str, Any]) -> ResearchHistory:
+def run_history(source: Any, venue: Any, tables: Mapping[str, Any]) -> ResearchHistory:
     history, wanted = open_history(Path.cwd()), None
     if source is not None:
         reader, source = venue_for(source, venue, tables)

@@ -3,17 +3,17 @@
 import os
 import platform
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from truetune.core.clock import format_time
 from truetune.core.digest import digest
 from truetune.core.protocols import Pick
 from truetune.core.seeds import derive
 from truetune.io.documents import checked, plain_data, read_json, utc_now
-from truetune.runs.setup import MarketSetup, Setup
+from truetune.runs.setup import Setup
 from truetune.search.loop import Searched
 
 FORMAT_VERSION = 2
@@ -42,10 +42,8 @@ _LIBRARIES = (
 def library_versions() -> dict[str, str]:
     versions = {"python": ".".join(platform.python_version_tuple()[:2])}
     for name in _LIBRARIES:
-        try:
+        with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
-        except metadata.PackageNotFoundError:
-            continue
     return versions
 
 
@@ -66,19 +64,8 @@ def make_record(setup: Setup, folder: Path, pick: Pick, metrics: Mapping[str, An
         "code": setup.code,
         "libraries": library_versions(),
         "metrics": metrics,
+        **setup.described_data(),
     }
-    if isinstance(setup, MarketSetup):
-        times = setup.data.times
-        record["windows"] = {name: window.dates(times) for name, window in setup.windows.items()}
-        record["data"] = {
-            "first": format_time(times[0]),
-            "last": format_time(times[-1]),
-            "periods": len(times),
-            "periods_per_year": setup.data.periods_per_year,
-            "instruments": {name: format_time(time) for name, time in setup.data.beginnings().items()},
-            "notes": setup.data.notes,
-            "fingerprint": setup.data_fingerprint,
-        }
     plain: dict[str, Any] = plain_data(record)
     return plain | {"definitions": setup.definitions.content}
 
@@ -111,9 +98,7 @@ def study_places(study: Path, start: Path) -> list[str]:
 
 def read_record(path: Path) -> dict[str, Any]:
     record = read_json(path, "a record")
-    if isinstance(
-        record.get("reproducibility"), dict
-    ):  # a user's own file of metrics, with the record inside
+    if isinstance(record.get("reproducibility"), dict):  # inside a user's own file of metrics
         record = record["reproducibility"]
     keys = ("study", "study_folder", "pick", "metrics", "code", "libraries")
     record = checked(record, path, "a truetune record", FORMAT_VERSION, keys)

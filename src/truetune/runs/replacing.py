@@ -43,9 +43,7 @@ def finish_results(folder: Path) -> None:
         return
     old, new = _record_in(folder), _record_in(draft)
     with writing(folder):
-        is_sealed = (
-            new["metrics"].keys() < old.get("metrics", {}).keys()
-        )  # a search that left the hold-out alone
+        is_sealed = new["metrics"].keys() < old.get("metrics", {}).keys()  # it left the hold-out alone
         if old.get("verdict") and (is_sealed or not new.get("verdict")):
             if _what_was_judged(old, new["metrics"]) == _what_was_judged(new, new["metrics"]):
                 shutil.rmtree(draft)

@@ -4,23 +4,19 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from truetune.core.clock import parse_time
 from truetune.core.errors import InputError
-from truetune.core.metrics import Blocks
 from truetune.core.progress import Progress
-from truetune.core.space import Params
 from truetune.io.documents import plain_data
-from truetune.runs.folder import RECORD
-from truetune.runs.grading import grade, imported
+from truetune.runs.folder import RECORD, flattened
+from truetune.runs.grading import grade, imported_pick
 from truetune.runs.record import FORMAT_VERSION, READ_OTHERWISE, differences, library_versions, read_record
 from truetune.runs.recorded import recorded_study
 from truetune.runs.replacing import settle_results
 from truetune.runs.setup import MarketSetup, Setup, prepare
-from truetune.search.loop import Search
-from truetune.search.picking import choose
-from truetune.search.scorer import FunctionScorer, as_number
+from truetune.search.scorer import FunctionScorer
 from truetune.search.workers import Workers
 
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-9, 1e-12
@@ -51,7 +47,7 @@ class Reproduction:
         if self.reproduced:
             tolerances = f"rtol={RELATIVE_TOLERANCE}, atol={ABSOLUTE_TOLERANCE}; counts exact"
             head = f"REPRODUCED: {self.compared} metrics match ({tolerances})."
-            head += " The search lands on the same parameters." * (self.search is not None)
+            head += "" if self.search is None else " The search lands on the same parameters."
         found = {
             "data": self.data,
             "code": self.code,
@@ -60,8 +56,9 @@ class Reproduction:
             "metric": self.metrics,
         }
         lines = [f"  {kind} differs: {each}" for kind, names in found.items() for each in names[:8]]
-        more = sum(len(names[8:]) for names in found.values())
-        return "\n".join([head, *lines, *[f"  and {more} more"] * (more > 0), *self.notes])
+        if more := sum(len(names[8:]) for names in found.values()):
+            lines.append(f"  and {more} more")
+        return "\n".join([head, *lines, *self.notes])
 
 
 def run_reproduce(
@@ -78,17 +75,7 @@ def run_reproduce(
     study, files = recorded_study(record, path.parent, given)
     setup = prepare(study, parse_time(record["data"]["last"]) if "data" in record else None, files)
     libraries = library_versions()
-    pick = [imported(setup.scorer.space, params)[0][0] for params in record["pick"]]
-    old = {
-        f"{window}.{name}": value
-        for window, metrics in record["metrics"].items()
-        for name, value in metrics.items()
-    }
-    new = {
-        f"{window}.{name}": value
-        for window, metrics in _metrics(setup, pick, record).items()
-        for name, value in metrics.items()
-    }
+    old, new = flattened(record["metrics"]), flattened(plain_data(_metrics(setup, record)))
     outcome = Reproduction(
         compared=len(old),
         data=differences(record.get("data", {}).get("fingerprint", {}), setup.data_fingerprint),
@@ -116,18 +103,13 @@ def run_reproduce(
     return replace(outcome, notes=notes)
 
 
-def _metrics(setup: Setup, pick: list[Params], record: Mapping[str, Any]) -> Any:
-    if not pick:
+def _metrics(setup: Setup, record: Mapping[str, Any]) -> dict[str, Mapping[str, float]]:
+    if not (pick := imported_pick(setup.scorer.space, record["pick"])):
         return {}
     if isinstance(setup, MarketSetup):
-        grades = grade(
-            setup, pick, [name for name in record["metrics"] if name in setup.windows], with_twins=False
-        )
-        return plain_data({name: graded.metrics for name, graded in grades.items()})
-    assert isinstance(setup.scorer, FunctionScorer)
-    return plain_data(
-        {"search": {"score": as_number(setup.scorer.signature.call(setup.scorer.function, pick[0]))}}
-    )
+        windows = [name for name in record["metrics"] if name in setup.windows]
+        return {name: each.metrics for name, each in grade(setup, pick, windows, with_twins=False).items()}
+    return {"search": {"score": cast(FunctionScorer, setup.scorer).value(pick[0])}}
 
 
 def _same(was: float | None, now: float | None) -> bool:
@@ -140,20 +122,6 @@ def _search_again(
     setup: Setup, record: Mapping[str, Any], workers: int | None, progress: Progress
 ) -> list[str]:
     plan = replace(setup.plan.bound_by(record["tuning"]), trials=record["tuning"]["trials"])
-    batches: list[tuple[int, Blocks]] = []
-    keep = batches.append if setup.settings.pick == "blend" else None
     with Workers(workers) as pool:
-        trials = (
-            Search(
-                setup.scorer,
-                plan,
-                pool,
-                timeout=setup.settings.search.timeout,
-                progress=progress,
-                on_blocks=keep,
-            )
-            .run()
-            .trials
-        )
-    pick = plain_data(choose(setup.settings.pick, setup.scorer, trials, batches, plan.seed))
+        pick = plain_data(setup.search(setup.scorer, plan, pool, progress=progress)[1])
     return [] if pick == record["pick"] else [f"it picked {record['pick']}, and now picks {pick}"]

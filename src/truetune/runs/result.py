@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from truetune.audit.auditor import HOLDOUT, SEARCH
+from truetune.audit.case import HOLDOUT, SEARCH
 from truetune.audit.outlook import ExpectedSharpe
 from truetune.core.errors import InputError
 from truetune.core.objective import State
@@ -17,7 +17,7 @@ from truetune.core.space import Params
 from truetune.io.documents import plain_data
 from truetune.report.contents import Contents
 from truetune.report.page import page
-from truetune.report.terminal import summary_text
+from truetune.report.terminal import summary, summary_text
 from truetune.runs import folder as names
 from truetune.runs.grading import exported
 
@@ -27,7 +27,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Result(Contents):
-    """Prints as a summary, and shows the full report in a notebook."""
+    """What `tune` and `backtest` return. It prints as a summary, and shows the full report in a notebook.
+
+    Trade `params` if `verdict` is "GO"; `reasons` and `next_step` say why or why not. `metrics` and `holdout`
+    have the figures, and `trials`, `trades` and `equity` are DataFrames.
+    """
 
     folder: Path | None = None
     models: Mapping[str, Any] = field(default_factory=dict)  # as in `models.json`, where a venue writes one
@@ -73,7 +77,7 @@ class Result(Contents):
 
     @property
     def finding(self) -> str | None:
-        """ "edge", "too little evidence", "no edge" or "untrustworthy"; None with no audit."""
+        """One of "edge", "too little evidence", "no edge" or "untrustworthy"; None with no audit."""
         return self.audit.finding if self.audit else None
 
     @property
@@ -143,16 +147,12 @@ class Result(Contents):
                 "best": self.best,
                 "trials": len(self.searched.trials),
                 "sampler": self.searched.plan.sampler,
-            }
-            told |= {
                 "search_seconds": self.searched.seconds,
                 "verdict": self.verdict,
                 "finding": self.finding,
                 "next_step": self.next_step,
                 "expected": self.expected,
                 "reasons": self.reasons,
-            }
-            told |= {
                 "p_value": self.audit and self.audit.p_value,
                 "audit": self.audit,
                 "evidence": self.evidence,
@@ -172,6 +172,10 @@ class Result(Contents):
             told |= {"out": str(self.folder), "report": str(self.folder / names.REPORT)}
         plain: dict[str, Any] = plain_data(told | {"notes": self.notes})
         return plain
+
+    def shown(self) -> Any:
+        """What the command prints."""
+        return summary(self, str(self.folder / names.REPORT) if self.folder else None)
 
     def __repr__(self) -> str:
         return summary_text(self)

@@ -14,7 +14,7 @@ from truetune.runs import folder as names
 from truetune.runs.record import add_tuning, make_record
 from truetune.runs.replacing import begin_results, finish_results, results_in_progress
 from truetune.runs.result import Result
-from truetune.runs.setup import MarketSetup, Setup
+from truetune.runs.setup import Setup
 
 _DATA_COPY = "data"
 _AFTER_THE_AUDIT = (
@@ -32,8 +32,8 @@ def save_winner(result: Result, setup: Setup, folder: Path) -> dict[str, Any]:
     record = make_record(setup, folder, result.pick, metrics or {"search": {"score": result.score}})
     setup.definitions.write_arrays(folder)
     folder = begin_results(folder, tuned=result.searched is not None)
-    if record["study"].get("data") == "<table>" and isinstance(setup, MarketSetup):
-        record["data"]["copy"] = _keep_table(setup, folder)
+    if record["study"].get("data") == "<table>":
+        record["data"]["copy"] = _keep_table(setup.settings.data, folder)
     if result.searched:
         add_tuning(record, result.searched, result.best)
     record |= {"looks": result.looks, "spent": result.spent, "verdict": None, "notes": list(result.notes)}
@@ -62,9 +62,8 @@ def save_rest(result: Result, record: dict[str, Any], folder: Path) -> None:
     finish_results(folder)
 
 
-def _keep_table(setup: MarketSetup, folder: Path) -> dict[str, str] | str:
+def _keep_table(source: Any, folder: Path) -> dict[str, str] | str:
     """Data that came as DataFrames has no file to point to, so the run keeps a copy."""
-    source = setup.source
     tables: Mapping[Any, Any] = source if isinstance(source, Mapping) else {"": source}
     files = {str(key): f"{_DATA_COPY}-{number}.parquet" for number, key in enumerate(tables, start=1)}
     for file, table in zip(files.values(), tables.values(), strict=True):

@@ -30,7 +30,7 @@ class StudySettings(Settings):
 
     strategy: Any
     data: Any = None  # with none, `strategy` is a plain function from parameters to one number
-    venue: str | None = None
+    venue: Any = None  # a name, "file.py:Class", or a Venue subclass
     objective: Any = None
     direction: Literal["maximise", "minimise"] | None = None
     seed: int = 0
@@ -45,7 +45,7 @@ class StudySettings(Settings):
     audit: AuditSettings = AuditSettings()
     walk_forward: WalkForwardSettings | None = None
 
-    @field_validator("direction", "pick", "venue", mode="before")
+    @field_validator("direction", "pick", mode="before")
     @classmethod
     def _any_spelling(cls, word: Any) -> Any:
         return word.lower().replace("mize", "mise") if isinstance(word, str) else word
@@ -83,8 +83,8 @@ class Study:
     def of(cls, keys: Mapping[str, Any], folder: Path) -> "Study":
         shared = {key: value for key, value in keys.items() if key in StudySettings.model_fields}
         tables = {key: value for key, value in keys.items() if key not in shared}
-        for key in tables.keys() & SearchSettings.model_fields:
-            raise InputError(f"{key!r} belongs in the [search] table")
+        if misplaced := [key for key in tables if key in SearchSettings.model_fields]:
+            raise InputError(f"{misplaced[0]!r} belongs in the [search] table")
         if "strategy" not in shared:
             raise InputError(f"the study names no strategy; add one (it has: {', '.join(keys) or 'nothing'})")
         return cls(StudySettings.parse(shared), tables, folder.resolve())
@@ -98,6 +98,7 @@ class Study:
         keys = {
             "strategy": settings.strategy,
             "objective": settings.objective,
+            "venue": settings.venue,
             "search": sampler,
             "space": space,
         }
@@ -110,12 +111,9 @@ class Study:
         return found
 
     def refuse_keys_beyond(self, venue_keys: tuple[str, ...]) -> None:
-        for key in self.tables.keys() - set(venue_keys):
-            raise InputError(
-                unknown(
-                    "setting", key, [*StudySettings.model_fields, *SearchSettings.model_fields, *venue_keys]
-                )
-            )
+        known = [*StudySettings.model_fields, *SearchSettings.model_fields, *venue_keys]
+        if strange := [key for key in self.tables if key not in venue_keys]:
+            raise InputError(unknown("setting", strange[0], known))
 
 
 def holds_code(value: Any) -> bool:

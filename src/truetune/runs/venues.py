@@ -14,16 +14,20 @@ VENUES = {
     "eras": "truetune.venues.bars.eras.venue:EraVenue",
 }
 SHARED_NAMES = ("lightgbm", "linear", "forest")
+GivenVenue = str | type[Venue]  # the name of one of ours, or the user's own
 
 
-def venue_class(name: str) -> type[Venue]:
-    if name not in VENUES:
-        raise InputError(unknown("venue", name, VENUES))
-    venue: type[Venue] = resolve_name(VENUES[name])
+def venue_class(venue: GivenVenue) -> type[Venue]:
+    if isinstance(venue, str):
+        if venue not in VENUES:
+            raise InputError(f'{unknown("venue", venue, VENUES)} (your own is named as "file.py:Class")')
+        venue = resolve_name(VENUES[venue])
+    if not (isinstance(venue, type) and issubclass(venue, Venue)):
+        raise InputError(f"venue: {venue!r} is neither a venue's name nor a subclass of truetune.venue.Venue")
     return venue
 
 
-def find_builtin(name: str, venue: str | None, source: Any = None) -> tuple[str, Any]:
+def find_builtin(name: str, venue: GivenVenue | None, source: Any = None) -> tuple[GivenVenue, Any]:
     """The venue and the definition of the built-in strategy `name`. Venues may share a model's name."""
     known: list[str] = []
     if venue is None and name.lower() in SHARED_NAMES:

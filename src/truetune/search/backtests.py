@@ -32,6 +32,8 @@ class Scored:
 class BacktestScorer(Scorer):
     """Scores a strategy over one window. It holds no data from after the window."""
 
+    can_prune = True
+
     def __init__(
         self, strategy: Strategy[Any, Any], data: Data, window: Window, objective: Objective
     ) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from truetune.core.calling import Signature, explain
 from truetune.core.objective import Objective, State
-from truetune.core.space import Space
+from truetune.core.space import Params, Space
 from truetune.search.trials import Task, Trials
 
 
@@ -20,6 +20,7 @@ class Scorer(ABC):
     space: Space
     objective: Objective
     thread_safe: ClassVar[bool] = True
+    can_prune: ClassVar[bool] = False  # it can score a first part of a trial's work
 
     @abstractmethod
     def __call__(self, task: Task) -> Trials: ...
@@ -35,11 +36,14 @@ class FunctionScorer(Scorer):
     objective: Objective
     thread_safe: ClassVar[bool] = False  # an existing backtest may keep global state
 
+    def value(self, params: Params) -> float:
+        return as_number(self.signature.call(self.function, params))
+
     def __call__(self, task: Task) -> Trials:
         values, errors = np.full(len(task.points), np.nan), {}
         for row, params in enumerate(self.space.batch(task.points)):
             try:
-                values[row] = as_number(self.signature.call(self.function, params))
+                values[row] = self.value(params)
             except (Exception, SystemExit) as error:
                 errors[row] = explain(error)
         states = np.where(np.isfinite(values), float(State.COMPLETE), float(State.UNDEFINED))

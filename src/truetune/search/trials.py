@@ -36,6 +36,11 @@ class Trials:
         counts = np.bincount(self.columns["state"].astype(np.int64))
         return Counter({State(code): int(count) for code, count in enumerate(counts) if count})
 
+    def failures(self) -> str:
+        return (
+            f"{len(self.errors):,} of {len(self):,} trials failed; the first: {self.errors[min(self.errors)]}"
+        )
+
     def part(self, start: int, stop: int) -> "Trials":
         return Trials(
             self.points[start:stop],

@@ -58,11 +58,12 @@ class WalkForwardResult:
 
 
 def walk_forward(
-    scorer: BacktestScorer, settings: WalkForwardSettings, tune: Callable[[BacktestScorer], Sequence[Params]]
+    scorer: BacktestScorer,
+    pairs: Sequence[tuple[Window, Window]],
+    tune: Callable[[BacktestScorer], Sequence[Params]],
 ) -> WalkForwardResult:
     """Each stretch starts and ends in cash, so every change of parameters pays its costs."""
     strategy, data, objective = scorer.strategy, scorer.data, scorer.objective
-    pairs = settings.split(scorer.window)
     stretches, returns = [], []
     totals = dict.fromkeys(("trades", "wins", "twin_return"), 0.0)
     compounding = True

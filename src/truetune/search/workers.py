@@ -11,9 +11,7 @@ from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 from truetune.core.errors import InputError
-from truetune.core.extras import needs_extra
 from truetune.core.idle_threads import IDLE_THREADS
-from truetune.core.progress import Progress
 from truetune.search.processes import Lost, WorkerProcess, pack
 
 T = TypeVar("T")
@@ -143,14 +141,3 @@ class Workers:
             return result
         finally:
             self._idle.put(process)
-
-
-def open_workers(count: int | None, cluster: Any, shared: object, progress: Progress) -> Workers:
-    """This machine's cores, or a Dask cluster's. `shared` is what all the run's jobs will have in common."""
-    if cluster is None:
-        return Workers(count)
-    if count is not None:
-        raise InputError("give workers or cluster, not both: a cluster run uses all of the cluster's threads")
-    with needs_extra("cluster", "a cluster run"):
-        from truetune.search.cluster import Cluster
-    return Cluster(cluster, shared, progress)

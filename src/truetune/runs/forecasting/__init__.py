@@ -1,1 +1,1 @@
-"""Prediction markets in plain Python calls: thin fronts on the search, the cost model and the record."""
+"""Prediction markets in plain Python calls: thin fronts on `tune` and `backtest`."""

@@ -1,27 +1,43 @@
-"""A walk-forward backtest of one forecaster under one decision rule."""
+"""A walk-forward backtest of one forecaster under one decision rule, and its record."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
-from truetune.core.clock import Window
+from truetune.audit.case import SEARCH
 from truetune.core.costs import CostModel
 from truetune.core.errors import InputError
-from truetune.core.ledger import Ledger
-from truetune.core.metrics import measure
-from truetune.core.space import Space
-from truetune.learn.catalogue import as_model
+from truetune.io.documents import plain_data
+from truetune.runs.definitions.working_state import watching
+from truetune.runs.record import make_record
+from truetune.runs.setup import MarketSetup, prepare_market
+from truetune.runs.study import gather_study
+from truetune.runs.tuning import run_backtest as run_study_backtest
 from truetune.venues.markets.policy import DEFAULT_MIN_EDGE, Policy
-from truetune.venues.markets.reading import read_panel
 from truetune.venues.markets.settings import MarketSettings
-from truetune.venues.markets.signal import MarketSignal
-from truetune.venues.markets.venue import market_strategy
 
 _METRICS = ("trades", "total_pnl", "mean_pnl", "hit_rate", "brier")
+_COLUMNS = {
+    "instrument": "market_id",
+    "bin": "outcome_label",
+    "side": "direction",
+    "entry_time": "decision_date",
+}
 _DEFAULT_COSTS = CostModel(fee_bps=30)
 _ENDLESS_STAKES = 1e6  # these calls have no bankroll
+# LightGBM's own, as `LGBMForecaster` has them, for all that the built-in model would otherwise search.
+_LIBRARY_DEFAULTS = {
+    "n_estimators": 100,
+    "learning_rate": 0.1,
+    "num_leaves": 31,
+    "min_child_samples": 20,
+    "subsample": 1.0,
+    "colsample_bytree": 1.0,
+    "reg_lambda": 0.0,
+}
 
 
 @dataclass(frozen=True)
@@ -88,7 +104,7 @@ class Terms:
         given = costs or ({} if taker_bps is None else {"taker_bps": taker_bps})
         costs = MarketSettings.parse({"costs": given}).costs.over(_DEFAULT_COSTS)
         terms = cls(policy or TradePolicy.top_bin_yes(), costs, stride, min_train_rows, flat_stake)
-        terms.settings()
+        MarketSettings.parse(terms.tables())  # a wrong value is refused now, not at the first backtest
         return terms
 
     def to_dict(self) -> dict[str, Any]:
@@ -104,31 +120,30 @@ class Terms:
             "min_train_rows": self.min_train_rows,
         }
 
-    def settings(self) -> MarketSettings:
-        return MarketSettings.parse(self.tables())
+    def setup(self, model: Any, panel: Any, **keys: Any) -> MarketSetup:
+        """The study of `model` on all of `panel`."""
+        keys = {"venue": "markets", "holdout": 0, **self.tables(), **keys}
+        return prepare_market(gather_study(model, panel, keys))
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`trades` has a row a bet. Its `realized_pnl` is NaN while the market is unresolved."""
+    """One walk-forward backtest. `trades` has a row a bet, whose `realized_pnl` is NaN until its market resolves."""
 
     trades: pd.DataFrame = field(repr=False)
     metrics: dict[str, float]
     notes: tuple[str, ...]
 
-    @classmethod
-    def of(cls, ledger: Ledger, notes: tuple[str, ...]) -> Self:
-        made, metrics = ledger.trades, measure(ledger)
-        names = {
-            "instrument": "market_id",
-            "bin": "outcome_label",
-            "side": "direction",
-            "entry_time": "decision_date",
-        }
-        trades = made.rename(columns=names).assign(realized_pnl=made["pnl"].where(made["outcome"] != "open"))
-        return cls(trades, {name: metrics[name] for name in _METRICS}, (*ledger.notes, *notes))
+
+def _evaluation(setup: MarketSetup) -> Evaluation:
+    graded = run_study_backtest(setup, {}).grades[SEARCH]
+    made = graded.ledger.trades
+    trades = made.rename(columns=_COLUMNS).assign(realized_pnl=made["pnl"].where(made["outcome"] != "open"))
+    metrics = {name: graded.metrics[name] for name in _METRICS}
+    return Evaluation(trades, metrics, (*graded.ledger.notes, *setup.data.notes))
 
 
+@watching()
 def rolling_origin_eval(
     panel: Any,
     model: Any,
@@ -142,11 +157,89 @@ def rolling_origin_eval(
     """Trade every date with a copy of `model`, refitted each `stride` dates on the markets settled by then.
 
     With no `policy` it buys the top bin of every market; with no costs it pays 30 bp and fills at the quote.
+    It is a `backtest` with no hold-out, and so enters the research history.
     """
-    settings = Terms.of(policy, costs, taker_bps, stride, min_train_rows, flat_stake).settings()
-    data, strategy = (
-        read_panel(panel, settings),
-        market_strategy(MarketSignal(as_model(model), Space({}), settings)),
-    )
-    window = Window(strategy.signal.first_period(data), len(data.times))
-    return Evaluation.of(strategy.backtest(data, [{}], window), data.notes)
+    terms = Terms.of(policy, costs, taker_bps, stride, min_train_rows, flat_stake)
+    return _evaluation(terms.setup(model, panel))
+
+
+def resolve_seeds(seed: int = 0, *, optuna: int | None = None) -> dict[str, int]:
+    """A run's randomness in one place. `optuna` is the `random_state` of the search that tuned it."""
+    seeds = dict.fromkeys(("python_random", "numpy", "lightgbm"), seed)
+    return seeds if optuna is None else seeds | {"optuna": optuna}
+
+
+@dataclass(frozen=True)
+class BacktestConfig:
+    """All that shapes a `run_backtest` but the data and the seeds. Make one with `resolve`."""
+
+    plugin: str  # a label for the kind of market
+    model_params: Mapping[str, Any]
+    terms: Terms
+    tuning: Mapping[str, Any] | None = None
+
+    @classmethod
+    def resolve(
+        cls,
+        plugin: str = "",
+        model_params: Mapping[str, Any] | None = None,
+        *,
+        stride: int = 10,
+        min_train_rows: int = 20,
+        flat_stake: float = 1.0,
+        taker_bps: float | None = None,
+        costs: CostModel | None = None,
+        policy: TradePolicy | None = None,
+        tuning: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """`model_params` are `LGBMForecaster`'s, and `tuning` is a tuner's `tuning_config()`."""
+        terms = Terms.of(policy, costs, taker_bps, stride, min_train_rows, flat_stake)
+        return cls(plugin, dict(model_params or {}), terms, tuning)
+
+    def to_dict(self) -> dict[str, Any]:
+        tuned = {} if self.tuning is None else {"tuning": self.tuning}
+        config = {"plugin": self.plugin, "model_params": self.model_params, **self.terms.to_dict(), **tuned}
+        plain: dict[str, Any] = plain_data(config)
+        return plain
+
+
+@dataclass(frozen=True)
+class BacktestRecord:
+    """What `capture_backtest` returns."""
+
+    config: dict[str, Any]
+    seeds: dict[str, int]
+    _record: dict[str, Any]
+
+    def to_dict(self) -> dict[str, Any]:
+        """A record like any run's. Save it as JSON, alone or under the key "reproducibility"."""
+        return {**self._record, "config": self.config, "seeds": self.seeds}
+
+
+def _setup(panel: Any, config: BacktestConfig, seeds: Mapping[str, int]) -> MarketSetup:
+    params = {**_LIBRARY_DEFAULTS, "random_state": seeds["lightgbm"], **config.model_params}
+    space = {name: {"choices": [value]} for name, value in params.items()}
+    return config.terms.setup("lightgbm", panel, space=space)
+
+
+def run_backtest(panel: Any, config: BacktestConfig, seeds: Mapping[str, int] | None = None) -> Evaluation:
+    """`rolling_origin_eval` of the `LGBMForecaster` that `config` describes."""
+    return _evaluation(_setup(panel, config, seeds or resolve_seeds()))
+
+
+def capture_backtest(
+    panel: Any,
+    config: BacktestConfig,
+    seeds: Mapping[str, int],
+    metrics: Mapping[str, float],
+    *,
+    source: str | Path,
+) -> BacktestRecord:
+    """The record of a `run_backtest`, to reproduce or to paper trade. Both read the panel from the file `source`."""
+    setup = _setup(panel, config, seeds)
+    result = run_study_backtest(setup, {})
+    record = make_record(setup, Path.cwd(), result.pick, {SEARCH: metrics})
+    record["study"]["data"] = str(Path(source).expanduser().resolve())
+    # No equity.csv will lie beside it, and paper results are tested against that curve.
+    record["equity"] = result.equity[["time", "window", "equity"]].astype({"time": str}).to_dict("list")
+    return BacktestRecord(config.to_dict(), dict(seeds), record)

@@ -1,35 +1,32 @@
 """A search for the forecaster that does best under the policy that will be traded."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from truetune.core.arrays import Floats
-from truetune.core.clock import Window
 from truetune.core.costs import CostModel
 from truetune.core.errors import InputError, unknown
-from truetune.core.objective import Objective
+from truetune.core.progress import Progress
 from truetune.core.space import Params
+from truetune.core.venue import Resolver, StrategySpec
 from truetune.io.documents import plain_data
 from truetune.learn.estimators import Estimator
 from truetune.learn.model import Fitted
+from truetune.runs.definitions.working_state import watching
 from truetune.runs.forecasting.evaluation import Terms, TradePolicy
 from truetune.runs.forecasting.suggesting import Suggester, space_of, suggested
-from truetune.search.backtests import BacktestScorer
-from truetune.search.loop import Search
-from truetune.search.picking import best_trial
-from truetune.search.plan import SearchSettings
-from truetune.search.samplers import make_plan
-from truetune.search.workers import Workers
-from truetune.venues.markets.reading import read_panel
+from truetune.runs.tuning import run_tune
+from truetune.search.loop import Searched
+from truetune.venues.markets.data import Panel
 from truetune.venues.markets.settings import MarketSettings
-from truetune.venues.markets.signal import MarketSignal
-from truetune.venues.markets.venue import market_strategy
+from truetune.venues.markets.signal import MarketSignal, MarketStrategy
+from truetune.venues.markets.venue import MarketVenue, market_strategy
 
 if TYPE_CHECKING:
     import optuna
@@ -53,11 +50,26 @@ class _Suggested(MarketSignal):
         return suggested(self._param_space, Suggester(params))
 
 
+class _SuggestedMarkets(MarketVenue):
+    """Prediction markets whose space is the function under the key `param_space`."""
+
+    keys: ClassVar = (*MarketVenue.keys, "param_space")
+
+    def __init__(self, tables: Mapping[str, Any], resolve: Resolver, spec: StrategySpec) -> None:
+        others = dict(tables)
+        self._param_space = others.pop("param_space")
+        super().__init__(others, resolve, spec)
+
+    def strategy(self) -> MarketStrategy:
+        return market_strategy(_Suggested(self.spec.definition, self._param_space, self.settings))
+
+
 class TunedForecaster:
-    """Scores each trial by a walk-forward backtest of the whole panel, with no hold-out and no verdict.
+    """Scores each trial by a walk-forward backtest of the whole panel: a `tune` with no hold-out and no verdict.
 
     `param_space` takes an Optuna-style trial and returns parameters, which `build_fn` makes into a model.
     Among them, `min_edge`, `sides` and `stake` go to the policy instead, and cost no fit.
+    The search enters the research history, so later verdicts on the panel pay for it.
     """
 
     def __init__(
@@ -87,30 +99,29 @@ class TunedForecaster:
         self.best_params_: Params | None = None
         self.best_score_ = -np.inf
 
+    @watching()
     def tune(self, panel: Any) -> Self:
-        settings = self.terms.settings()
-        strategy, data = _Suggested(self.build_fn, self.param_space, settings), read_panel(panel, settings)
-        window = Window(strategy.first_period(data), len(data.times))
-        scorer = BacktestScorer(market_strategy(strategy), data, window, Objective(self.metric))
-        budget = SearchSettings.parse({"trials": self.n_trials, "prune": self.prune})
-        plan = make_plan(strategy.space, budget, self.random_state, strategy.costly_trials, can_prune=True)
-        with Workers(self.workers) as workers:
-            trials = Search(scorer, plan, workers).run().trials
-        best = best_trial(trials, scorer.objective)
+        """Search, and set `best_params_` and `best_score_`."""
+        search = {"trials": self.n_trials, "prune": self.prune, "seed": self.random_state}
+        space = {"venue": _SuggestedMarkets, "param_space": self.param_space}
+        setup = self.terms.setup(self.build_fn, panel, objective=self.metric, **search, **space)
+        result = run_tune(setup, None, self.workers, audit=False, progress=Progress())
+        trials, best = cast(Searched, result.searched).trials, result.best_trial
         if trials.errors:
-            first = trials.errors[min(trials.errors)]
-            warnings.warn(
-                f"{len(trials.errors)} of {len(trials)} trials failed; the first: {first}", stacklevel=2
-            )
+            warnings.warn(trials.failures(), stacklevel=3)
         if best is None:
             warnings.warn(
                 "No trial made a trade, so the search learned nothing and best_params_ is just the first trial. "
                 "Lower min_edge, widen the panel, or reduce stride.",
-                stacklevel=2,
+                stacklevel=3,
             )
-        self._strategy, self._data, self._trials = strategy, data, trials
-        self._point = strategy.space.batch(trials.points[[best or 0]])[0]
-        self.best_params_, self.best_score_ = strategy.spelled(self._point), float(trials.scores[best or 0])
+        self._signal, self._data = cast(_Suggested, setup.strategy.signal), cast(Panel, setup.data)
+        self._result = result
+        (self._point,) = result.space.batch(trials.points[[best or 0]])
+        self.best_params_, self.best_score_ = (
+            self._signal.spelled(self._point),
+            float(trials.scores[best or 0]),
+        )
         vars(self).pop("_final", None)
         return self
 
@@ -130,19 +141,17 @@ class TunedForecaster:
     @property
     def study_(self) -> "optuna.Study":
         """The trials as an Optuna study, for its plots."""
-        from truetune.search.optuna_export import export_study
-
         self._tuned()
-        return export_study(self._strategy.space, self._trials, Objective(self.metric))
+        return self._result.to_optuna()
 
     @cached_property
     def _final(self) -> Fitted:
         self._tuned()
-        return self._strategy.refitted(self._data, self._point)
+        return self._signal.refitted(self._data, self._point)
 
     def predict_proba(self, X: pd.DataFrame) -> Floats:
         """From the best model, fitted on every settled market of the panel."""
-        final, names = self._final, list(self._strategy.feature_names(self._data))
+        final, names = self._final, list(self._signal.feature_names(self._data))
         return final.predict(X[names].to_numpy(np.float64))
 
     def tuning_config(self) -> dict[str, Any]:

@@ -6,8 +6,7 @@ from typing import Any
 from truetune.core.errors import InputError, unknown
 from truetune.core.space import Space
 from truetune.search.plan import MAX_TRIALS, Plan, SearchSettings
-from truetune.search.samplers.base import Sampler
-from truetune.search.samplers.lattice import walk_grid
+from truetune.search.samplers.base import Sampler, walk_grid
 
 # Imported when used: Optuna is slow to load.
 _BUILT_IN = {"grid": "sweeps:Grid", "random": "sweeps:Sobol", "anneal": "anneal:Anneal", "tpe": "tpe:TPE"}

@@ -9,8 +9,7 @@ from truetune.core.errors import InputError
 from truetune.core.seeds import stream
 from truetune.core.space import Point, Space
 from truetune.search.plan import Plan
-from truetune.search.samplers.base import Sampler, TrialHistory
-from truetune.search.samplers.lattice import walk_grid
+from truetune.search.samplers.base import Sampler, TrialHistory, walk_grid
 
 
 def _round_size(plan: Plan) -> int:
