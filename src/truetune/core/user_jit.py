@@ -1,21 +1,61 @@
-"""Compiling users' functions, in memory only."""
+"""Compiling users' functions. They are never cached on disk, where a changed constant would be missed."""
 
 import re
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
+from numba.core.errors import NumbaError
 
+from truetune.core.calling import name_of
+from truetune.core.errors import StrategyError
+
+T = TypeVar("T")
+_COMPILING = threading.Lock()
 _LIBRARY_FILE = re.compile(r'site-packages|[/\\"]numba[/\\]|truetune[/\\]venues[/\\]|"<string>"')
 
 
-def compile_user_function(function: Callable[..., Any], _compiled: dict[Any, Any] | None = None) -> Any:
+class UserFunction:
+    """A user's step or exit, as compiled code calls it. What was compiled is not pickled."""
+
+    def __init__(self, function: Callable[..., Any], role: str) -> None:
+        self.function, self.role = function, role
+        self._outcomes: dict[Hashable, Any] = {}  # text says why it does not compile
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UserFunction, (self.function, self.role)
+
+    def called_by(self, source: str, scope: dict[str, Any], signature: Any = None, **options: Any) -> Any:
+        """Compile `source`, which defines `call`, and knows the user's as `function`."""
+        is_kernel = hasattr(self.function, "py_func") and self.function.__module__.startswith(
+            "truetune.venues."
+        )
+        scope["function"] = self.function if is_kernel else _with_helpers(self.function, {})
+        exec(source, scope)
+        return numba.njit(signature, nogil=True, **options)(scope["call"])
+
+    def once(self, key: Hashable, compile_it: Callable[[], T], advice: str = "") -> T:
+        """What `compile_it` first gave for `key`. A failure is kept too, since it takes as long as a success."""
+        if key not in self._outcomes:
+            with _COMPILING:
+                try:
+                    self._outcomes[key] = self._outcomes.get(key) or compile_it()  # another thread's, maybe
+                except NumbaError as error:
+                    name = name_of(self.function)
+                    self._outcomes[key] = f"cannot compile the {self.role} {name}: {_cause(error)}{advice}"
+        outcome: T = self._outcomes[key]
+        if isinstance(outcome, str):
+            raise StrategyError(outcome)
+        return outcome
+
+
+def _with_helpers(function: Callable[..., Any], compiled: dict[Any, Any]) -> Any:
     """`function` under Numba, together with the plain Python helpers that it calls by name.
 
     Globals are read now, so a constant changed since an earlier compilation takes effect.
     """
-    compiled = {} if _compiled is None else _compiled
     function = getattr(function, "py_func", function)
     if function not in compiled:
         scope = dict(function.__globals__)
@@ -26,11 +66,11 @@ def compile_user_function(function: Callable[..., Any], _compiled: dict[Any, Any
         for name in function.__code__.co_names:
             helper = scope.get(name)
             if isinstance(helper, FunctionType) and "site-packages" not in helper.__code__.co_filename:
-                scope[name] = compile_user_function(helper, compiled)
+                scope[name] = _with_helpers(helper, compiled)
     return compiled[function]
 
 
-def why_not_compiled(error: Exception) -> str:
+def _cause(error: Exception) -> str:
     """Numba's pages about a failed compilation, cut down to the cause and its place in the user's file."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip() and "pipeline" not in line]
     places = [line.rstrip(":") for line in lines if line.startswith("File ")]

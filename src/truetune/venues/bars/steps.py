@@ -1,21 +1,26 @@
-"""Compiling a user's per-bar step. It is never cached on disk, where a changed constant would be missed."""
+"""Compiling a user's per-bar step."""
 
 import keyword
 from collections import namedtuple
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numba
 import numpy as np
-from numba.core.errors import NumbaError
 
 from truetune.core.arrays import Floats
-from truetune.core.calling import Signature, name_of
+from truetune.core.calling import Signature
 from truetune.core.errors import StrategyError
 from truetune.core.space import Params
-from truetune.core.user_jit import compile_user_function, why_not_compiled
+from truetune.core.user_jit import UserFunction
 from truetune.venues.bars.rules import RuleSpec, as_targets
 from truetune.venues.bars.views import Bars
+
+_DRIVER = """
+def call(columns, states, arguments, out):
+    state = states[0]
+    for row in range(len(out)):
+        out[row] = function(Bar({fields}), state, *arguments)
+"""
 
 
 class CompiledStep:
@@ -24,35 +29,32 @@ class CompiledStep:
     def __init__(
         self, function: Callable[..., Any], spec: RuleSpec, signature: Signature, inputs: Signature | None
     ):
-        self.function, self.spec, self.signature, self.inputs = function, spec, signature, inputs
+        self.step, self.spec, self.signature, self.inputs = (
+            UserFunction(function, "step"),
+            spec,
+            signature,
+            inputs,
+        )
         first_values = spec.state or {"unused": 0.0}
         self._first_state = np.array(
             [tuple(first_values.values())], dtype=[(name, "f8") for name in first_values]
         )
-        self._drivers: dict[tuple[str, ...], Callable[..., None]] = {}
-        # By the kinds of value given: a failed compilation is as slow as a good one, and would fail again.
-        self._refusals: dict[tuple[Any, ...], str] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledStep, (self.function, self.spec, self.signature, self.inputs)
 
     def __call__(self, bars: Bars, params: Params, out: Floats) -> None:
         columns = self._columns(bars, params)
-        names = tuple(columns)
-        if names not in self._drivers:
-            self._drivers[names] = _driver(compile_user_function(self.function), names)
-        arguments = tuple(params[name] for name in self.signature.names)
+        names, arguments = tuple(columns), tuple(params[name] for name in self.signature.names)
+        given = (tuple(columns.values()), self._first_state.copy(), arguments, out)
+        driver = self.step.once(names, lambda: self._driver(names))
         kinds = (names, *(each.dtype for each in columns.values()), *map(_kind_of, arguments))
-        if kinds in self._refusals:
-            raise StrategyError(self._refusals[kinds])
-        try:
-            self._drivers[names](tuple(columns.values()), self._first_state.copy(), arguments, out)
-        except NumbaError as error:
-            self._refusals[kinds] = (
-                f"cannot compile the step {name_of(self.function)}: {why_not_compiled(error)}. A step may use "
-                f"numbers, math, state.{{{', '.join(self.spec.state or ())}}} and bar.{{{', '.join(names)}}}"
-            )
-            raise StrategyError(self._refusals[kinds]) from None
+        state, bar = ", ".join(self.spec.state or ()), ", ".join(names)
+        advice = f". A step may use numbers, math, state.{{{state}}} and bar.{{{bar}}}"
+        self.step.once(kinds, lambda: driver.compile(tuple(map(driver.typeof_pyval, given))), advice)
+        driver(*given)
+
+    def _driver(self, names: tuple[str, ...]) -> Any:
+        # Written out column by column, the compiler drops the columns that the step never reads.
+        fields = ", ".join(f"columns[{column}][row]" for column in range(len(names)))
+        return self.step.called_by(_DRIVER.format(fields=fields), {"Bar": namedtuple("Bar", names)})
 
     def _columns(self, bars: Bars, params: Params) -> dict[str, Floats]:
         columns = {name: bars[name] for name in bars.columns if bars[name].dtype == np.float64}
@@ -74,18 +76,3 @@ def _kind_of(value: Any) -> Any:
 
 def _is_field(name: str) -> bool:
     return name.isidentifier() and not keyword.iskeyword(name) and not name.startswith("_")
-
-
-def _driver(step: Callable[..., Any], names: tuple[str, ...]) -> Callable[..., None]:
-    # Written out column by column, the compiler drops the columns that the step never reads.
-    fields = ", ".join(f"columns[{column}][row]" for column in range(len(names)))
-    scope = {"Bar": namedtuple("Bar", names)}
-    bar_at = numba.njit(inline="always")(eval(f"lambda columns, row: Bar({fields})", scope))
-
-    def drive(columns: Any, states: Any, arguments: Any, out: Floats) -> None:
-        state = states[0]
-        for row in range(len(out)):
-            out[row] = step(bar_at(columns, row), state, *arguments)
-
-    driver: Callable[..., None] = numba.njit(nogil=True)(drive)
-    return driver

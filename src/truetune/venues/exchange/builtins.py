@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from truetune.core.jit import inner, kernel
-from truetune.venues.exchange.market import Market, Runner
+from truetune.venues.exchange.book import Runner
+from truetune.venues.exchange.market import Market
 from truetune.venues.exchange.steps import exchange_step
 
 CLOSE_OUT = 10.0  # seconds before the scheduled start, from when it only hedges until the market is in play

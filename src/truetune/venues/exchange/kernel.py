@@ -12,8 +12,7 @@ from numba import types
 from truetune.core.arrays import Floats
 from truetune.core.jit import inner, kernel
 from truetune.venues.exchange import book, matching, tape
-from truetune.venues.exchange.betting import MOST_ORDERS, REFUSALS
-from truetune.venues.exchange.market import Market, worst_case
+from truetune.venues.exchange.market import MOST_ORDERS, REFUSALS, Market, worst_case
 from truetune.venues.exchange.structs import link, pointer_to
 from truetune.venues.exchange.tape import Events
 
@@ -30,7 +29,7 @@ _USUAL_MOVE = 0.02  # about a tick, as a share of the price
 
 _NUMBERS = types.float64[::1]
 STEP = types.void(Market.layout, _NUMBERS, _NUMBERS)  # the market, the state, the parameters
-Step = Callable[[Market, Floats, Floats], None]
+StepEntry = Callable[[Market, Floats, Floats], None]
 _market_in = pointer_to(Market.layout)
 
 
@@ -132,7 +131,7 @@ def _total(market: Market, commission: float, totals: Floats) -> None:
 
 @kernel
 def _replay(
-    step: Step,
+    step: StepEntry,
     events: Events,
     jobs: Any,
     params: Floats,

@@ -9,10 +9,9 @@ import pandas as pd
 from truetune.core.arrays import Floats
 from truetune.core.clock import Window
 from truetune.core.ledger import Ledger, Ledgers
-from truetune.venues.exchange.betting import HEDGE, REFUSALS
 from truetune.venues.exchange.data import StreamData
 from truetune.venues.exchange.kernel import COMMISSION, PNL, STAKED, TOTALS, TRADES
-from truetune.venues.exchange.market import ExchangeOrder
+from truetune.venues.exchange.market import HEDGE, REFUSALS, ExchangeOrder
 from truetune.venues.exchange.replay import Played
 from truetune.venues.exchange.tape import BACK, MILLISECOND
 

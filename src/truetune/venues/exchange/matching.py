@@ -4,10 +4,18 @@ import math
 
 from truetune.core.jit import inner
 from truetune.venues.exchange import book
-from truetune.venues.exchange.betting import ALL_OR_NONE, IMMEDIATE, KEEP, NOT_OPEN
 from truetune.venues.exchange.ladder import DUST, LOWEST, moved, pennies
-from truetune.venues.exchange.market import MOST_FILLS, ExchangeOrder, Fill, Market, Runner
-from truetune.venues.exchange.risk import gains
+from truetune.venues.exchange.market import (
+    ALL_OR_NONE,
+    IMMEDIATE,
+    KEEP,
+    MOST_FILLS,
+    NOT_OPEN,
+    ExchangeOrder,
+    Fill,
+    Market,
+    gains,
+)
 from truetune.venues.exchange.tape import (
     BACK,
     CAN_KEEP,
@@ -167,7 +175,7 @@ def _reduced(market: Market, price: float, factor: float) -> float:
 
 
 @inner
-def remove(market: Market, gone: Runner, factor: float) -> None:
+def remove(market: Market, gone: book.Runner, factor: float) -> None:
     """Refund the bets on a non-runner, and reprice those that were matched on the others before the off."""
     gone.active, gone._removed = False, True
     cancels_lays = factor >= (_LEAST_FOR_PLACE_LAYS if market._flags & PLACE else _LEAST_FACTOR)

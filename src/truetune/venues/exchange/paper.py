@@ -9,16 +9,17 @@ import pandas as pd
 
 from truetune.core.clock import SECOND
 from truetune.core.paper import Paper, PaperFills, Recorded, decision_ids, period_returns
-from truetune.venues.exchange import betting, ledgers
+from truetune.venues.exchange import ledgers
 from truetune.venues.exchange.data import StreamData
 from truetune.venues.exchange.kernel import PNL
+from truetune.venues.exchange.market import ALL_OR_NONE, IMMEDIATE, KEEP
 from truetune.venues.exchange.replay import Played
 from truetune.venues.exchange.settings import ExchangeAccount
 from truetune.venues.exchange.tape import MILLISECOND, Recording
 
 _IN_TIME = 5 * SECOND  # an older bet was meant for prices that are gone
 _RUNNER = re.compile(r"(.*)/(\d+)(.*)")  # the market, the selection, and any handicap
-_TERMS = {"keep": betting.KEEP, "immediate": betting.IMMEDIATE, "all_or_none": betting.ALL_OR_NONE}
+_TERMS = {"keep": KEEP, "immediate": IMMEDIATE, "all_or_none": ALL_OR_NONE}
 
 
 def paper_account(

@@ -16,7 +16,7 @@ from truetune.core.errors import StrategyError
 from truetune.core.jit import scratch
 from truetune.core.seeds import derive
 from truetune.venues.exchange.data import StreamData
-from truetune.venues.exchange.kernel import JOB, TOTALS, Step, compiled_replay
+from truetune.venues.exchange.kernel import JOB, TOTALS, StepEntry, compiled_replay
 from truetune.venues.exchange.market import ExchangeOrder, Market
 from truetune.venues.exchange.settings import ExchangeSettings
 from truetune.venues.exchange.tape import CLOSED, MOST_RUNNERS, Events, Recording, Tape
@@ -56,7 +56,7 @@ class Played:
 class Replayer:
     """A step with the terms that it trades under."""
 
-    step: Step
+    step: StepEntry
     first_state: Floats
     settings: ExchangeSettings
 

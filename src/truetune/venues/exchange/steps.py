@@ -1,27 +1,22 @@
 """How a strategy for an exchange is written, and compiling it for the kernel."""
 
 import keyword
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
 from numba import types
-from numba.core.errors import NumbaError
 
 from truetune.core.arrays import Floats
-from truetune.core.calling import name_of
 from truetune.core.errors import InputError, StrategyError
 from truetune.core.space import Params
-from truetune.core.user_jit import compile_user_function, why_not_compiled
-from truetune.venues.exchange.kernel import STEP, Step
+from truetune.core.user_jit import UserFunction
+from truetune.venues.exchange.kernel import STEP, StepEntry
 from truetune.venues.exchange.structs import StructLayout, link, pointer_to
 from truetune.venues.exchange.tape import MOST_RUNNERS
 
 F = TypeVar("F", bound=Callable[..., Any])
-_COMPILING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -77,11 +72,7 @@ class CompiledMarketStep:
     """The step behind one signature, with its parameters in a row of floats. `kinds` says what each is."""
 
     def __init__(self, function: Any, spec: StepSpec, kinds: Mapping[str, type]) -> None:
-        self.function, self.spec, self.kinds = function, spec, kinds
-        self._entry: Step | str | None = None  # the text says why it does not compile
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledMarketStep, (self.function, self.spec, self.kinds)
+        self.step, self.spec, self.kinds = UserFunction(function, "step"), spec, kinds
 
     def rows(self, batch: Sequence[Params]) -> Floats:
         try:
@@ -93,26 +84,12 @@ class CompiledMarketStep:
                 raise StrategyError(f"{name} is a whole number in the step's defaults and space; give it one")
         return rows
 
-    def compiled(self) -> Step:
-        with _COMPILING:
-            if self._entry is None:
-                try:
-                    self._entry = self._compile()
-                except NumbaError as error:
-                    self._entry = (
-                        f"cannot compile the step {name_of(self.function)}: {why_not_compiled(error)}"
-                    )
-        if isinstance(self._entry, str):
-            raise StrategyError(self._entry)
-        return self._entry
+    def compiled(self) -> StepEntry:
+        return self.step.once("entry", self._compile)
 
-    def _compile(self) -> Step:
+    def _compile(self) -> Any:
         link()
-        # Our own steps are kernels, and come from the disk cache.
-        ours = self.function.__module__.startswith("truetune.venues.exchange.")
-        step = self.function if ours else compile_user_function(self.function)
         arguments = "".join(f", {kind.__name__}(row[{at}])" for at, kind in enumerate(self.kinds.values()))
-        scope = {"step": step, "state_in": pointer_to(self.spec.layout)}
-        exec(f"def call(market, state, row):\n    step(market, state_in(state){arguments})", scope)
-        entry: Step = numba.njit(STEP, nogil=True, _nrt=False, no_cpython_wrapper=True)(scope["call"])
-        return entry
+        source = f"def call(market, state, row): function(market, state_in(state){arguments})"
+        scope = {"state_in": pointer_to(self.spec.layout)}
+        return self.step.called_by(source, scope, STEP, _nrt=False, no_cpython_wrapper=True)

@@ -8,9 +8,9 @@ import numpy as np
 
 from truetune.core.arrays import Floats
 from truetune.core.jit import kernel
-from truetune.venues.exchange import betting, book
+from truetune.venues.exchange import book
 from truetune.venues.exchange.data import StreamData
-from truetune.venues.exchange.market import Market, send
+from truetune.venues.exchange.market import HEDGE, IMMEDIATE, Market, send
 from truetune.venues.exchange.replay import Played, Replayer
 
 _FIELDS = 5  # of a planned bet: seconds to the start, runner, side, stake, whether it is a hedge
@@ -29,7 +29,7 @@ def _follow_plan(market: Market, state: Floats, plan: Floats) -> None:
                 market.hedge(runner)
             else:
                 price = book.level(runner, side, spot).price
-                send(market, runner, side, price, plan[at + 3], betting.IMMEDIATE)
+                send(market, runner, side, price, plan[at + 3], IMMEDIATE)
 
 
 def on_a_timer(
@@ -47,7 +47,7 @@ def on_a_timer(
     def again(market: Played) -> Played:
         bets = _matched(market)
         due = first + (last - first) * (np.arange(len(bets)) + 0.5) / max(len(bets), 1)
-        plan = (due, bets["runner"], bets["_side"], bets["matched"], bets["_terms"] & betting.HEDGE)
+        plan = (due, bets["runner"], bets["_side"], bets["matched"], bets["_terms"] & HEDGE)
         return timer.play(data, market.market, np.column_stack(plan).reshape(1, -1))
 
     return [[again(market) for market in event] for event in events]
