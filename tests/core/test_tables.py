@@ -44,7 +44,7 @@ def column_of(table, cells, **spelling):
 
 def times_of(table, cells, **spelling):
     stamps = read_times(*column_of(table, cells, **spelling))
-    return [stamps.spell(row) for row in range(len(cells))]
+    return [stamps.isoformat(row) for row in range(len(cells))]
 
 
 SAVED = {
@@ -72,7 +72,7 @@ def test_a_table_reads_the_same_however_it_was_saved(table, text, lines):
     assert [column.name for column in read.columns] == ["Day", "Team", "Odds"]
     assert read.column("team").text().tolist() == ["Ajax", "Roma", "Lyon"]
     assert read_numbers(read, read.column("ODDS")).tolist() == [1.5, 2.25, 10]
-    assert read_times(read, read.column("Day")).spell(2) == "2024-02-01"
+    assert read_times(read, read.column("Day")).isoformat(2) == "2024-02-01"
     assert read.lines.tolist() == lines
 
 
@@ -173,7 +173,7 @@ def test_epochs_may_change_unit_midway(table):
 def test_a_date_and_a_clock_in_two_columns(table):
     read = table("Day,Time,Odds\n20240131,93000,1.5\n20240131,160500,1.5\n")
     stamps = read_times(read, read.column("Day"), read.column("Time"))
-    assert [stamps.spell(0), stamps.spell(1)] == ["2024-01-31T09:30:00", "2024-01-31T16:05:00"]
+    assert [stamps.isoformat(0), stamps.isoformat(1)] == ["2024-01-31T09:30:00", "2024-01-31T16:05:00"]
 
 
 def test_day_and_month_are_told_apart_only_by_evidence(table):
@@ -223,7 +223,7 @@ def test_frames_keep_their_types_and_their_index():
     frame = pd.DataFrame({"a": pd.array([1, None]), "b": pd.Categorical([" x", None])}, index=index)
     read = from_frame(frame, "the frame", Spelling())
     stamps = read_times(read, read.column("Day"))
-    assert (stamps.spell(0), stamps.utc[1]) == ("2024-07-01T00:00:00+02:00", NO_TIME)
+    assert (stamps.isoformat(0), stamps.utc[1]) == ("2024-07-01T00:00:00+02:00", NO_TIME)
     np.testing.assert_array_equal(read_values(read, read.column("a")), [1, np.nan])
     assert read_values(read, read.column("b")).tolist() == ["x", ""]
     assert read.place(1) == "the frame row 2"

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 import truetune as tt
-from truetune.io.downloads import pacing
+from truetune.io import downloads
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -37,8 +37,8 @@ class Handler(BaseHTTPRequestHandler):
 def pauses(monkeypatch):
     """The waits of a download, which take no time."""
     waits = []
-    monkeypatch.setattr(pacing, "sleep", waits.append)
-    monkeypatch.setattr(pacing, "monotonic", lambda: sum(waits))
+    monkeypatch.setattr(downloads, "sleep", waits.append)
+    monkeypatch.setattr(downloads, "monotonic", lambda: sum(waits))
     return waits
 
 

@@ -14,7 +14,7 @@ import truetune as tt
 from tests.exchange.making import BACK, Do, Story, matched, play, ready, replayer
 from truetune.venues.exchange.builtins import exchange_rsi
 from truetune.venues.exchange.data import StreamData
-from truetune.venues.exchange.reading import files, messages
+from truetune.venues.exchange.reading import messages, reader
 from truetune.venues.exchange.reading.reader import read_streams
 
 
@@ -161,8 +161,8 @@ def test_a_stream_over_the_limit_is_refused(monkeypatch):
 
 
 def test_the_cache_goes_by_content_is_mapped_and_mends_itself(monkeypatch):
-    path, converted, convert = race(1).write("first"), [], files._convert
-    monkeypatch.setattr(files, "_convert", lambda *given: converted.append(1) or convert(*given))
+    path, converted, convert = race(1).write("first"), [], reader._convert
+    monkeypatch.setattr(reader, "_convert", lambda *given: converted.append(1) or convert(*given))
     wanted = digests(path)
     [market] = read_streams(path.rename("moved")).markets
     assert (len(converted), type(market.tape.events.base)) == (1, np.memmap)

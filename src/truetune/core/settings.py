@@ -1,11 +1,20 @@
 """The base of every table in a study file, and its error messages."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from datetime import time
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from truetune.core.errors import InputError, unknown
+
+
+def _one_or_many(given: object) -> object:
+    given = [given] if isinstance(given, str | int | time) else given
+    return [str(each) for each in given] if isinstance(given, list | tuple) else given
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]  # a single one needs no list
 
 
 class Settings(BaseModel):

@@ -1,1 +1,1 @@
-"""Reading tables, writing files whole, and downloading."""
+"""Reading tables, unpacking, writing files whole, and downloading."""

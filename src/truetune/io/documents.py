@@ -88,8 +88,8 @@ def checked(
     version = content.get("format_version")
     if isinstance(version, int) and version > newest:
         raise InputError(f"{path} was written by a newer truetune; upgrade to open it")
-    for key in (key for key in ("format_version", *keys) if key not in content):
-        raise InputError(f"{path} is not {what}: it has no {key!r}")
+    if missing := [key for key in ("format_version", *keys) if key not in content]:
+        raise InputError(f"{path} is not {what}: it has no {missing[0]!r}")
     return content
 
 

@@ -57,14 +57,13 @@ def run_fetch(
     """A name that fails does not stop the others, unless the service itself is out."""
     import httpx
 
-    from truetune.io.downloads.pacing import Outage
-    from truetune.io.downloads.source import Request, Source
+    from truetune.io.downloads import Outage, Request, Source
 
     if (kind := kind.lower()) not in SOURCES:
         raise InputError(unknown("source", kind, SOURCES))
     request, source_class = Request.parse(options), resolve_name(SOURCES[kind])
     words = re.findall(r"[^\s,]+", names if isinstance(names, str) else " ".join(names))
-    if not (wanted := list(dict.fromkeys(map(source_class.spelled, words)))):
+    if not (wanted := list(dict.fromkeys(map(source_class.canonical, words)))):
         raise InputError("name at least one symbol or series")
     if odd := [name for name in wanted if not _NAME.fullmatch(name)]:
         raise InputError(f"{odd[0]!r} is not a symbol or a series; write it like SPY, BTCUSDT or KXHIGHNY")

@@ -1,11 +1,18 @@
 """Tables as people save them: files or DataFrames in, typed columns with their line numbers out."""
 
-from truetune.io.tables.files import MAX_ROWS, file_stem, find_files, peek, read_table, read_tables
+from truetune.io.tables.files import (
+    MAX_ROWS,
+    file_stem,
+    find_files,
+    peek,
+    read_source,
+    read_table,
+    read_tables,
+)
 from truetune.io.tables.frames import from_frame
-from truetune.io.tables.names import name_key, snake_case
 from truetune.io.tables.numbers import read_flags, read_numbers, read_values
-from truetune.io.tables.table import Column, Spelling, TextTable
-from truetune.io.tables.times import NO_TIME, Stamps, holds_clocks, holds_dates, read_times, wall_clock
+from truetune.io.tables.table import NO_TIME, Column, Spelling, TextTable, name_key, snake_case
+from truetune.io.tables.times import Stamps, holds_clocks, holds_dates, read_times, wall_clock
 
 __all__ = [
     "MAX_ROWS",
@@ -23,6 +30,7 @@ __all__ = [
     "peek",
     "read_flags",
     "read_numbers",
+    "read_source",
     "read_table",
     "read_tables",
     "read_times",

@@ -15,9 +15,8 @@ import pyarrow.csv as arrow_csv
 
 from truetune.core.arrays import Ints
 from truetune.core.errors import DataError
-from truetune.io.tables.names import name_key
 from truetune.io.tables.numbers import BLANKS, decimal_mark
-from truetune.io.tables.table import Column, Spelling, TextTable
+from truetune.io.tables.table import Column, Spelling, TextTable, name_key
 
 _HEAD_ROWS = 60
 _HEAD_CHARACTERS = 1 << 18
@@ -31,7 +30,7 @@ _VALUE_WORDS = re.compile(
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean)\W*", re.I)
 
-Row = list[str]
+Cells = list[str]
 
 
 def parse_delimited(text: str, source: str, spelling: Spelling, known: Collection[str]) -> TextTable:
@@ -52,9 +51,8 @@ def parse_delimited(text: str, source: str, spelling: Spelling, known: Collectio
         head[start - 1][1].insert(1, "Time")
     names, labels = _header([row for _, row in head[:start]], width, known)
     first_line = head[start][0]
-    cells, lines = _body(
-        text.split("\n", first_line - 1)[-1], first_line, separator, width, source, spelling.ragged
-    )
+    body = text.split("\n", first_line - 1)[-1]
+    cells, lines = _body(body, first_line, separator, width, source, spelling.ragged)
     columns = [
         Column(names[i] if names else str(i + 1), cells[i], tuple(row[i] for row in labels))
         for i in range(width)
@@ -70,21 +68,14 @@ def parse_delimited(text: str, source: str, spelling: Spelling, known: Collectio
         c for c in columns if (names and c.name) or (c.cells.null_count < len(rows) and not spelling.ragged)
     ]
     decimal = spelling.decimal or decimal_mark(columns, expect_points=separator == ",")
-    table = TextTable(
-        source,
-        tuple(columns),
-        lines[rows],
-        spelling,
-        decimal,
-        "line",
-        bool(names),
-        tuple(lines[footer].tolist()),
-    )
-    _refuse_overflow(table)
+    left_out = tuple(lines[footer].tolist())
+    table = TextTable(source, tuple(columns), lines[rows], spelling, decimal, "line", bool(names), left_out)
+    if not columns[-1].name:  # cells past the last name: a separator inside a value shifted their rows
+        raise _too_wide(table.place(pc.index(columns[-1].cells.is_valid(), True).as_py()))
     return table
 
 
-def _records(text: str, separator: str, source: str, first_line: int = 1) -> Iterator[tuple[int, Row]]:
+def _records(text: str, separator: str, source: str, first_line: int = 1) -> Iterator[tuple[int, Cells]]:
     """Each row that is not blank, with the line it starts on."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     line = first_line
@@ -112,14 +103,14 @@ def _is_value(cell: str) -> bool:
     )
 
 
-def _value_columns(rows: list[Row]) -> list[int]:
+def _value_columns(rows: list[Cells]) -> list[int]:
     """The positions that hold numbers or dates, the fullest first."""
     sample = rows[len(rows) // 2 :][-12:]
     counts = Counter(i for row in sample for i, cell in enumerate(row) if _is_value(cell))
     return sorted((i for i in counts if 3 * counts[i] >= len(sample)), key=lambda i: (-counts[i], i))
 
 
-def _first_data_row(rows: list[Row], valued: list[int], known: Collection[str]) -> int:
+def _first_data_row(rows: list[Cells], valued: list[int], known: Collection[str]) -> int:
     # Only a header can start the file with a blank, as pandas' ",0" does.
     start = next(
         (i for i, row in enumerate(rows) if _is_data(row, valued) and (i or row[0] or 0 not in valued)), 1
@@ -132,7 +123,7 @@ def _first_data_row(rows: list[Row], valued: list[int], known: Collection[str]) 
     return start
 
 
-def _is_data(row: Row, valued: list[int]) -> bool:
+def _is_data(row: Cells, valued: list[int]) -> bool:
     filled = {i: _is_value(row[i]) for i in valued if i < len(row) and row[i].lower() not in BLANKS}
     values = sum(filled.values())
     # A header of numeric names, such as Date,7203,6758, starts with a word that has no digit.
@@ -140,13 +131,13 @@ def _is_data(row: Row, valued: list[int]) -> bool:
     return len(row) > 1 and 2 * values >= len(filled) > 0 and values > 0 and not starts_with_name
 
 
-def _leaves_out_the_clock(header: Row, row: Row) -> bool:
+def _leaves_out_the_clock(header: Cells, row: Cells) -> bool:
     """Whether a time of day follows the date, in a column that the header has no name for."""
     is_one_short = len(row) == len(header) + 1 > 2 and bool(row[-1])
     return is_one_short and bool(_CLOCK.fullmatch(row[1])) and "time" not in name_key(header[1])
 
 
-def _header(above: list[Row], width: int, known: Collection[str]) -> tuple[Row, list[Row]]:
+def _header(above: list[Cells], width: int, known: Collection[str]) -> tuple[Cells, list[Cells]]:
     """The column names among the rows above the data, and the other header rows."""
     rows = [(row + [""] * width)[:width] for row in above if sum(map(bool, row[1:]))]
     if not rows:
@@ -222,13 +213,6 @@ def _data_rows(columns: list[Column], valued: list[int]) -> tuple[Ints, Ints]:
             break
         end -= 1
     return rows[:end], rows[end:]
-
-
-def _refuse_overflow(table: TextTable) -> None:
-    """Cells past the last name mean that a separator inside a value shifted their rows."""
-    last = table.columns[-1]
-    if not last.name:
-        raise _too_wide(table.place(pc.index(last.cells.is_valid(), True).as_py()))
 
 
 def _too_wide(place: str) -> DataError:

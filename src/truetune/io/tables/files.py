@@ -1,27 +1,25 @@
-"""Finds and opens the files that a path stands for."""
+"""Finds the files that a path stands for, and opens each by the library for its format."""
 
-import bz2
 import glob
-import gzip
 import io
-import lzma
 import os
 import re
 import zipfile
-import zlib
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import orjson
+import pandas as pd
 import pyarrow as pa
 
 from truetune.core.errors import DataError, unknown
 from truetune.io.tables.delimited import parse_delimited
-from truetune.io.tables.formats import parse_json, sheet_as_text, unpacked_size
 from truetune.io.tables.frames import from_frame
-from truetune.io.tables.names import name_key
-from truetune.io.tables.table import Spelling, TextTable
+from truetune.io.tables.table import Spelling, TextTable, name_key
+from truetune.io.unpacking import PACKINGS, THREADS, UNREADABLE, decompressed, members
 
 MAX_FILE_BYTES = 1_000_000_000  # on disk, and again once unpacked
 MAX_TOTAL_BYTES = 4_000_000_000
@@ -33,29 +31,12 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON = (".json",)
 _TABLES = _TEXT + _PARQUET + _FEATHER + _WORKBOOKS + _JSON
 _NOT_TABLES = (".pkl", ".pickle", ".h5")
-_UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
-
-
-def _open_zip(path: Path) -> Any:
-    with zipfile.ZipFile(path) as archive:
-        names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
-        if len(names) != 1:
-            raise DataError(f"{path} holds {len(names)} files; unpack it and give the folder")
-        return archive.open(names[0])
-
-
-_UNPACKERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
-    ".zip": _open_zip,
-}
+_A_TABLE = f"table: none of its files ends in {', '.join(_TABLES)}"
 
 
 def file_stem(path: Path) -> str:
     """The name without its table and compression endings: BRK.B.csv.gz gives BRK.B."""
-    for endings in (_UNPACKERS, _TABLES):
+    for endings in (PACKINGS, _TABLES):
         path = path.with_suffix("") if path.suffix.lower() in endings else path
     return path.name
 
@@ -68,10 +49,7 @@ def _is_table(path: Path) -> bool:
 
 def _ending(path: Path) -> str:
     """The ending that tells the format, under that of any packing."""
-    return (path.with_suffix("") if path.suffix.lower() in _UNPACKERS else path).suffix.lower()
-
-
-_A_TABLE = f"table: none of its files ends in {', '.join(_TABLES)}"
+    return (path.with_suffix("") if path.suffix.lower() in PACKINGS else path).suffix.lower()
 
 
 def find_files(
@@ -116,16 +94,19 @@ def peek(source: Any) -> set[str]:
             return set(map(name_key, parquet.read_schema(path).names))
         if _ending(path) in _FEATHER + _WORKBOOKS:
             return {column.key for column in read_table(path, Spelling()).columns}
-        with _open(path) as stream:
-            head = stream.read(8192).decode("ascii", errors="ignore")
-    except (TypeError, DataError, *_UNREADABLE):
+        head = _text(path, "ascii", "ignore", head_only=True)
+    except (TypeError, DataError, pa.ArrowException, *UNREADABLE):
         return set()  # the reader will say what is wrong
     return {name_key(cell) for cell in re.split(r'[,;\t|\r\n]|":', head)}
 
 
-def _open(path: Path) -> Any:
-    unpack = _UNPACKERS.get(path.suffix.lower())
-    return unpack(path) if unpack else path.open("rb")
+def read_source(source: Any, label: str, spelling: Spelling, known: Collection[str]) -> list[TextTable]:
+    """The tables of a file, a folder, a glob or a DataFrame. Messages call that `label`."""
+    if isinstance(source, pd.DataFrame):
+        return [from_frame(source, label, spelling, known)]
+    if not isinstance(source, str | os.PathLike):
+        raise DataError(f"{label} must be a path or a DataFrame, not {type(source).__name__}")
+    return read_tables(find_files(source), spelling, known)
 
 
 def read_tables(paths: Sequence[Path], spelling: Spelling, known: Collection[str] = ()) -> list[TextTable]:
@@ -135,7 +116,7 @@ def read_tables(paths: Sequence[Path], spelling: Spelling, known: Collection[str
     if sum(path.stat().st_size for path in paths if path.exists()) > MAX_TOTAL_BYTES:
         raise DataError(f"the files are over the limit of {MAX_TOTAL_BYTES:,} bytes in all; read fewer")
     tables, rows = [], 0
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(THREADS) as pool:
         try:
             for table in pool.map(lambda path: read_table(path, spelling, known), paths):
                 tables.append(table)
@@ -166,30 +147,83 @@ def read_table(path: Path, spelling: Spelling, known: Collection[str] = ()) -> T
             _limit(path, feather.count_rows(), MAX_ROWS, "rows")
             return from_frame(feather.to_table().to_pandas(), str(path), spelling, known)
         if ending in _WORKBOOKS:
-            _limit(path, unpacked_size(path), MAX_FILE_BYTES, "bytes once unpacked")
-            return parse_delimited(sheet_as_text(path, known), str(path), spelling, known)
-        text = _text(path, spelling)
+            _limit(path, _unpacked_size(path), MAX_FILE_BYTES, "bytes once unpacked")
+            return parse_delimited(_sheet_as_text(path, known), str(path), spelling, known)
+        text = _text(path, spelling.encoding, spelling.undecodable)
     except UnicodeError:
         mend = 'save it as UTF-8, or set encoding, such as "cp1252" or "utf-16"'
         raise DataError(f"{path} is not {spelling.encoding.removesuffix('-sig')} text; {mend}") from None
     except MemoryError:  # Arrow's is also one of its own errors
         raise
-    except _UNREADABLE as error:
+    except (pa.ArrowException, *UNREADABLE) as error:
         raise DataError(f"{path} cannot be read: {error}") from None
-    table = (parse_json if ending in _JSON else parse_delimited)(text, str(path), spelling, known)
+    table = (_parse_json if ending in _JSON else parse_delimited)(text, str(path), spelling, known)
     _limit(path, len(table), MAX_ROWS, "rows")
     return table
 
 
-def _text(path: Path, spelling: Spelling) -> str:
-    with _open(path) as stream:
-        data = bytearray()
-        while block := stream.read(1 << 22):
-            data += block
-            _limit(path, len(data), MAX_FILE_BYTES, "bytes once unpacked")
-    return io.TextIOWrapper(io.BytesIO(data), encoding=spelling.encoding, errors=spelling.undecodable).read()
+def _text(path: Path, encoding: str, errors: str, head_only: bool = False) -> str:
+    data = io.BytesIO()
+    for number, (name, member) in enumerate(members(path)):
+        if number:
+            raise DataError(f"{path} holds more than one file; unpack it and give the folder")
+        stream = decompressed(name or path.name, member)
+        if head_only:
+            data.write(stream.read(8192))
+            break
+        while data.write(stream.read(1 << 22)):
+            _limit(path, data.tell(), MAX_FILE_BYTES, "bytes once unpacked")
+    data.seek(0)
+    return io.TextIOWrapper(data, encoding, errors).read()
 
 
 def _limit(path: Path, size: int, limit: int, unit: str) -> None:
     if size > limit:
         raise DataError(f"{path} is over the limit of {limit:,} {unit}; split it or keep fewer rows")
+
+
+def _unpacked_size(workbook: Path) -> int:
+    if not zipfile.is_zipfile(workbook):
+        return 0
+    with zipfile.ZipFile(workbook) as archive:
+        return sum(member.file_size for member in archive.infolist())
+
+
+def _sheet_as_text(path: Path, known: Collection[str]) -> str:
+    """A workbook's table as CSV with a line a row, so that titles and totals are treated as in any text.
+
+    Of several sheets, it is the one with `known` name keys near its top.
+    """
+    from python_calamine import CalamineError
+
+    try:
+        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+    except CalamineError as error:
+        raise DataError(f"{path} cannot be read as a workbook: {error}") from None
+    filled = {name: sheet for name, sheet in sheets.items() if not sheet.empty}
+    headed = [
+        name
+        for name, sheet in filled.items()
+        if any(sum(name_key(str(cell)) in known for cell in row) > 1 for row in sheet.head(60).to_numpy())
+    ]
+    names = headed or list(filled)
+    if len(names) > 1:
+        raise DataError(
+            f"{path} has a table on each of the sheets {', '.join(map(str, names))}; save each as a file of "
+            "its own, or pass what pandas.read_excel(path, sheet_name=...) returns"
+        )
+    return filled[names[0]].to_csv(index=False, header=False, lineterminator="\n") if names else ""
+
+
+def _parse_json(text: str, source: str, spelling: Spelling, known: Collection[str]) -> TextTable:
+    """A list of rows, each a list of cells or an object."""
+    try:
+        rows = orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise DataError(f"{source} is not JSON: {error}") from None
+    if not isinstance(rows, list) or set(map(type, rows)) not in ({list}, {dict}):
+        raise DataError(f"{source} is not a table; it must be a list of rows, each a list or an object")
+    if isinstance(rows[0], list):
+        numbered = pd.DataFrame(rows).rename(columns=lambda position: position + 1)
+        return replace(from_frame(numbered, source, spelling), has_header=False)
+    return from_frame(pd.DataFrame(rows), source, spelling, known)

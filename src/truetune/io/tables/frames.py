@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from truetune.core.errors import DataError
 from truetune.io.tables.delimited import trimmed
-from truetune.io.tables.names import name_key
 from truetune.io.tables.numbers import decimal_mark
-from truetune.io.tables.table import Column, Spelling, TextTable
+from truetune.io.tables.table import Column, Spelling, TextTable, name_key
 
 
 def from_frame(

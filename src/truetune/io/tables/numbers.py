@@ -74,8 +74,7 @@ def read_numbers(table: TextTable, column: Column) -> Floats:
     if values is None:
         values = _plain(table, column).cast(pa.float64())
     numbers: Floats = values.to_numpy(zero_copy_only=False, writable=True)
-    if (endless := np.isinf(numbers)).any():
-        raise table.fault(column, int(endless.argmax()), "is not a finite number; correct or empty the cell")
+    table.refuse(column, np.isinf(numbers), "is not a finite number; correct or empty the cell")
     return numbers
 
 

@@ -1,54 +1,81 @@
 """A table's cells, still untyped, with the place that each row came from."""
 
-import codecs
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import field_validator
+from pydantic import AfterValidator, BeforeValidator
 
-from truetune.core.arrays import Ints
+from truetune.core.arrays import Bools, Ints
 from truetune.core.errors import DataError, unknown
 from truetune.core.settings import Settings
-from truetune.io.tables.names import name_key
+
+NO_TIME = np.iinfo(np.int64).min  # a blank cell; NumPy's NaT
+_BLANK: dict[str, Any] = {"i": NO_TIME, "f": np.nan, "O": ""}
+Columns = dict[str, NDArray[Any]]
+
+
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """'Adj. Close', '<ADJ_CLOSE>' and 'adjClose' all give 'adjclose'."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def snake_case(name: str) -> str:
+    """'Volume MA' gives 'volume_ma', 'tradeCount' gives 'trade_count' and 'Change %' gives 'change_pct'."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("%", " pct ")
+    return "_".join(re.findall(r"[^\W_]+", words.lower()))
+
+
+def known_zone(zone: str) -> str:
+    try:
+        ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(unknown("time zone", zone, sorted(available_timezones()))) from None
+    return zone
+
+
+def _known_encoding(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except LookupError:
+        raise ValueError(unknown("encoding", encoding, ["utf-8", "utf-16", "cp1252"])) from None
+    return encoding
+
+
+Zone = Annotated[str, AfterValidator(known_zone)]
+
+
+def column_roles(roles: Collection[str], example: str) -> BeforeValidator:
+    """Checks a `columns` setting, which maps our names to the file's names or positions."""
+
+    def checked(columns: object) -> object:
+        if not isinstance(columns, dict):
+            return columns
+        if wrong := [role for role in columns if role not in roles]:
+            raise ValueError(
+                f'{unknown("column role", wrong[0], roles)} (write {example} = "the file\'s name")'
+            )
+        return {role: str(name) for role, name in columns.items()}
+
+    return BeforeValidator(checked)
 
 
 class Spelling(Settings):
     """How a file writes its text, dates and numbers, for the files that do not show it themselves."""
 
     date_format: str | None = None  # strftime codes, such as "%d/%m/%Y"
-    timezone: str | None = None  # of the stamps that name none
+    timezone: Zone | None = None  # of the stamps that name none
     decimal: Literal[".", ","] | None = None
-    encoding: str = "utf-8-sig"
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8-sig"
     undecodable: ClassVar[str] = "strict"  # as `errors` in `bytes.decode`
     ragged: ClassVar[bool] = False  # cells past the last name are dropped, and are no sign of a shifted row
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, zone: str | None) -> str | None:
-        return known_zone(zone)
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
-        try:
-            "a".encode(codecs.lookup(encoding).name)
-        except LookupError:
-            raise ValueError(unknown("encoding", encoding, ["utf-8", "utf-16", "cp1252"])) from None
-        return encoding
-
-
-def known_zone(zone: str | None) -> str | None:
-    if zone is not None:
-        try:
-            ZoneInfo(zone)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(unknown("time zone", zone, sorted(available_timezones()))) from None
-    return zone
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +141,15 @@ class TextTable:
         shown = "a blank" if cell is None else repr(str(cell)[:60])
         return DataError(f"{self.place(row)}, column {column.name!r}: {shown} {problem}")
 
+    def refuse(self, column: Column, wrong: Bools, problem: str) -> None:
+        """Raise the `fault` of the first row that is `wrong`, if there is one."""
+        if wrong.any():
+            raise self.fault(column, int(wrong.argmax()), problem)
+
+    def refuse_namesakes(self, found: Sequence[Column]) -> None:
+        if len(found) > 1 and found[0].key == found[1].key and not found[0].cells.equals(found[1].cells):
+            raise DataError(f"{self.source} has two columns named {found[0].name!r}; rename or remove one")
+
     def column(self, name: str) -> Column:
         """The column that the user named, or an error with the nearest name."""
         found = [column for column in self.columns if column.name == name] or self.find([name_key(name)])
@@ -132,3 +168,18 @@ class TextTable:
         columns = tuple(column.take(rows) for column in self.columns)
         sources = None if self.sources is None else self.sources[rows]
         return replace(self, columns=columns, lines=self.lines[rows], sources=sources)
+
+
+def join_columns(parts: Sequence[Columns], lengths: Sequence[int]) -> Columns:
+    """Typed columns end to end, blank in the parts that lack them. Beside text, numbers become text."""
+    joined = {}
+    for name in dict.fromkeys(name for part in parts for name in part):
+        kind = np.result_type(*{part[name].dtype for part in parts if name in part})
+        own = [
+            part[name] if name in part else np.full(length, _BLANK[kind.kind], kind)
+            for part, length in zip(parts, lengths, strict=True)
+        ]
+        if kind.kind == "O":
+            own = [c if c.dtype == kind else np.where(np.isnan(c), "", c.astype(str)) for c in own]
+        joined[name] = np.concatenate(own)
+    return joined

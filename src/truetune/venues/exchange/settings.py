@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from truetune.core.costs import CostModel
 from truetune.core.errors import unknown
-from truetune.core.settings import Settings
+from truetune.core.settings import Settings, Words
 from truetune.venues.exchange.tape import Listing
 
 # Betfair's event type ids.
@@ -43,16 +43,11 @@ class ExchangeAccount(Settings):
 class Filter(Settings):
     """The `[filter]` table: which markets are traded, and when. Times are seconds before the start."""
 
-    sports: tuple[str, ...] = ()
-    market_types: tuple[str, ...] = ()
+    sports: Words = ()
+    market_types: Words = ()
     from_seconds: float | None = None
     to_seconds: float | None = None
     in_play: bool = True
-
-    @field_validator("sports", "market_types", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: object) -> list[str]:
-        return [str(each) for each in (given if isinstance(given, list | tuple) else [given])]
 
     @field_validator("sports")
     @classmethod
@@ -70,11 +65,8 @@ class Filter(Settings):
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
-        if (
-            self.from_seconds is not None
-            and self.to_seconds is not None
-            and self.from_seconds <= self.to_seconds
-        ):
+        earliest, latest = self.from_seconds, self.to_seconds
+        if earliest is not None and latest is not None and earliest <= latest:
             raise ValueError("from_seconds must be above to_seconds: both count down to the start")
         return self
 

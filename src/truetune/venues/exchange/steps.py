@@ -87,9 +87,10 @@ class CompiledMarketStep:
     def compiled(self) -> StepEntry:
         return self.step.once("entry", self._compile)
 
-    def _compile(self) -> Any:
+    def _compile(self) -> StepEntry:
         link()
         arguments = "".join(f", {kind.__name__}(row[{at}])" for at, kind in enumerate(self.kinds.values()))
         source = f"def call(market, state, row): function(market, state_in(state){arguments})"
         scope = {"state_in": pointer_to(self.spec.layout)}
-        return self.step.called_by(source, scope, STEP, _nrt=False, no_cpython_wrapper=True)
+        entry: StepEntry = self.step.called_by(source, scope, STEP, _nrt=False, no_cpython_wrapper=True)
+        return entry

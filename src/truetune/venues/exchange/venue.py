@@ -60,7 +60,7 @@ class ExchangeVenue(Venue):
             origin = (
                 "as set" if self.settings.sets_commission else "each market's base rate; set costs.commission"
             )
-            span = f"{rates[0]:g}%" + f" to {rates[-1]:g}%" * (len(rates) > 1)
+            span = f"{rates[0]:g}% to {rates[-1]:g}%" if len(rates) > 1 else f"{rates[0]:g}%"
             notes.insert(0, f"Commission ({origin}): {span} of a market's net winnings.")
         return StreamData.of(markets, [*notes, *streams.notes])
 

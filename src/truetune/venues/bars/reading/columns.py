@@ -34,11 +34,8 @@ _ALIASES = {
     "member": "member inuniverse",
 }
 ROLES = {role: tuple(aliases.split()) for role, aliases in _ALIASES.items()}
-KNOWN = frozenset(
-    " ".join(
-        [*_ALIASES.values(), *(names for each in vendors.VENDORS for names in each.columns.values())]
-    ).split()
-)
+_VENDORS_NAMES = [names for vendor in vendors.VENDORS for names in vendor.columns.values()]
+KNOWN = frozenset(" ".join([*_ALIASES.values(), *_VENDORS_NAMES]).split())
 _PRICES = ("open", "high", "low", "close")
 # These would show a strategy its future or its calendar twice, or say nothing at all.
 _WITHHELD = re.compile(r"adj(usted)?(open|high|low|close|volume).*|close(time|ts)|ignore|unnamed\d*|index|")
@@ -69,7 +66,7 @@ def find_layouts(table: TextTable, mapping: Mapping[str, str]) -> list[Layout]:
         return [layout]
     if closes := _closes_alone(layout):
         return closes
-    raise _missing(table, "close")
+    raise missing(table, "close")
 
 
 def _closes_alone(layout: Layout) -> list[Layout]:
@@ -103,9 +100,8 @@ def _layout(table: TextTable, mapping: Mapping[str, str], need_close: bool = Tru
     if "time" not in roles:
         roles["time"] = _time_column(free)
     for role, aliases in ROLES.items():
-        if role not in roles and (
-            found := _best(free, role, [c for c in free.find(aliases) if c is not roles["time"]])
-        ):
+        named = [column for column in free.find(aliases) if column is not roles["time"]]
+        if role not in roles and (found := _best(free, role, named)):
             roles[role] = found
     for role in (*_PRICES, "volume"):
         if role not in roles and (found := _qualified(free, role, roles)):
@@ -113,7 +109,7 @@ def _layout(table: TextTable, mapping: Mapping[str, str], need_close: bool = Tru
     if "close" not in roles and "adj_close" in roles:
         roles["close"] = roles.pop("adj_close")
     if "close" not in roles and need_close:
-        raise _missing(table, "close")
+        raise missing(table, "close")
     extras: dict[str, Column] = {}
     for column in free.columns:
         name = snake_case(column.name)
@@ -131,8 +127,8 @@ def _best(table: TextTable, role: str, found: list[Column]) -> Column | None:
         found = [column for column in found if not re.match(r"[a-zA-Z]", str(column.first() or 0))]
     elif role == "volume" and len(found) > 1:  # MetaTrader fills only one of its two
         found = [column for column in found if str(column.first() or 0).strip("0.,")] or found
-    elif len(found) > 1 and found[0].key == found[1].key and not found[0].cells.equals(found[1].cells):
-        raise DataError(f"{table.source} has two columns named {found[0].name!r}; rename or remove one")
+    else:
+        table.refuse_namesakes(found)
     # One letter stands for a price only beside the other three.
     if found and len(found[0].key) == 1 and found[0].key.isascii() and len(table.find("ohlc")) < 4:
         return None
@@ -160,7 +156,7 @@ def _time_column(table: TextTable) -> Column:
     spelled = [column for column in named if len(column.key) > 3 and not holds_clocks(column)]
     found = dated or spelled or [column for column in table.columns if holds_dates(column)] or named
     if not found:
-        raise _missing(table, "time")
+        raise missing(table, "time")
     return found[0]
 
 
@@ -199,9 +195,9 @@ def _name_by_position(table: TextTable) -> TextTable:
     )
 
 
-def _missing(table: TextTable, role: str) -> DataError:
+def missing(table: TextTable, role: str, setting: str = "columns") -> DataError:
     names = [column.name for column in table.columns if column.name]
-    nearest = get_close_matches(role if role == "close" else "date", names, n=1, cutoff=0.5) or ["its name"]
+    nearest = get_close_matches("date" if role == "time" else role, names, n=1, cutoff=0.5) or ["its name"]
     listed = ", ".join(names[:25])
-    mend = f'name it, as in columns = {{ {role} = "{nearest[0]}" }}'
+    mend = f'name it, as in {setting} = {{ {role} = "{nearest[0]}" }}'
     return DataError(f"{table.source} has no {role} column among {listed}; {mend}")

@@ -32,7 +32,7 @@ KINDS = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class DataFinding:
     kind: str  # a key of KINDS
     symbol: str
     place: str  # the file and line, or the DataFrame's row
@@ -41,15 +41,15 @@ class Finding:
     count: int = 1  # above 1, it stands for the symbol's later rows of this kind too
 
 
-def summarise(findings: Iterable[Finding]) -> list[str]:
+def summarise(findings: Iterable[DataFinding]) -> list[str]:
     """One sentence for each kind of finding."""
-    by_kind: dict[str, list[Finding]] = {kind: [] for kind in KINDS}
+    by_kind: dict[str, list[DataFinding]] = {kind: [] for kind in KINDS}
     for finding in findings:
         by_kind[finding.kind].append(finding)
     return [_sentence(kind, found) for kind, found in by_kind.items() if found]
 
 
-def _sentence(kind: str, found: list[Finding]) -> str:
+def _sentence(kind: str, found: list[DataFinding]) -> str:
     count, symbols, first = sum(f.count for f in found), len({f.symbol for f in found}), found[0]
     what, action = KINDS[kind]
     what = what.format(s="s" if count > 1 else "")

@@ -24,7 +24,7 @@ from truetune.io.tables import (
     read_times,
 )
 from truetune.venues.bars.history import History
-from truetune.venues.bars.reading.columns import ROLES
+from truetune.venues.bars.reading.columns import ROLES, missing
 from truetune.venues.bars.reading.options import ReadOptions
 from truetune.venues.bars.reading.reader import Reading
 from truetune.venues.bars.reading.sources import rows_by_symbol, symbols_of
@@ -91,27 +91,21 @@ def _columns(table: TextTable, mapping: Mapping[str, str]) -> dict[str, Column]:
     columns |= {role: table.column(name) for role, name in mapping.items()}
     for role in ("time", "rate"):
         if role not in columns:
-            mend = f'name it, as in funding_columns = {{ {role} = "its name" }}'
-            listed = ", ".join(column.name for column in table.columns)
-            raise DataError(f"{table.source} has no {role} column among {listed}; {mend}")
+            raise missing(table, role, "funding_columns")
     return columns
 
 
 def _read(table: TextTable, columns: Mapping[str, Column]) -> Payments:
-    clock = next(
-        (c for c in table.find(ROLES["clock"]) if c is not columns["time"] and holds_clocks(c)), None
-    )
-    times, rates = read_times(table, columns["time"], clock).utc, read_numbers(table, columns["rate"])
-    if (undated := (times == NO_TIME) & ~np.isnan(rates)).any():
-        raise table.fault(columns["time"], int(undated.argmax()), "is no time for this payment; fill it in")
+    clocks = [c for c in table.find(ROLES["clock"]) if c is not columns["time"] and holds_clocks(c)]
+    times, rates = read_times(table, columns["time"], *clocks[:1]).utc, read_numbers(table, columns["rate"])
+    undated = (times == NO_TIME) & ~np.isnan(rates)
+    table.refuse(columns["time"], undated, "is no time for this payment; fill it in")
     if "%" in columns["rate"].name and "%" not in str(columns["rate"].first()):
         rates = rates / 100
     kinds = columns["kind"].text() if "kind" in columns else [""] * len(rates)
     special = np.array([kind.lower() == "special" for kind in kinds], dtype=bool)
-    if (large := np.abs(rates) > np.where(special, _LARGEST_DIVIDEND, _LARGEST_RATE)).any():
-        raise table.fault(
-            columns["rate"], int(large.argmax()), "is over 10% a payment; write 0.01% as 0.0001"
-        )
+    is_large = np.abs(rates) > np.where(special, _LARGEST_DIVIDEND, _LARGEST_RATE)
+    table.refuse(columns["rate"], is_large, "is over 10% a payment; write 0.01% as 0.0001")
     # Exchanges stamp a payment a moment after the minute it falls due.
     late = times % MINUTE
     return Payments(np.where(late < 5 * SECOND, times - late, times), rates, special)
@@ -126,25 +120,20 @@ def _distinct(payments: Payments, rows: Ints, table: TextTable, column: Column) 
     is_repeat = shares_time & (np.diff(rates[rows], prepend=0) < _SAME_RATE)
     unexplained = rows[shares_time & ~is_repeat & ~special[rows]]
     if len(unexplained) > max(_MOST_DIVIDENDS * np.count_nonzero(~shares_time), 1):
-        raise table.fault(
-            column,
-            int(unexplained[0]),
-            f"is one of {len(unexplained):,} second rates for one time, too many for dividends; "
-            "keep only the rates that one exchange really charged",
-        )
+        problem = f"is one of {len(unexplained):,} second rates for one time, too many for dividends"
+        mend = "keep only the rates that one exchange really charged"
+        raise table.fault(column, int(unexplained[0]), f"{problem}; {mend}")
     return payments.take(rows[~is_repeat])
 
 
 def _merged(parts: Sequence[Payments]) -> Payments:
     """Where files overlap, each time is taken from the first of those that list most payments at it."""
     joined = Payments(*(np.concatenate(field) for field in zip(*parts, strict=True)))
-    listed = pd.DataFrame(
-        {"time": joined.times, "file": np.repeat(range(len(parts)), [len(p.times) for p in parts])}
-    )
+    files = np.repeat(range(len(parts)), [len(part.times) for part in parts])
+    listed = pd.DataFrame({"time": joined.times, "file": files})
     listed["count"] = listed.groupby(["time", "file"]).transform("size")
-    fullest = (
-        listed.sort_values("count", ascending=False, kind="stable").groupby("time")["file"].transform("first")
-    )
+    ranked = listed.sort_values("count", ascending=False, kind="stable")
+    fullest = ranked.groupby("time")["file"].transform("first")
     return joined.take((fullest.sort_index() == listed["file"]).to_numpy())
 
 

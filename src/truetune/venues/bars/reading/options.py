@@ -1,53 +1,45 @@
 """The study file's [read] table."""
 
 from datetime import date
-from typing import Literal
+from typing import Annotated, Literal
 
 import pandas as pd
 from pydantic import Field, PositiveFloat, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from truetune.core.arrays import Bools, Times
 from truetune.core.clock import DAY
-from truetune.core.errors import unknown
+from truetune.core.settings import Words
 from truetune.io.tables import Spelling
-from truetune.io.tables.table import known_zone
+from truetune.io.tables.table import Zone, column_roles
 from truetune.venues.bars.reading.columns import ROLES
 
 ENDLESS = 2**63 - 1
+_Answer = Literal["real", "split"] | PositiveFloat
 
 
 class ReadOptions(Spelling):
     """What a file cannot say for itself. Most files need none of it."""
 
-    columns: dict[str, str] = Field(default_factory=dict)  # our name -> the file's name
-    symbols: tuple[str, ...] = ()  # keep only these
+    columns: Annotated[dict[str, str], column_roles([*ROLES, "date"], "close")] = Field(default_factory=dict)
+    symbols: Words = ()  # keep only these
     start: str | None = None
     end: str | None = None  # inclusive; a date takes in its whole day
     adjust: bool = True
     add_dividends: bool | None = None  # whether prices still lack the dividend column; None goes by the file
     # "suspect" goes by the evidence. A table answers by "SYMBOL date", date or symbol, and for the `rest`.
-    jumps: Literal["suspect", "real", "split"] | dict[str, Literal["real", "split"] | PositiveFloat] = (
-        "suspect"
-    )
-    stamps: Literal["open", "close"] | None = (
-        None  # which end of a bar faster than daily; None goes by the file
-    )
+    jumps: Literal["suspect", "real", "split"] | dict[str, _Answer] = "suspect"
+    # Which end of a bar faster than daily its stamp marks; None goes by the file.
+    stamps: Literal["open", "close"] | None = None
     day_start: str | None = Field(default=None, pattern=r"^([01]?\d|2[0-3]):[0-5]\d$")  # on the local clock
     keep_last_bar: bool = False  # even if it seems to be still forming
     periods_per_year: float | None = Field(default=None, gt=0)
     funding_columns: dict[Literal["time", "rate", "symbol"], str] = Field(default_factory=dict)
-    funding_timezone: str | None = None
+    funding_timezone: Zone | None = None
 
-    @field_validator("columns", mode="before")
+    @field_validator("columns")
     @classmethod
-    def _known_roles(cls, columns: object) -> object:
-        if not isinstance(columns, dict):
-            return columns
-        named = {"time" if role == "date" else role: str(name) for role, name in columns.items()}
-        for role in named:
-            if role not in ROLES:
-                raise ValueError(unknown("column role", role, ROLES) + ' (write close = "the file\'s name")')
-        return named
+    def _date_is_time(cls, columns: dict[str, str]) -> dict[str, str]:
+        return {"time" if role == "date" else role: name for role, name in columns.items()}
 
     @field_validator("jumps", mode="wrap")
     @classmethod
@@ -57,11 +49,6 @@ class ReadOptions(Spelling):
         except ValidationError:
             forms = '"real", "split", or a table such as { "ACME 2024-03-04" = "split", "2024-05-06" = 1.25 }'
             raise ValueError(f"write {forms}, not {given!r}") from None
-
-    @field_validator("symbols", mode="before")
-    @classmethod
-    def _one_or_many(cls, symbols: object) -> object:
-        return (symbols,) if isinstance(symbols, str) else symbols
 
     @field_validator("start", "end", mode="before")
     @classmethod
@@ -75,11 +62,6 @@ class ReadOptions(Spelling):
         except ValueError:
             raise ValueError(f"{text!r} is not a date like 2024-01-31 or 2024-01-31T09:30") from None
         return text
-
-    @field_validator("funding_timezone")
-    @classmethod
-    def _known_funding_zone(cls, zone: str | None) -> str | None:
-        return known_zone(zone)
 
     def last_time(self, until: int | None) -> int:
         last = pd.Timestamp(self.end).value + (DAY - 1 if len(self.end) <= 10 else 0) if self.end else ENDLESS

@@ -12,24 +12,23 @@ from truetune.core.clock import DAY, format_duration
 from truetune.core.errors import DataError
 from truetune.venues.bars.history import History
 from truetune.venues.bars.reading.adjusting import adjust, close_rolls, price_extras
-from truetune.venues.bars.reading.calendar import Calendar, typical_step
+from truetune.venues.bars.reading.calendar import Calendar, sessions_of, set_clocks, typical_step
 from truetune.venues.bars.reading.cleaning import (
     drop_duplicates,
     drop_forming,
     drop_unpriced,
     find_negative_prices,
     find_padding,
+    is_spread,
     mend_bars,
+    undo_conventions,
 )
-from truetune.venues.bars.reading.conventions import is_spread, undo_conventions
-from truetune.venues.bars.reading.days import sessions_of, set_clocks
-from truetune.venues.bars.reading.findings import KINDS, Finding, summarise
+from truetune.venues.bars.reading.findings import KINDS, DataFinding, summarise
 from truetune.venues.bars.reading.jumps import drop_spikes, settle_jumps
 from truetune.venues.bars.reading.options import ReadOptions
 from truetune.venues.bars.reading.rows import PRICES, Rows
-from truetune.venues.bars.reading.sources import Piece, Source, load_pieces
+from truetune.venues.bars.reading.sources import BarSource, Piece, choose, load_pieces, name_securities
 from truetune.venues.bars.reading.stamps import bar_times
-from truetune.venues.bars.reading.symbols import choose, name_securities
 
 _DEFAULTS = ReadOptions.model_construct()
 _FINDINGS_SHOWN = 20  # of each kind, by `check_bars`
@@ -42,7 +41,7 @@ class Reading:
     periods_per_year: float
     basis: str  # which adjustment was used, in plain words
     sessions: str  # what the stamps mean and where days begin, in plain words
-    findings: tuple[Finding, ...]
+    findings: tuple[DataFinding, ...]
     question: str | None  # about the jumps left unsettled; to be asked where they matter
     refusal: str | None  # why these bars can be described, but not traded
 
@@ -60,7 +59,7 @@ class Reading:
         return summarise(self.findings)
 
 
-def read_bars(source: Source, options: ReadOptions = _DEFAULTS, until: int | None = None) -> Reading:
+def read_bars(source: BarSource, options: ReadOptions = _DEFAULTS, until: int | None = None) -> Reading:
     """Reads, adjusts and cleans bars.
 
     Rows after `until`, on the clock of `History.time`, are dropped before their prices are looked at. So a
@@ -69,7 +68,7 @@ def read_bars(source: Source, options: ReadOptions = _DEFAULTS, until: int | Non
     return _clean(*_load(source, options, until), options)
 
 
-def check_bars(source: Source, options: ReadOptions = _DEFAULTS) -> dict[str, Any]:
+def check_bars(source: BarSource, options: ReadOptions = _DEFAULTS) -> dict[str, Any]:
     """What was read and what looks wrong, ready for JSON. The ends are the file's own, before cleaning."""
     symbols, stamps = _load(source, options, None)
     layouts = [piece.layout for rows in symbols for piece in rows.pieces]
@@ -104,7 +103,7 @@ def check_bars(source: Source, options: ReadOptions = _DEFAULTS) -> dict[str, An
     }
 
 
-def _load(source: Source, options: ReadOptions, until: int | None) -> tuple[list[Rows], list[str]]:
+def _load(source: BarSource, options: ReadOptions, until: int | None) -> tuple[list[Rows], list[str]]:
     """Each symbol's rows, and what their stamps were found to mean."""
     pieces = name_securities(load_pieces(source, options))
     pieces = choose(pieces, options.symbols) if options.symbols else pieces
@@ -119,7 +118,7 @@ def _load(source: Source, options: ReadOptions, until: int | None) -> tuple[list
             own_pieces.append(piece.take(kept))
             own_times.append(time[kept])
     if not by_symbol:
-        ends = f"{pieces[0].stamps.spell(0)} to {pieces[0].stamps.spell(-1)}"
+        ends = f"{pieces[0].stamps.isoformat(0)} to {pieces[0].stamps.isoformat(-1)}"
         raise DataError(f"no bars lie between start and end; {pieces[0].symbol} runs from {ends}")
     symbols = [Rows(*by_symbol[symbol]) for symbol in sorted(by_symbol)]
     for rows in symbols:
@@ -208,10 +207,10 @@ def _history(rows: Rows, calendar: Calendar, options: ReadOptions) -> tuple[Hist
     return history, basis.words + (", then rescaled at each jump" if rescaled else "")
 
 
-def _footers(symbols: list[Rows]) -> list[Finding]:
+def _footers(symbols: list[Rows]) -> list[DataFinding]:
     tables = {piece.layout.table.source: piece.layout.table for rows in symbols for piece in rows.pieces}
     return [
-        Finding("footer", "", f"{source} line {table.footer[0]}", "", count=len(table.footer))
+        DataFinding("footer", "", f"{source} line {table.footer[0]}", "", count=len(table.footer))
         for source, table in tables.items()
         if table.footer
     ]

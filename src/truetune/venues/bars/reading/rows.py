@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Floats, Ints, Times
 from truetune.io.tables import read_flags, read_numbers, read_values
-from truetune.venues.bars.reading.findings import Finding
+from truetune.io.tables.table import Columns, join_columns
+from truetune.venues.bars.reading.findings import DataFinding
 from truetune.venues.bars.reading.sources import Piece
 
 PRICES = ("open", "high", "low", "close")
 _NUMBERS = (*PRICES, "adj_close", "volume", "dividend", "split")
 _RUSH = 10
 _LISTED = 10  # findings of one kind and symbol; the last of them counts the rest
-
-Columns = dict[str, NDArray[Any]]
 
 
 class Rows:
@@ -27,7 +26,7 @@ class Rows:
     def __init__(self, pieces: Sequence[Piece], times: Sequence[Times]) -> None:
         self.symbol = pieces[0].symbol
         self.pieces, self.vendor = pieces, pieces[0].layout.vendor
-        self.findings: list[Finding] = []
+        self.findings: list[DataFinding] = []
         self.adjusted_by = 1.0
         self.questions: list[str] = []  # what the file leaves open, each with its mend
         self._starts = np.cumsum([0, *(len(time) for time in times)])
@@ -36,8 +35,11 @@ class Rows:
         offsets = np.concatenate([piece.stamps.local - piece.stamps.utc for piece in pieces])
         self.clock: Times = self.time + offsets  # local, until `set_clocks` makes it that of `Sessions`
         values, extras = zip(*(_read(piece) for piece in pieces), strict=True)
-        self.values, self.extras = _join(values, times), _join(extras, times)
+        self.values: Columns = values[0]
+        self.extras: Columns = extras[0]
         if len(pieces) > 1:
+            lengths = [len(time) for time in times]
+            self.values, self.extras = join_columns(values, lengths), join_columns(extras, lengths)
             self._select(np.argsort(self.time, kind="stable"))
 
     def __len__(self) -> int:
@@ -72,7 +74,7 @@ class Rows:
     def stamp(self, row: int) -> str:
         """The row's time as its table gave it."""
         piece, position = self.origin(row)
-        return piece.stamps.spell(position)
+        return piece.stamps.isoformat(position)
 
     def report(self, kind: str, where: Bools, detail: Callable[[int], str] | None = None) -> None:
         rows = np.flatnonzero(where)
@@ -81,7 +83,9 @@ class Rows:
         for row in listed:
             count = len(rows) - len(listed) + 1 if row == listed[-1] else 1
             text = detail(row) if detail else ""
-            self.findings.append(Finding(kind, self.symbol, self.place(row), self.stamp(row), text, count))
+            self.findings.append(
+                DataFinding(kind, self.symbol, self.place(row), self.stamp(row), text, count)
+            )
 
     def drop(self, kind: str, where: Bools, detail: Callable[[int], str] | None = None) -> None:
         if where.any():
@@ -106,18 +110,3 @@ def _read(piece: Piece) -> tuple[Columns, Columns]:
     }
     extras = zip(layout.extras, table.columns[len(roles) :], strict=True)
     return values, {name: read_values(table, column) for name, column in extras}
-
-
-def _join(parts: Sequence[Columns], times: Sequence[Times]) -> Columns:
-    """Each column over all pieces, blank in those that lack it."""
-    if len(parts) == 1:
-        return parts[0]
-    joined = {}
-    for name in dict.fromkeys(name for part in parts for name in part):
-        columns = [
-            part.get(name, np.full(len(time), np.nan)) for part, time in zip(parts, times, strict=True)
-        ]
-        if any(column.dtype == object for column in columns):
-            columns = [c if c.dtype == object else np.where(np.isnan(c), "", c.astype(str)) for c in columns]
-        joined[name] = np.concatenate(columns)
-    return joined

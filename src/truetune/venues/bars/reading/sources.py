@@ -1,11 +1,12 @@
-"""A path, a DataFrame or a mapping of them, cut into pieces that each hold one symbol's rows."""
+"""A path, a DataFrame or a mapping of them, cut into pieces that each hold one security's rows."""
 
 import hashlib
 import os
 import re
 import time
+import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -15,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 from truetune.core.arrays import Ints
-from truetune.core.errors import DataError, InputError
+from truetune.core.errors import DataError, InputError, unknown
 from truetune.io.tables import (
     MAX_ROWS,
     NO_TIME,
@@ -32,13 +33,15 @@ from truetune.io.tables import (
 )
 from truetune.venues.bars.reading.columns import KNOWN, Layout, find_layouts
 from truetune.venues.bars.reading.options import ReadOptions
+from truetune.venues.bars.reading.vendors import SHARE_SERIES
 
 Frame: TypeAlias = "pd.DataFrame | pd.Series[Any]"
-Source: TypeAlias = "str | os.PathLike[str] | Frame | Mapping[str, Frame]"
+BarSource: TypeAlias = "str | os.PathLike[str] | Frame | Mapping[str, Frame]"
 
 _YEAR = r"(?:19|20)\d\d"
 _PERIOD = re.compile(rf"({_YEAR}([-_]?([01]\d([-_]?[0-3]\d)?|q[1-4]))?|part[-_.]?\d.*)", re.I)
 _PERIOD_ENDING = re.compile(rf"(.+?)(?:[-_]\d+(?:[smhdw]|mo|min))?[-_ ]{_PERIOD.pattern}", re.I)
+Ticker = tuple[str, str]  # a symbol and a series, as written
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,7 @@ class Piece:
         return replace(self, rows=self.rows[kept], stamps=self.stamps.take(kept))
 
 
-def load_pieces(source: Source, options: ReadOptions) -> list[Piece]:
+def load_pieces(source: BarSource, options: ReadOptions) -> list[Piece]:
     pieces = []
     if isinstance(source, str | os.PathLike):
         paths = find_files(source)
@@ -79,12 +82,9 @@ def load_pieces(source: Source, options: ReadOptions) -> list[Piece]:
             pieces += [replace(own[0], symbol=str(symbol))] if len(own) == 1 else own
     else:
         layouts = _layouts(source, "the DataFrame", options)
-        named = (
-            isinstance(source, pd.Series)
-            and isinstance(source.name, str)
-            and name_key(source.name) not in KNOWN
-        )
-        pieces = _pieces(layouts, str(source.name) if named else None, time.time_ns())
+        title = source.name if isinstance(source, pd.Series) else None
+        is_symbol = isinstance(title, str) and name_key(title) not in KNOWN
+        pieces = _pieces(layouts, str(title) if is_symbol else None, time.time_ns())
     if not pieces:
         raise DataError("the data holds no bars")
     return pieces
@@ -141,8 +141,7 @@ def _pieces(layouts: list[Layout], name: str | None, saved: int) -> list[Piece]:
     dated = stamps.utc != NO_TIME
     for layout in layouts:
         priced = layout.roles["close"].cells.is_valid().to_numpy(zero_copy_only=False)
-        if (undated := priced & ~dated).any():
-            raise table.fault(times, int(undated.argmax()), "is no date for this row's prices; fill it in")
+        table.refuse(times, priced & ~dated, "is no date for this row's prices; fill it in")
         # Beside other symbols' columns, a blank only means that this symbol had no bar.
         rows = np.flatnonzero(dated & priced if len(layouts) > 1 else dated)
         if "symbol" in layout.roles:
@@ -160,9 +159,7 @@ def _pieces(layouts: list[Layout], name: str | None, saved: int) -> list[Piece]:
 
 
 def _by_series(layout: Layout, rows: Ints) -> dict[str, Ints]:
-    if (
-        "series" not in layout.roles or len(str(layout.roles["series"].first())) > 2
-    ):  # codes such as EQ and N5
+    if "series" not in layout.roles or len(str(layout.roles["series"].first())) > 2:  # codes are like EQ
         return {"": rows} if len(rows) else {}
     series = layout.roles["series"].take(rows).text()
     return {name: rows[series == name] for name in dict.fromkeys(series)}
@@ -182,3 +179,66 @@ def _name_by_content(layout: Layout, stamps: Stamps, first_rows: Ints) -> str:
     table = replace(layout.table, columns=(layout.roles["close"],)).take(first_rows)
     content = read_numbers(table, table.columns[0]).tobytes() + stamps.utc[first_rows].tobytes()
     return f"series-{hashlib.sha256(content).hexdigest()[:6]}"
+
+
+def name_securities(pieces: Sequence[Piece]) -> list[Piece]:
+    """A stray aapl among rows of AAPL is the same security. BCpC beside BCPC is not, nor a firm's bond."""
+    listings: dict[Ticker, list[Piece]] = {}
+    for piece in pieces:
+        listings.setdefault((piece.symbol, piece.series), []).append(piece)
+
+    def prominence(listing: Ticker) -> tuple[bool, bool, int]:
+        series = listing[1]
+        return series == "EQ", series in SHARE_SERIES, sum(len(piece.rows) for piece in listings[listing])
+
+    names: dict[Ticker, str] = {}
+    securities: dict[str, list[Ticker]] = {}  # the chief listing of each, by folded symbol
+    for listing in sorted(listings, key=prominence, reverse=True):
+        (symbol, series), chiefs = listing, securities.setdefault(_folded(listing[0]), [])
+        same = [
+            each
+            for each in chiefs
+            if _may_be_one(listing, each) and _agree(listings[listing], listings[each])
+        ]
+        if same:
+            names[listing] = names[same[0]]
+        else:
+            names[listing] = f"{symbol}:{series}" if any(each[0] == symbol for each in chiefs) else symbol
+            chiefs.append(listing)
+    return [replace(piece, symbol=names[piece.symbol, piece.series]) for piece in pieces]
+
+
+def _may_be_one(listing: Ticker, chief: Ticker) -> bool:
+    is_one_series = listing[1] == chief[1] or {listing[1], chief[1]} <= {*SHARE_SERIES, ""}
+    is_slip = all(name in (name.upper(), name.lower(), name.capitalize()) for name in (listing[0], chief[0]))
+    return is_one_series and (is_slip or listing[0] == chief[0])
+
+
+def _agree(ours: Sequence[Piece], theirs: Sequence[Piece]) -> bool:
+    """Whether no time has another close in each."""
+    if ours[0].layout.vendor.exact_case:
+        return False
+    both = _closes(ours).align(_closes(theirs), join="inner")
+    return both[0].equals(both[1])
+
+
+def _closes(pieces: Sequence[Piece]) -> "pd.Series[str]":
+    cells = np.concatenate([piece.layout.roles["close"].take(piece.rows).text() for piece in pieces])
+    closes = pd.Series(cells, np.concatenate([piece.stamps.utc for piece in pieces]), dtype="str")
+    return closes[~closes.index.duplicated()]
+
+
+def _folded(symbol: str) -> str:
+    return unicodedata.normalize("NFKC", symbol).casefold()
+
+
+def choose(pieces: Sequence[Piece], symbols: Sequence[str]) -> list[Piece]:
+    """The pieces of `symbols`, whose case matters only where it tells two apart."""
+    present = dict.fromkeys(piece.symbol for piece in pieces)
+    by_folded = {_folded(symbol): symbol for symbol in sorted(present, reverse=True)}
+    wanted = set()
+    for symbol in symbols:
+        if _folded(symbol) not in by_folded:
+            raise DataError(f"symbols: {unknown('symbol', symbol, present)}")
+        wanted.add(symbol if symbol in present else by_folded[_folded(symbol)])
+    return [piece for piece in pieces if piece.symbol in wanted]

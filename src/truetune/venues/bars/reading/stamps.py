@@ -138,7 +138,7 @@ def _refuse_undated(pieces: Sequence[Piece], forward: Sequence[bool | None], clo
     for piece, answer, clock in zip(pieces, forward, clocks, strict=True):
         if answer is None and 0 < clock < 23 * HOUR and (weekday(piece.stamps.local) == SUNDAY).any():
             raise DataError(
-                f"{piece.layout.table.place(int(piece.rows[0]))}: {piece.stamps.spell(0)} could open the next "
+                f"{piece.layout.table.place(int(piece.rows[0]))}: {piece.stamps.isoformat(0)} could open the next "
                 "day or close its own, and other symbols are stamped otherwise; set timezone to the zone whose "
                 'dates these are, such as "Asia/Hong_Kong" or "UTC"'
             )

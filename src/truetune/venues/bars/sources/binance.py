@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from truetune.core.errors import DownloadError
-from truetune.io.downloads.archive import Archive
-from truetune.io.downloads.service import Query, Service
-from truetune.io.downloads.source import Report, Source
+from truetune.io.downloads import Archive, Query, Report, Service, Source
 
 _KLINE = (
     "time open high low close volume close_time quote_volume count taker_buy_volume taker_buy_quote_volume"
@@ -39,7 +37,7 @@ class Binance(Source):
         self._bars = self.service(self.host, per_second=5)  # a page of futures costs 5 of 2,400 a minute
 
     @staticmethod
-    def spelled(name: str) -> str:
+    def canonical(name: str) -> str:
         return name.upper().replace("/", "").replace("-", "")
 
     def update(self, name: str, report: Report) -> None:

@@ -10,8 +10,7 @@ import pandas as pd
 
 from truetune.core.errors import DownloadError, InputError
 from truetune.core.extras import needs_extra
-from truetune.io.downloads.pacing import Pace, Passing
-from truetune.io.downloads.source import Report, Source
+from truetune.io.downloads import Pace, Passing, Report, Source
 
 with needs_extra("yahoo", "a download from Yahoo"):
     import yfinance

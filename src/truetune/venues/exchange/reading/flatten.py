@@ -1,6 +1,7 @@
-"""One market's parsed changes, laid out as its tape."""
+"""One market's parsed changes and definitions, laid out as its tape."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,110 @@ from truetune.core.arrays import Floats, Ints
 from truetune.core.digest import digest
 from truetune.venues.exchange import tape
 from truetune.venues.exchange.ladder import HIGHEST, LOWEST
-from truetune.venues.exchange.reading.definitions import MarketDefinitions, label
 from truetune.venues.exchange.reading.messages import LADDERS, owners
 from truetune.venues.exchange.tape import Events, Listing
 
-Rows = tuple[Any, Any, Any, Any, Any]  # update, kind, runner, spot, value: arrays, or one number for all
+EventColumns = tuple[
+    Any, Any, Any, Any, Any
+]  # update, kind, runner, spot, value: arrays, or one number for all
 NO_LADDERS = "no offers are recorded, so no bet could be matched (BASIC files hold only last prices)"
+_HORSES, _GREYHOUNDS = "7", "4339"
+Fields = dict[str, Any]
+RunnerKey = tuple[int, int]  # the selection id, and the handicap in hundredths
+
+
+class MarketDefinitions:
+    """Follows one market. Runners are numbered as they first appear, which says nothing of the result."""
+
+    def __init__(self) -> None:
+        self.events: list[tuple[int, int, int, int, float]] = []  # update, kind, runner, spot, value
+        self.runners: dict[RunnerKey, int] = {}
+        self.names: list[str] = []
+        self.removals: list[int] = []  # the updates that remove a runner
+        self.went_in_play = False
+        self.last: Fields = {}
+        self._told: dict[int, tuple[int, float]] = {}
+
+    def add(self, update: int, given: Fields) -> None:
+        if given["marketTime"] and given["marketTime"] != self.last.get("marketTime"):
+            start = datetime.fromisoformat(given["marketTime"]).timestamp() * 1000
+            self.events.append((update, tape.START, 0, 0, start))
+        places = int(given["numberOfWinners"] or 0)
+        self.events.append((update, tape.STATUS, places, self._flags(given), given["betDelay"] or 0.0))
+        self.last = given
+        self.went_in_play |= bool(given["inPlay"])
+        share = min(places / max(len(self.winners), 1), 1.0) if places else 1.0
+        for runner in given["runners"] or ():
+            key = int(runner["id"] or 0), round((runner["hc"] or 0) * 100)
+            if key not in self.runners:
+                self.runners[key] = len(self.runners)
+                self.names.append(runner["name"] or label(key))
+                self.events.append((update, tape.LISTED, self.runners[key], key[1], key[0]))
+            number, news = self.runners[key], self._standing(runner, share)
+            # A quarter handicap can half win, which streams do not show: such a line never opens for bets.
+            if news and news != self._told.get(number) and not key[1] % 50:
+                if news[0] == tape.REMOVED:
+                    if self._told.get(number, (None,))[0] == tape.REMOVED:
+                        continue  # a factor that is revised later must not reduce prices twice
+                    self.removals.append(update)
+                self._told[number] = news
+                self.events.append((update, news[0], number, 0, news[1]))
+
+    def _flags(self, given: Fields) -> int:
+        revised = given["version"] is None or given["version"] != self.last.get("version")
+        turned = given["inPlay"] and not self.last.get("inPlay")
+        flags = {
+            tape.OPEN: given["status"] == "OPEN",
+            tape.CLOSED: given["status"] == "CLOSED",
+            tape.IN_PLAY: given["inPlay"],
+            tape.INTERRUPTED: turned or (given["status"] == "SUSPENDED" and revised),
+            tape.CAN_KEEP: given["persistenceEnabled"] is not False,
+            tape.COMPLETE: given["complete"] is not False,
+            tape.PASSIVE: "PASSIVE" in (given["betDelayModels"] or ()),
+            tape.PLACE: given["marketType"] in ("PLACE", "OTHER_PLACE"),
+            tape.FINEST: (given["priceLadderDefinition"] or {}).get("type") == "FINEST",
+        }
+        return sum(flag for flag, holds in flags.items() if holds)
+
+    def _standing(self, runner: Fields, share: float) -> tuple[int, float] | None:
+        status, closed = runner["status"], self.last["status"] == "CLOSED"
+        if status == "REMOVED":
+            # Greyhounds have no factors: the market is formed again, and earlier bets are void.
+            voids = self.last["eventTypeId"] == _GREYHOUNDS and not runner["adjustmentFactor"]
+            return tape.REMOVED, tape.VOIDS_ALL if voids else runner["adjustmentFactor"] or 0.0
+        if status in ("WINNER", "LOSER", "REMOVED_VACANT"):
+            return tape.RESULT, share if status == "WINNER" else 0.0
+        if closed:  # with no result, its bets are returned
+            return tape.REMOVED, 0.0
+        return (tape.ACTIVE, 0.0) if status == "ACTIVE" else None
+
+    @property
+    def winners(self) -> list[int]:
+        return [
+            int(runner["id"] or 0) for runner in self.last["runners"] or () if runner["status"] == "WINNER"
+        ]
+
+    def event(self, market_id: str) -> str:
+        """Betfair's event is a whole meeting in racing; ours is one race."""
+        event = self.last["eventId"] or market_id
+        racing = self.last["eventTypeId"] in (_HORSES, _GREYHOUNDS)
+        return f"{event} {self.last['marketTime']}" if racing else str(event)
+
+    @property
+    def unsupported(self) -> bool:
+        return self.last["bettingType"] in ("LINE", "RANGE") or self.last["marketType"] == "EACH_WAY"
+
+    @property
+    def doubt(self) -> str | None:
+        if 1 < (self.last["numberOfWinners"] or 0) < len(self.winners):
+            return (
+                "a dead heat for a place, shared among all placed runners since streams do not say which tied"
+            )
+        return None
+
+
+def label(key: RunnerKey) -> str:
+    return f"{key[0]} {key[1] / 100:+g}" if key[1] else str(key[0])
 
 
 @dataclass(frozen=True)
@@ -116,7 +215,7 @@ def _runner_changes(lists: Any, market: MarketDefinitions, images: Ints) -> _Run
     return _RunnerChanges(columns, update, runner, np.searchsorted(images, update, side="right"))
 
 
-def _offers(changes: _RunnerChanges) -> tuple[Floats, list[Rows]]:
+def _offers(changes: _RunnerChanges) -> tuple[Floats, list[EventColumns]]:
     """From the fullest ladders that the feed has. Those kept by rank are turned into changes by price."""
     found = []
     for *names, width in LADDERS:
@@ -136,7 +235,7 @@ def _offers(changes: _RunnerChanges) -> tuple[Floats, list[Rows]]:
     prices = np.flatnonzero(seen)
     ranks = np.zeros(len(seen), dtype=np.int32)
     ranks[prices] = np.arange(1, len(prices) + 1)
-    offers: list[Rows] = []
+    offers: list[EventColumns] = []
     for (side, rows, _, size), price in zip(found, hundredths, strict=True):
         real = seen[price]
         spot = ranks[price[real]] if side == tape.BACK else len(prices) + 1 - ranks[price[real]]
@@ -144,7 +243,7 @@ def _offers(changes: _RunnerChanges) -> tuple[Floats, list[Rows]]:
     return prices / 100, offers
 
 
-def _trades(changes: _RunnerChanges, restating: Ints) -> Rows:
+def _trades(changes: _RunnerChanges, restating: Ints) -> EventColumns:
     """A feed gives totals by price. They also move without a trade: then no order may be filled by them."""
     rows, entries = changes.ladder("trd", 2)
     price, total = entries.T
@@ -155,7 +254,7 @@ def _trades(changes: _RunnerChanges, restating: Ints) -> Rows:
     return update, np.where(restated, tape.RESTATED, tape.TRADED), runner, np.rint(price * 100), more
 
 
-def _in_order(*groups: Rows) -> Events:
+def _in_order(*groups: EventColumns) -> Events:
     """By update, and within one in the order of `groups`."""
     updates = np.concatenate([group[0] for group in groups])
     events, start = np.empty(len(updates), tape.EVENT), 0

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from truetune.core.arrays import Floats
 from truetune.core.errors import DataError
-from truetune.venues.exchange.reading.files import is_packed, read_file
+from truetune.io.unpacking import PACKINGS, TARS
 from truetune.venues.exchange.reading.flatten import flatten
 from truetune.venues.exchange.reading.messages import read_messages
-from truetune.venues.exchange.reading.reader import Streams, fullest, stream_files
+from truetune.venues.exchange.reading.reader import Streams, fullest, read_file, stream_files
 from truetune.venues.exchange.tape import Recording, Tape
 
 _CHUNK = 2**26
@@ -30,7 +30,7 @@ class _GrowingFile:
 
     def grown(self, size: int) -> Iterator[Recording]:
         """The markets that have changed, each from its start."""
-        if is_packed(self.path):
+        if self.path.suffix.lower() in (*PACKINGS, *TARS):
             (contents, tape), self.offset = read_file(self.path, cached=False), size
             self.notes = [f"{self.path} {fault}." for _, fault in contents.faults]
             yield from contents.on(tape)

@@ -1,5 +1,6 @@
 """The JSON lines of one stream, parsed into columns and sorted by market."""
 
+import codecs
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -77,7 +78,7 @@ def read_messages(stream: IO[bytes]) -> Messages:
 
 def _is_broken(line: bytes) -> bool:
     try:
-        orjson.loads(line.decode("utf-8-sig").strip() or "{}")
+        orjson.loads(line.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
     except ValueError:
         return True
     return False

@@ -92,10 +92,7 @@ def football_rows(table: TextTable, settings: ReadSettings) -> QuoteRows:
     books, traded = _books(table), _book(settings.read.book)
     home, away, result = map(table.column, max(_LAYOUTS, key=lambda layout: len(table.find(layout))))
     dates = read_times(table, table.column("Date")).local
-    if (blank := dates == NO_TIME).any():
-        raise table.fault(
-            table.column("Date"), int(blank.argmax()), "is no date; fill it in or remove the row"
-        )
+    table.refuse(table.column("Date"), dates == NO_TIME, "is no date; fill it in or remove the row")
     for shots in table.find(["hs"]):  # a stray comma in a name shifts text into it, and the odds after it
         read_numbers(table, shots)
     odds = {book: _odds(table, book, columns, dates) for book, columns in books.items()}

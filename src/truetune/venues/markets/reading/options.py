@@ -1,19 +1,98 @@
-"""How a study says what its data cannot say for itself."""
+"""Which column plays which role, and how a study says what its data cannot say for itself."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from datetime import time
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
 from truetune.core.clock import DAY, MINUTE, parse_duration
-from truetune.core.errors import unknown
-from truetune.core.settings import Settings
-from truetune.io.tables import Spelling
-from truetune.venues.markets.reading.columns import ROLES, SYNONYMS
+from truetune.core.errors import DataError
+from truetune.core.settings import Settings, Words
+from truetune.io.tables import Column, Spelling, TextTable, holds_clocks, holds_dates
+from truetune.io.tables.table import column_roles
 
+# Name keys for each role, the likeliest first.
+ROLES = {
+    role: tuple(keys.split())
+    for role, keys in {
+        "market": "eventticker marketid winmarketid market event eventid eventslug conditionid slug question",
+        "bin": "outcomelabel bin label runnername selectionid selection runner selectionname ticker marketticker",
+        "time": "decisiondate decisiontime time timestamp datetime date eventdate localmeetingdate",
+        "price": "marketprice price yesprice probability odds decimalodds",
+        "ask": "ask yesask bestask askprice back backodds bestback bestbackkickoff bestbackfirstbounce "
+        "bestavailbackatscheduledoff",
+        "bid": "bid yesbid bestbid bidprice lay layodds bestlay bestlaykickoff bestlayfirstbounce "
+        "bestavaillayatscheduledoff",
+        "ask_size": "asksize yesasksize backsize",
+        "bid_size": "bidsize yesbidsize laysize",
+        "fee_rate": "feerate",
+        "winner": "winninglabel winner winningoutcome winningbin",
+        "won": "won runnerstatus winresult iswinner payout result resolution outcome",
+        "status": "runnerstatus selectionstatus nonrunner isnonrunner scratched isscratched withdrawn status",
+        "reduction": "reductionfactor adjustmentfactor",
+        "close": "closetime closedate enddate endtime",
+        "settled": "settled settledat settletime settledate settleddate settledtime settlementtime settlementdate "
+        "settlement resolvedat resolutiondate resolutiontime",
+        "group": "eventid eventslug event",
+        "contract_id": "contractid ticker marketticker tokenid selectionid conditionid",
+    }.items()
+}
+SYNONYMS = {"back": "ask", "lay": "bid", "odds": "price", "date": "time"}
+KNOWN = frozenset(key for keys in ROLES.values() for key in keys)
+PRICES = ("price", "ask", "bid")
+_NEEDED = {
+    "market": (("market",), "says which market a row belongs to"),
+    "time": (("time",), "gives the time of each quote"),
+    "price": (PRICES, "gives a price"),
+    "won": (("won", "winner"), "gives the result"),
+}
+_KNOWN_ROLES = column_roles([*ROLES, *SYNONYMS], "price")
 Unit = Literal["probability", "cents", "odds"]
+
+
+def has_roles(keys: set[str]) -> bool:
+    """Whether these name keys are plainly a panel's: they have a market and its result."""
+    return all(any(keys.intersection(ROLES[role]) for role in _NEEDED[need][0]) for need in ("market", "won"))
+
+
+def find_roles(table: TextTable, mapping: Mapping[str, str]) -> dict[str, Column]:
+    """The columns by role. A time of day in a column of its own comes under "clock"."""
+    roles = {SYNONYMS.get(role, role): table.column(name) for role, name in mapping.items()}
+    # Only orders carry it, and its column may play another role too.
+    ids = [roles.pop("contract_id")] if "contract_id" in roles else table.find(ROLES["contract_id"])
+    # One named price or result settles the matter: another found beside it might be of another time.
+    closed = {role for kin in (PRICES, ("won", "winner")) if roles.keys() & set(kin) for role in kin}
+    for role, keys in ROLES.items():
+        found = [column for column in table.find(keys) if column not in roles.values()]
+        if role == "time" and role not in roles and len(found) > 1 and _is_clock(found[0], found[1]):
+            roles["clock"] = found.pop(0)
+        if role == "settled":
+            found = [column for column in found if column.key != "settled" or not _is_flag(column)]
+        if role in (*roles, *closed, "contract_id") or not found or (role == "won" and "winner" in roles):
+            continue
+        table.refuse_namesakes(found)
+        roles[role] = found[0]
+    if "bin" not in roles and (outcomes := [c for c in table.find(["outcome"]) if c not in roles.values()]):
+        roles["bin"] = outcomes[0]
+    for role, (any_of, purpose) in _NEEDED.items():
+        if not roles.keys() & set(any_of):
+            names = ", ".join(column.name for column in table.columns[:30])
+            raise DataError(
+                f'{table.source}: no column {purpose}. Name it under [read.columns], as {role} = "its name". '
+                f"The columns are: {names}"
+            )
+    return roles | {"contract_id": ids[0]} if ids else roles
+
+
+def _is_flag(column: Column) -> bool:
+    """Whether it says "yes" or 1, say, where a time in any spelling has several digits."""
+    return sum(map(str.isdigit, str(column.first()))) < 4
+
+
+def _is_clock(first: Column, second: Column) -> bool:
+    return first.key == "time" and holds_clocks(first) and holds_dates(second)
 
 
 class Moment(NamedTuple):
@@ -38,36 +117,19 @@ class Moment(NamedTuple):
 class PanelReadOptions(Spelling):
     """The `[read]` table."""
 
-    columns: dict[str, str] = Field(default_factory=dict)  # our name -> the file's name
+    columns: Annotated[dict[str, str], _KNOWN_ROLES] = Field(default_factory=dict)  # our name -> the file's
     prices: Unit | None = None  # by default, whichever the numbers prove
     book: str = "B365"  # whose odds to take from a football-data.co.uk file
-
-    @field_validator("columns", mode="before")
-    @classmethod
-    def _known_roles(cls, columns: Any) -> Any:
-        if not isinstance(columns, dict):
-            return columns
-        for role in columns.keys() - {*ROLES, *SYNONYMS}:
-            raise ValueError(
-                unknown("column role", role, [*ROLES, *SYNONYMS]) + ' (write price = "the file\'s name")'
-            )
-        return {role: str(name) for role, name in columns.items()}
 
 
 class ReadSettings(Settings):
     """Those outside `[read]` change what is traded, so another value is another look at the hold-out."""
 
     read: PanelReadOptions = PanelReadOptions()
-    features: tuple[str, ...] | None = None  # by default, the columns whose names start with "feature"
-    decide_at: tuple[str, ...] = ()  # by default, at every quote
+    features: Words | None = None  # by default, the columns whose names start with "feature"
+    decide_at: Words = ()  # by default, at every quote
     max_age: str = "2h"  # with decide_at, an older quote is stale
     settle_after: str = "0h"  # with no settlement column: from the close or the last quote to the result
-
-    @field_validator("features", "decide_at", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: Any) -> Any:
-        given = [given] if isinstance(given, str | time) else given
-        return [str(each) for each in given] if isinstance(given, list | tuple) else given
 
     @field_validator("decide_at")
     @classmethod

@@ -6,8 +6,7 @@ from truetune.core.arrays import Floats
 from truetune.core.errors import DataError
 from truetune.io.tables import name_key
 from truetune.venues.markets.data import run_starts
-from truetune.venues.markets.reading.columns import PRICES
-from truetune.venues.markets.reading.options import Unit
+from truetune.venues.markets.reading.options import PRICES, Unit
 from truetune.venues.markets.reading.rows import QuoteRows
 
 _MEND = 'correct it, or set read.prices to "probability", "cents" or "odds"'
@@ -73,6 +72,5 @@ def in_share_prices(rows: QuoteRows, unit: Unit) -> tuple[QuoteRows, int]:
     middle[(ask == 1) & (bid == 0)] = np.nan
     price = np.where(np.isnan(price) | crossed, middle, np.fmin(np.fmax(price, bid), ask))
     ask, bid = np.where(crossed, 1.0, ask), np.where(crossed, 0.0, bid)
-    return rows.adding(price=price, ask=ask, bid=bid, ask_size=ask_size, bid_size=bid_size), int(
-        crossed.sum()
-    )
+    rows = rows.adding(price=price, ask=ask, bid=bid, ask_size=ask_size, bid_size=bid_size)
+    return rows, int(crossed.sum())

@@ -1,6 +1,5 @@
 """From a path or a DataFrame to a checked panel."""
 
-import os
 import re
 from dataclasses import replace
 from typing import Any
@@ -11,16 +10,19 @@ import pandas as pd
 from truetune.core.clock import YEAR, format_time
 from truetune.core.costs import CostModel
 from truetune.core.errors import DataError
-from truetune.io.tables import NO_TIME, TextTable, find_files, from_frame, name_key, peek, read_tables
+from truetune.io.tables import (
+    NO_TIME,
+    name_key,
+    peek,
+    read_source,
+)
 from truetune.venues.markets.data import VOID, Contracts, Panel, Quotes, run_starts
 from truetune.venues.markets.fees import CAUTIOUS_COMMISSION, CAUTIOUS_CURVE, KALSHI
 from truetune.venues.markets.price_features import PRICE_FEATURES, price_features
 from truetune.venues.markets.reading import football
-from truetune.venues.markets.reading.columns import KNOWN, PRICES, has_roles
-from truetune.venues.markets.reading.non_runners import Field
-from truetune.venues.markets.reading.options import ReadSettings, Unit
+from truetune.venues.markets.reading.options import KNOWN, PRICES, ReadSettings, Unit, has_roles
 from truetune.venues.markets.reading.prices import in_share_prices, unit_of
-from truetune.venues.markets.reading.results import each_distinct, identity, read_payouts
+from truetune.venues.markets.reading.results import Field, each_distinct, identity, read_payouts
 from truetune.venues.markets.reading.rows import FEATURE, QuoteRows, coded, panel_rows
 from truetune.venues.markets.reading.timing import at_decisions, in_snapshots, with_settlement
 
@@ -33,33 +35,20 @@ def is_panel(source: Any) -> bool:
     return has_roles(keys) or football.is_football(keys)
 
 
-def _tables(source: Any, settings: ReadSettings, is_football: bool) -> list[TextTable]:
-    spelling, known = settings.read, KNOWN | football.KNOWN
-    if isinstance(source, pd.DataFrame):
-        return [from_frame(source, "the panel", spelling, known)]
-    if not isinstance(source, str | os.PathLike):
-        raise DataError(f"data must be a path or a DataFrame, not {type(source).__name__}")
-    if is_football:
-        spelling = football.FootballSpelling(**spelling.model_dump())
-    return read_tables(find_files(source), spelling, known)
-
-
 def _rows(source: Any, settings: ReadSettings) -> tuple[QuoteRows, bool]:
     """All rows in order of time, market and bin, with a number for each market and contract."""
     is_football = not settings.read.columns and football.is_football(peek(source))
     read = football.football_rows if is_football else panel_rows
-    rows = QuoteRows.join([read(table, settings) for table in _tables(source, settings, is_football)])
+    spelling = football.FootballSpelling(**settings.read.model_dump()) if is_football else settings.read
+    tables = read_source(source, "the panel", spelling, KNOWN | football.KNOWN)
+    rows = QuoteRows.join([read(table, settings) for table in tables])
     rows = football.chosen_features(rows, settings) if is_football else rows
     for role in (role for role in ("market", "bin", "time") if role in rows):
-        rows.refuse(
-            rows[role] == (NO_TIME if role == "time" else ""),
-            role,
-            "is not allowed; fill it in or remove the row",
-        )
+        is_blank = rows[role] == (NO_TIME if role == "time" else "")
+        rows.refuse(is_blank, role, "is not allowed; fill it in or remove the row")
     market = coded(rows["market"])[0]
-    label, labels = coded(
-        each_distinct(identity, rows["bin"]) if "bin" in rows else np.full(len(rows), "yes", object)
-    )
+    bins = each_distinct(identity, rows["bin"]) if "bin" in rows else np.full(len(rows), "yes", object)
+    label, labels = coded(bins)
     contract = np.unique(market * len(labels) + label, return_inverse=True)[1]
     rows = rows.adding(market_code=market, contract=contract, label=labels[label])
     return rows.take(np.lexsort((contract, rows["time"]))), is_football
@@ -159,10 +148,9 @@ def _panel(rows: QuoteRows, field: Field, notes: list[str]) -> Panel:
     )
     own = [name for name in rows.columns if name.startswith(FEATURE)]
     names = [name.removeprefix(FEATURE) for name in own]
-    for name in set(names) & set(PRICE_FEATURES):
-        raise DataError(
-            f"features: {name!r} is one of the price features; drop it and set price_features = true"
-        )
+    if taken := [name for name in names if name in PRICE_FEATURES]:
+        mend = "drop it and set price_features = true"
+        raise DataError(f"features: {taken[0]!r} is one of the price features; {mend}")
     snapshots, times = run_starts(rows["time"], rows["market_code"]), np.unique(rows["time"])
     derived = price_features(rows["price"], rows["ask"], rows["bid"], contract, snapshots)
     numbers = {name: rows.numbers(name) for name in (*PRICES, "ask_size", "bid_size", "fee_rate")}

@@ -12,18 +12,18 @@ from truetune.core.arrays import Bools, Floats, Ints, Times
 from truetune.core.clock import DAY, SECOND
 from truetune.core.errors import DataError
 from truetune.io.tables import NO_TIME, Column, TextTable, read_numbers, read_times
-from truetune.venues.markets.reading.columns import PRICES, find_roles
-from truetune.venues.markets.reading.options import ReadSettings
+from truetune.io.tables.table import Columns, join_columns
+from truetune.io.tables.times import off_midnight
+from truetune.venues.markets.reading.options import PRICES, ReadSettings, find_roles
 
 FEATURE = "feature:"  # starts the name of a feature among the other columns
 _NUMBERS = (*PRICES, "ask_size", "bid_size", "fee_rate", "reduction")
 _TEXTS = ("market", "bin", "group", "winner", "won", "status", "contract_id")
-_BLANK: dict[str, Any] = {"i": NO_TIME, "f": np.nan, "O": ""}
 
 
 @dataclass(frozen=True)
 class QuoteRows:
-    columns: dict[str, NDArray[Any]]
+    columns: Columns
     sources: tuple[str, ...]  # such as "prices.csv line"; the columns `source` and `line` point into them
     names: dict[str, str] = field(default_factory=dict)  # the file's name for each role
 
@@ -62,7 +62,7 @@ class QuoteRows:
             raise self.fault(wrong, role, problem)
 
     @classmethod
-    def of(cls, table: TextTable, columns: dict[str, NDArray[Any]], names: dict[str, str]) -> Self:
+    def of(cls, table: TextTable, columns: Columns, names: dict[str, str]) -> Self:
         """`columns` may go through the table's rows several times."""
         count = len(columns["market"])
         places = {"source": np.zeros(count, dtype=np.int64), "line": np.resize(table.lines, count)}
@@ -72,16 +72,7 @@ class QuoteRows:
     def join(cls, parts: list[Self]) -> Self:
         """A column that a part lacks is blank there."""
         parts = [part.adding(source=part["source"] + number) for number, part in enumerate(parts)]
-        kinds = {name: values.dtype for part in parts for name, values in part.columns.items()}
-        columns = {
-            name: np.concatenate(
-                [
-                    part[name] if name in part else np.full(len(part), _BLANK[kind.kind], kind)
-                    for part in parts
-                ]
-            )
-            for name, kind in kinds.items()
-        }
+        columns = join_columns([part.columns for part in parts], [len(part) for part in parts])
         names = {role: name for part in reversed(parts) for role, name in part.names.items()}
         return cls(columns, tuple(part.sources[0] for part in parts), names)
 
@@ -98,14 +89,14 @@ def coded(texts: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
 
 def panel_rows(table: TextTable, settings: ReadSettings) -> QuoteRows:
     roles = find_roles(table, settings.read.columns)
-    columns: dict[str, NDArray[Any]] = {role: roles[role].text() for role in _TEXTS if role in roles}
+    columns: Columns = {role: roles[role].text() for role in _TEXTS if role in roles}
     columns |= {role: _as_written(table, roles[role]) for role in _NUMBERS if role in roles}
     columns["time"] = read_times(table, roles["time"], roles.get("clock")).utc
     for role in roles.keys() & {"close", "settled"}:
         stamps = read_times(table, roles[role])
         # A date alone says only that it happened by the end of that day. Results that all come at midnight
         # are dates too, as a spreadsheet or an epoch spells them.
-        timed = stamps.has_clock and (role == "close" or (stamps.local[stamps.local != NO_TIME] % DAY).any())
+        timed = stamps.has_clock and (role == "close" or off_midnight(stamps.local))
         columns[role] = stamps.utc if timed else end_of_day(stamps.utc)
     for name, column in _feature_columns(table, settings).items():
         columns[FEATURE + name] = _as_written(table, column)

@@ -4,19 +4,25 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from time import time
+from time import monotonic, time
 from typing import ClassVar, NamedTuple
 
 import pandas as pd
 
 from truetune.core.clock import DAY, SECOND, parse_duration
 from truetune.core.errors import DownloadError
-from truetune.io.downloads.source import Report, Source
-from truetune.venues.markets.sources.stored import FINAL, FeeRates, FeeTerms, Quote, StoredPanel
+from truetune.io.downloads import Archive, Report, Source
 
 _DAY = DAY // SECOND
 _EXPIRY_SLACK = 14 * _DAY  # prices expire in blocks of days, so some outlast the days that are promised
 _ALWAYS = 100 * 365
+FINAL = 2**62  # how far an event is covered once nothing more can come
+_SAVE_EVERY = 60  # seconds at least; a kill loses only what came since
+_SAVING_SHARE = 0.1  # of a download's time at most, since each save writes the whole file
+
+_QUOTE = ["contract_id", "time", "price", "bid", "ask", "fee_rate"]
+_CONTRACT = ["contract_id", "market", "bin", "event", "close_time", "settled_at", "won"]
+FeeRates = Sequence[tuple[int, float]]  # each rate, with the time from which it holds; the first from 0
 
 
 def seconds(text: str | None) -> int | None:
@@ -51,12 +57,103 @@ class Event:
     contracts: Callable[[], Sequence[Contract]]  # may cost a request
 
 
+class ContractQuote(NamedTuple):
+    contract_id: str
+    time: int  # by which it was known
+    price: float
+    bid: float
+    ask: float
+
+
 class Span(NamedTuple):
     """The stretch of a contract's prices that is wanted."""
 
     contract: Contract
     since: int
     until: int
+
+
+class StoredPanel:
+    """A stored quote and its fee rate never change, but its contract's result and dates are the latest known."""
+
+    def __init__(self, archive: Archive, start: int) -> None:
+        self._archive, self.start = archive, start
+        self.covered: dict[str, list[int]] = dict(archive.facts.get("covered", {}))  # from when, up to when
+        # Format 1 has one fee rate for all time, and Kalshi's expiry for its close. Such terms are fetched again.
+        self.outdated = set(
+            self.covered if archive.facts["format"] == 1 else archive.facts.get("outdated", ())
+        )
+        self._quotes: list[ContractQuote] = []
+        self._terms: list[tuple[Event, Contract]] = []
+        self._renewed: list[str] = []
+        self._next_save = monotonic() + _SAVE_EVERY
+
+    def reached(self, event: str) -> int:
+        """The time up to which all its quotes since `start` are stored."""
+        begun, reached = self.covered.get(event, (self.start, self.start))
+        return self.start if begun > self.start else reached
+
+    def add(
+        self, event: Event, reached: int, quotes: Sequence[ContractQuote], contracts: Sequence[Contract]
+    ) -> None:
+        self._quotes += quotes
+        self._terms += [(event, contract) for contract in contracts]
+        self.covered[event.id] = [self.start, reached]
+        if contracts and event.id in self.outdated:
+            self._renewed.append(event.id)
+        if (began := monotonic()) > self._next_save:
+            self.save()
+            self._next_save = monotonic() + max(_SAVE_EVERY, (monotonic() - began) / _SAVING_SHARE)
+
+    def save(self) -> None:
+        if self._terms and (self._quotes or len(self._archive.rows)):
+            outdated = self.outdated.difference(self._renewed)
+            facts = {"start": self.start, "covered": self.covered, "outdated": sorted(outdated)}
+            self._archive.save(self._joined(), **facts)
+            self.outdated = outdated
+        self._quotes, self._terms, self._renewed = [], [], []
+
+    def _joined(self) -> pd.DataFrame:
+        quotes = pd.DataFrame(self._quotes, columns=list(ContractQuote._fields)).assign(fee_rate=float("nan"))
+        quotes = quotes.astype({"contract_id": "str"} | dict.fromkeys(_QUOTE[2:], "float"))
+        quotes["time"] = _as_times(quotes["time"])
+        # Contracts that can win together are markets of their own, and still count as one event.
+        terms = [
+            (c.id, event.id if event.exclusive else c.id, c.label, event.id, c.due, c.settled, c.payout)
+            for event, c in self._terms
+        ]
+        contracts = pd.DataFrame(terms, columns=_CONTRACT)
+        contracts["likely_close"] = [contract.likely_due for _, contract in self._terms]
+        for column in ("close_time", "settled_at", "likely_close"):
+            contracts[column] = _as_times(contracts[column])
+        if len(stored := self._archive.rows):
+            is_listed = stored["contract_id"].isin(contracts["contract_id"])
+            is_renewed = stored["event"].isin(self._renewed) & is_listed
+            stored = stored.assign(fee_rate=stored["fee_rate"].mask(is_renewed))
+            quotes = pd.concat([stored[_QUOTE], quotes])
+            known = stored[_CONTRACT].drop_duplicates("contract_id")
+            announced = known[~is_renewed[known.index]].set_index("contract_id")["close_time"]
+            contracts["close_time"] = contracts["close_time"].fillna(
+                announced.reindex(contracts["contract_id"]).set_axis(contracts.index)
+            )
+            contracts = pd.concat([contracts, known], ignore_index=True).drop_duplicates("contract_id")
+        contracts["close_time"] = contracts["close_time"].fillna(contracts["likely_close"])
+        quotes = quotes.drop_duplicates(["contract_id", "time"]).sort_values(["time", "contract_id"])
+        contracts = contracts[_CONTRACT].drop_duplicates("contract_id")
+        return self._with_fees(quotes).merge(contracts, on="contract_id")
+
+    def _with_fees(self, quotes: pd.DataFrame) -> pd.DataFrame:
+        """Each quote that has no fee rate gets the one in force at its time."""
+        steps = [(contract.id, *step) for _, contract in self._terms for step in contract.fee_rates]
+        fees = pd.DataFrame(steps, columns=["contract_id", "time", "in_force"])
+        fees = fees.assign(time=_as_times(fees["time"])).sort_values("time", kind="stable")
+        rated = pd.merge_asof(quotes, fees, on="time", by="contract_id")
+        rated["fee_rate"] = rated["fee_rate"].fillna(rated.pop("in_force"))
+        return rated
+
+
+def _as_times(seconds: "pd.Series[float]") -> "pd.Series[pd.Timestamp]":
+    return pd.to_datetime(seconds.astype(float), unit="s", utc=True).dt.as_unit("ms")
 
 
 class EventSource(Source):
@@ -67,7 +164,7 @@ class EventSource(Source):
         """Open and settled alike, since settled ones alone would favour those that end early."""
 
     @abstractmethod
-    def history(self, spans: Sequence[Span]) -> Iterable[Quote]:
+    def history(self, spans: Sequence[Span]) -> Iterable[ContractQuote]:
         """The quotes of one event's contracts. Some may lie outside their spans."""
 
     @property
@@ -118,30 +215,15 @@ class EventSource(Source):
             reached = FINAL
         elif quotes:
             reached = end
-        panel.add(event.id, reached, quotes, [_terms(event, contract) for contract in contracts])
+        panel.add(event, reached, quotes, contracts)
         return is_new and bool(traded) and not quotes
 
-    def _quotes(self, contracts: Sequence[Contract], since: int, end: int, now: int) -> list[Quote]:
+    def _quotes(self, contracts: Sequence[Contract], since: int, end: int, now: int) -> list[ContractQuote]:
         bounds = {
             each.id: (max(since, each.opened), min(end + 1, each.closed or FINAL, each.settled or FINAL))
             for each in contracts
         }
         spans = [Span(each, bounds[each.id][0], min(bounds[each.id][1], end)) for each in contracts]
         quotes = list(self.history([span for span in spans if span.since < span.until]))
-        quotes += [Quote(each.id, now, math.nan, *each.book) for each in contracts if each.book]
+        quotes += [ContractQuote(each.id, now, math.nan, *each.book) for each in contracts if each.book]
         return [q for q in quotes if bounds[q.contract_id][0] <= q.time < bounds[q.contract_id][1]]
-
-
-def _terms(event: Event, contract: Contract) -> FeeTerms:
-    """Contracts that can win together are markets of their own, and still count as one event."""
-    return FeeTerms(
-        contract_id=contract.id,
-        market=event.id if event.exclusive else contract.id,
-        bin=contract.label,
-        event=event.id,
-        close_time=contract.due,
-        settled_at=contract.settled,
-        won=contract.payout,
-        likely_close=contract.likely_due,
-        fee_rates=contract.fee_rates,
-    )

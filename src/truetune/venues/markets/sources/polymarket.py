@@ -8,9 +8,16 @@ from typing import Any, ClassVar
 import orjson
 
 from truetune.core.clock import DAY, SECOND
-from truetune.io.downloads.service import Query
-from truetune.venues.markets.sources.events import Contract, Event, EventSource, Span, seconds, windows
-from truetune.venues.markets.sources.stored import Quote
+from truetune.io.downloads import Query
+from truetune.venues.markets.sources.events import (
+    Contract,
+    ContractQuote,
+    Event,
+    EventSource,
+    Span,
+    seconds,
+    windows,
+)
 
 _LONGEST_WINDOW = 15 * DAY // SECOND
 
@@ -57,7 +64,7 @@ class Polymarket(EventSource):
         self._data = self.service("https://data-api.polymarket.com", per_second=10)
 
     @staticmethod
-    def spelled(name: str) -> str:
+    def canonical(name: str) -> str:
         return name.lower()
 
     def events(self, name: str, start: int) -> Iterator[Event]:
@@ -91,7 +98,7 @@ class Polymarket(EventSource):
             feed=str(_token(market)),
         )
 
-    def history(self, spans: Sequence[Span]) -> Iterator[Quote]:
+    def history(self, spans: Sequence[Span]) -> Iterator[ContractQuote]:
         step = self.step
         for contract, since, until in spans:
             for start, stop in windows(since - since % step - step, until - until % step, _LONGEST_WINDOW):
@@ -107,4 +114,4 @@ class Polymarket(EventSource):
                     # A bucket is stamped at its start but priced within it. A point of no width may be the payout.
                     if width := point["resolution_seconds"]:
                         known = point["timestamp"] + width
-                        yield Quote(contract.id, known, float(point["price"]), math.nan, math.nan)
+                        yield ContractQuote(contract.id, known, float(point["price"]), math.nan, math.nan)
