@@ -90,7 +90,7 @@ def test_default_smiles_follow_the_real_chains(shared_data, file, spot, dividend
         wings = wings_at(years, shape.wings)
         errors.extend([middle * smile(each, shape.skew, wings) for each in distances[near]] - quoted[near])
         flat_errors.extend(middle - quoted[near])
-    assert np.abs(errors).mean() < min(0.01, np.abs(flat_errors).mean() / 2)
+    assert np.abs(errors).mean() < min(0.01, np.abs(flat_errors).mean() / 3)
     if shape is INDEX_SMILE:  # VIX closed at 17.30
         month = np.interp(30, [28, 35], [at_the_money[28], at_the_money[35]])
         assert 0.173 * shape.at_the_money == pytest.approx(month, abs=0.002)

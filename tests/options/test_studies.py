@@ -172,7 +172,23 @@ def test_the_example_runs_reproduces_and_shows_its_twin():
     assert any("a proxy stands in" in note for note in tt.check_data("study.toml")["notes"])
 
 
-@pytest.mark.parametrize("index", ["VIX", "GVZ_fred", "OVX_cboe", "VXN_cboe", "VXD_fred_to_2018"])
+def test_an_index_and_a_rate_are_read_from_files_in_percent_with_blanks():
+    bars = walk(700)
+    points = np.linspace(9, 60, len(bars)).round(2)
+    series = bars.assign(VXDCLS=points, DTB3=[*[1.0] * 690, ".", *[1.6] * 9])
+    series["VXDCLS"].to_csv("index.csv", index_label="DATE", date_format="%m/%d/%Y")
+    series["DTB3"].to_csv("rate.csv", index_label="observation_date")
+    options = {"iv": "index.csv", "rate": {"file": "rate.csv", "column": "DTB3"}}
+    extras = ready("put", bars, options=options).data.histories[0].extras
+    assert extras["iv"] == pytest.approx(points / 100)
+    assert extras["_rate"][[600, 690, -1]] == pytest.approx([0.01, 0.01, 0.016], abs=2e-4)
+
+
+# Each file's lowest close on these dates. VXD's is why no floor of 8% can hold for all of them.
+LOWS = {"VIX": 9.14, "GVZ_fred": 9.43, "OVX_cboe": 14.5, "VXN_cboe": 10.31, "VXD_fred_to_2018": 7.58}
+
+
+@pytest.mark.parametrize("index", LOWS)
 def test_real_indices_and_rates_are_read(shared_data, index):
     folder = shared_data / "bars"
     rate = {"file": str(folder / "vol_indices/DTB3_tbill.csv"), "column": "DTB3"}
@@ -181,7 +197,8 @@ def test_real_indices_and_rates_are_read(shared_data, index):
         "put", folder / "daily/SPY.csv.gz", options=options, read={"start": "2010-01-01", "end": "2018-03-01"}
     ).data
     extras = data.histories[0].extras
-    assert 0.07 < np.nanmin(extras["iv"]) < np.nanmax(extras["iv"]) < 0.8
+    assert np.nanmin(extras["iv"]) == pytest.approx(LOWS[index] / 100)
+    assert np.nanmax(extras["iv"]) < 0.8
     assert np.mean(extras["_iv_source"] == 0) > 0.98
     assert extras["_rate"][-1] == pytest.approx(0.016, abs=0.001)
 
