@@ -22,6 +22,12 @@ def shared_data():
     return folder
 
 
+@pytest.fixture(params=["made", "real"])
+def real_data(request):
+    """Runs a test twice: with None, for it to make its own input, and with the folder of real data."""
+    return request.getfixturevalue("shared_data") if request.param == "real" else None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _away_from_the_users_history(tmp_path_factory):
     """For fixtures that outlive a test."""

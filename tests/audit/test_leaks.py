@@ -44,10 +44,10 @@ def test_the_first_bar_that_differs_is_named():
 
 
 @pytest.mark.parametrize("name", ["sma_cross", "rsi_reversion", "bollinger", "breakout"])
-def test_every_built_in_rule_passes(name, shared_data):
-    for data in (walk(1500), str(shared_data / "bars/daily/[G-I]*.csv.gz")):
-        found = tt.check_leaks(name, data, {"stop_loss": 0.03}, space={"stop_loss": 0.03})
-        assert (found.problems, found.cuts) == ((), 48)
+def test_every_built_in_rule_passes(name, real_data):
+    data = str(real_data / "bars/daily/[G-I]*.csv.gz") if real_data else walk(1500)
+    found = tt.check_leaks(name, data, {"stop_loss": 0.03}, space={"stop_loss": 0.03})
+    assert (found.problems, found.cuts) == ((), 48)
 
 
 def test_honest_pandas_slower_bars_and_ranks_pass():
@@ -90,12 +90,15 @@ def _uses(bars):
     return bars.hint == "up" if bars.hint.dtype == object else np.sin(bars.hint * 1000)
 
 
-def test_honest_columns_are_not_flagged(shared_data):
+def test_honest_columns_are_not_flagged():
     data = walk(300)
     data = data.assign(
         mean=data.close.rolling(20).mean(), past=data.close.pct_change(), row=range(300), one=1
     )
     assert tt.check_leaks("sma_cross", data).giveaways == ()
+
+
+def test_an_exchanges_own_columns_are_not_flagged(shared_data):
     assert tt.check_leaks("sma_cross", shared_data / "bars/crypto_5m/SOLUSDT").giveaways == ()
 
 

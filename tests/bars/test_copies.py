@@ -11,9 +11,18 @@ def returns(history):
     return pd.Series(np.diff(np.log(history.close)), history.time[1:])
 
 
-def test_an_edge_free_copy_keeps_all_but_the_direction(shared_data):
-    symbols = {"symbols": ["SPY", "QQQ", "TSLA"], "start": "2000-01-01"}
-    data = ready("sma_cross", shared_data / "bars/daily", read=symbols).data
+def stormy_trio():
+    """Three symbols that move together, through calm and wild months."""
+    random = np.random.default_rng(0)
+    size = np.repeat(random.choice([0.005, 0.02], 100), 30)
+    common, days = random.normal(size=3000), pd.bdate_range("2010-01-04", periods=3000)
+    closes = {name: 100 * np.exp(np.cumsum(size * (common + random.normal(size=3000)))) for name in "ABC"}
+    return {name: pd.DataFrame({"close": close, "volume": 1000.0}, days) for name, close in closes.items()}
+
+
+def test_an_edge_free_copy_keeps_all_but_the_direction(real_data):
+    read = {"symbols": ["SPY", "QQQ", "TSLA"], "start": "2000-01-01"} if real_data else {}
+    data = ready("sma_cross", real_data / "bars/daily" if real_data else stormy_trio(), read=read).data
     copy = MirroredBars().copy(data, 1, 0, False)
     for true, mirrored in zip(data.histories, copy.histories, strict=True):
         assert mirrored.close[-1] == approx(true.close[-1])

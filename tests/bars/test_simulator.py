@@ -134,6 +134,16 @@ def test_absent_funding_is_reported_not_taken_as_zero():
         trade(bars, [1] * 12, costs={"funding": "rate"})
 
 
+def test_a_file_of_funding_is_charged_on_the_value_held_at_each_payment():
+    bars = walk(72, start="2024-01-01", freq="h")
+    rates = pd.Series(np.linspace(-2e-4, 6e-4, 10), pd.date_range("2024-01-01", periods=10, freq="8h"))
+    rates.rename("funding_rate").to_csv("funding.csv", index_label="time")
+    (made,) = tt.backtest(
+        lambda bars: 1, bars, costs=only(funding="funding.csv"), holdout=0
+    ).trades.itertuples()
+    assert made.costs == approx(made.units * bars.close[7::8].to_numpy() @ rates[1:].to_numpy())
+
+
 def test_real_funding_payments_are_charged(shared_data):
     funding = shared_data / "bars/crypto_funding/NEARUSDT_funding_2026q1.csv"
     month = str(shared_data / "bars/crypto_1m/NEARUSDT/*2026-02*")
@@ -322,14 +332,17 @@ def test_later_data_never_changes_earlier_equity(seed):
     assert whole.equity[:140].tolist() == cut.equity[:140].tolist()
 
 
-@pytest.mark.parametrize("symbol", ["SPY", "AAPL", "XOM"])
+@pytest.mark.parametrize("symbol", [None, "SPY", "AAPL", "XOM"])
 @pytest.mark.parametrize("stop", [0, 0.04])
 @pytest.mark.parametrize("gaps", [True, False])
-def test_profit_agrees_with_raptorbt_on_real_prices(shared_data, symbol, stop, gaps):
+def test_profit_agrees_with_raptorbt(request, symbol, stop, gaps):
     import raptorbt
 
-    prices = pd.read_csv(shared_data / f"bars/daily/{symbol}.csv.gz", index_col="Date", parse_dates=True)
-    prices = prices.drop(columns="Adj Close").loc["2003":].astype(float)
+    prices = walk(4000).rename(columns=str.title)
+    if symbol:
+        file = request.getfixturevalue("shared_data") / f"bars/daily/{symbol}.csv.gz"
+        prices = pd.read_csv(file, index_col="Date", parse_dates=True)
+        prices = prices.drop(columns="Adj Close").loc["2003":].astype(float)
     if not gaps:
         prices["Open"] = prices.Close.shift().fillna(prices.Open)
         prices["High"], prices["Low"] = prices.iloc[:, :4].max(axis=1), prices.iloc[:, :4].min(axis=1)

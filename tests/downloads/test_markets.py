@@ -1,4 +1,4 @@
-"""The venues' saved answers are replayed; histories that were not saved are made in their documented form."""
+"""The venues' saved answers are replayed, as are made ones; histories are made in their documented form."""
 
 import gzip
 import json
@@ -9,10 +9,10 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import truetune as tt
+from tests.downloads import answers
 from tests.downloads.formats import write_format_1
 from truetune.venues.markets.reading import ReadSettings, read_panel
 from truetune.venues.markets.sources import events as events_module
-from truetune.venues.markets.sources import stored as stored_module
 
 HOUR = 3600
 COLUMNS = {
@@ -47,9 +47,11 @@ def page(items, cursor, size):
 
 
 @pytest.fixture
-def saved(shared_data):
+def saved(real_data):
     def load(name):
-        (path,) = (shared_data / "markets/raw_api").glob(f"{name}.json*")
+        if not real_data:
+            return getattr(answers, name)()
+        (path,) = (real_data / "markets/raw_api").glob(f"{name}.json*")
         return json.loads(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
 
     return load
@@ -451,7 +453,7 @@ def test_archived_events_are_found_and_those_before_the_start_are_asked_for_once
 
 def test_a_long_download_is_saved_as_it_goes(kalshi, monkeypatch):
     kalshi.events, seen = [daily_event(day) for day in range(3)], []
-    monkeypatch.setattr(stored_module, "monotonic", lambda: 100 * len(kalshi.asked))
+    monkeypatch.setattr(events_module, "monotonic", lambda: 100 * len(kalshi.asked))
     kalshi.fault = lambda path, query: seen.append(stored().event.nunique()) if "DAY2" in str(query) else None
     kalshi.get()
     assert seen[0] == 2
