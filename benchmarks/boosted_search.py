@@ -56,11 +56,11 @@ def study(seed):
 class PlainFits(Primary):
     threads = 1
 
-    def _predict(self, params, split):
+    def predict(self, params, split):
         import lightgbm
 
         fold, params = split.stopping, dict(params)
-        train, valid = fold.examples.take(fold.train), fold.examples.take(fold.valid)
+        train, valid = fold.dataset.take(fold.train), fold.dataset.take(fold.valid)
         stop = lightgbm.early_stopping(params.pop("early_stopping_rounds"), verbose=False)
         model = lightgbm.LGBMClassifier(
             **params, subsample_freq=1, random_state=0, n_jobs=self.threads, verbose=-1
@@ -74,7 +74,7 @@ class PlainFits(Primary):
             eval_sample_weight=[valid.weights],
             callbacks=[stop],
         )
-        return model.predict_proba(fold.examples.features[fold.test])
+        return model.predict_proba(fold.dataset.features[fold.test])
 
 
 def with_optuna(seed, trials=TRIALS):

@@ -55,7 +55,7 @@ def main():
 
     setup = prepare(Study.of(study, Path.cwd()))
     rows = setup.strategy.signal.trial(setup.data, setup.strategy.space.untuned).rows
-    examples = rows.sample.examples
+    examples = rows.dataset
     known = np.flatnonzero(~np.isnan(examples.target))
     splits = [(leg.split.train, np.intersect1d(leg.split.test, known)) for leg in rows.searched[0]]
     data = examples.features[known], examples.target[known]

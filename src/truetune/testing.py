@@ -12,8 +12,8 @@ import numpy as np
 from truetune.audit.leaks import leak_check
 from truetune.core.space import Point, Space
 from truetune.learn.catalogue import as_model
-from truetune.learn.examples import Examples, Fold
-from truetune.learn.fitting import Fitter
+from truetune.learn.dataset import Dataset, Split
+from truetune.learn.forecasts import Forecaster
 from truetune.runs.keywords import StudyKeys
 from truetune.runs.setup import prepare_market
 from truetune.runs.study import gather_study
@@ -88,10 +88,10 @@ def check_model(model: Any, params: Mapping[str, Any] | None = None, *, regresso
     features = random.standard_normal((len(rows), 3))
     outcome = features[:, 0] + 0.5 * random.standard_normal(len(rows))
     target = outcome if regressor else (outcome > 0).astype(np.float64)
-    examples = Examples(features, ("a", "b", "c"), target, 0 if regressor else 2)
+    dataset = Dataset(features, ("a", "b", "c"), target, 0 if regressor else 2, starts=rows, ends=rows)
 
     def forecast(test: Any) -> Any:
-        made = Fitter(own).predict(dict(params or {}), Fold(examples, rows[:600], test))
+        made = Forecaster(own).predict(dict(params or {}), Split(dataset, rows[:600], test))
         return made if regressor else made[:, 1]
 
     whole = forecast(rows[600:])

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
-from truetune.learn.calls import Grader
+from truetune.learn.scorecard import Grader
 
 
 def test_the_scorecard_by_hand():

@@ -13,10 +13,10 @@ from tests.making import ready, walk
 from tests.models.generated import bars, load
 from truetune.core.clock import Window
 from truetune.runs.examples import copy_example
-from truetune.venues.bars.eras import outcomes
 from truetune.venues.bars.features import squeeze
 from truetune.venues.bars.features.catalogue import SETS
-from truetune.venues.bars.features.feature import feature_table, peeking
+from truetune.venues.bars.features.feature import feature_table, peeking_features
+from truetune.venues.bars.labels import excess_returns, labels_of
 
 ERAS = {"valid": "2012-01-01", "test": "2013-01-01", "horizon": 1, "horizons": [1, 10], "warmup": 30}
 FEATURES = [{"column": "hint"}, "rsi", "volatility"]
@@ -77,14 +77,14 @@ def test_each_switch_swaps_its_own_rule_and_stays_trailing(switch, changed):
     assert (
         setup.strategy.signal.leaky_features(setup.strategy, setup.data, [setup.strategy.space.untuned]) == []
     )
-    assert not list(peeking(setup.data, SETS["squeeze"]))
+    assert not list(peeking_features(setup.data, SETS["squeeze"]))
 
 
 def test_a_sample_whose_longest_label_crosses_an_edge_is_purged():
     setup, models = study(universe())
     dates = setup.data.times.view("M8[ns]").astype("M8[D]").astype(str)
     kept = [
-        models.samples.periods[models.samples.within(era)] for era in (models.train, *setup.windows.values())
+        models.samples.starts[models.samples.within(era)] for era in (models.train, *setup.windows.values())
     ]
     assert [(dates[each[0]], dates[each[-1]]) for each in kept] == [
         ("2010-03-02", "2011-12-21"),
@@ -126,7 +126,7 @@ def test_noise_reaches_the_features_and_never_an_outcome():
     noisy = setup.strategy.signal.models(setup.data.shaken(1.0, 0), clean.params)
     assert not np.allclose(noisy.samples.features, clean.samples.features)
     for name in ("return", "excess", "barrier", "size"):
-        true, seen = (each.samples.outcome(each.data, name, 10) for each in (clean, noisy))
+        true, seen = (each.outcome(name, 10) for each in (clean, noisy))
         assert np.array_equal(true, seen, equal_nan=True)
         assert np.isfinite(true).mean() > 0.5
 
@@ -135,12 +135,10 @@ def test_outcomes_run_from_the_next_open_and_excess_is_over_the_benchmark():
     tables = {"A": walk(50, 1), "M": walk(50, 2)}
     data = load(tables)
     own, market = (each["close"].shift(-5) / each["open"].shift(-1) - 1 for each in tables.values())
-    assert outcomes.excess_returns(data, 5, "m") == pytest.approx(
-        [*(own - market), *(market * 0)], nan_ok=True
-    )
-    assert np.nanmax(np.abs(outcomes.excess_returns(data, 5, None).reshape(2, -1).sum(axis=0))) < 1e-3
+    assert excess_returns(data, 5, "m") == pytest.approx([*(own - market), *(market * 0)], nan_ok=True)
+    assert np.nanmax(np.abs(excess_returns(data, 5, None).reshape(2, -1).sum(axis=0))) < 1e-3
     tables["A"].iloc[-1, :4] = 0
-    assert list(outcomes.returns(load(tables), 5)[44:49]) == [-1] * 5
+    assert list(labels_of(load(tables), 5).returns[44:49]) == [-1] * 5
 
 
 def test_dropped_rows_are_counted():
@@ -155,7 +153,7 @@ def test_the_exported_models_are_scikit_learns_with_each_symbol_weighing_the_sam
         setup.strategy.signal.exports(setup.scorer.data, models.params, setup.scorer.window),
         models.samples,
     )
-    later = samples.outcome(setup.data, "return")
+    later = models.outcome("return")
     for name, era, model, target in (
         (
             "direction",
@@ -179,7 +177,7 @@ def test_the_exported_models_are_scikit_learns_with_each_symbol_weighing_the_sam
 def test_an_ablation_is_the_study_without_that_feature():
     whole, fewer = (study(universe(), features=each, warmup=70)[1] for each in (FEATURES, FEATURES[1:]))
     for outcome in ("return", "size"):
-        assert whole.score_without(outcome, 0) == pytest.approx(
+        assert whole.fitted(outcome, without=0).predict(whole.samples.features) == pytest.approx(
             fewer.score(outcome), abs=2e-3 if outcome == "return" else 1e-9
         )
     assert replace(whole, params=whole.params | {"coverage": 0.2}).sides()[

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import lightgbm
@@ -13,8 +14,8 @@ from truetune.core.errors import InputError, StrategyError
 from truetune.core.space import Space
 from truetune.learn import boosting
 from truetune.learn.catalogue import as_model
-from truetune.learn.examples import Examples, Fold
-from truetune.learn.fitting import Fitter
+from truetune.learn.dataset import Dataset, Split
+from truetune.learn.forecasts import Forecaster
 
 TRAIN, VALID, TEST = np.arange(400), np.arange(400, 500), np.arange(500, 600)
 TREES = {"n_estimators": 15, "num_leaves": 5, "min_child_samples": 8, "learning_rate": 0.3, "reg_lambda": 1.0}
@@ -25,7 +26,8 @@ def examples(classes=2):
     features = rng.normal(size=(600, 3))
     signal = features[:, 0] + rng.normal(size=600)
     target = np.digitize(signal, [0] if classes == 2 else [-0.5, 0.5]) if classes else signal
-    return Examples(features, ("a", "b", "c"), target.astype(float), classes, rng.uniform(0.5, 2, 600))
+    weights, days = rng.uniform(0.5, 2, 600), np.arange(600)
+    return Dataset(features, ("a", "b", "c"), target.astype(float), classes, weights, starts=days, ends=days)
 
 
 def counted(monkeypatch, owner, name):
@@ -38,8 +40,8 @@ def counted(monkeypatch, owner, name):
 def test_binned_boosting_predicts_as_lightgbms_own_estimator(classes):
     data = examples(classes)
     peer = (lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor)(**TREES, verbose=-1, n_jobs=1)
-    ours = Fitter(as_model("lightgbm")).predict(TREES, Fold(data, TRAIN, TEST))
-    rerouted = Fitter(as_model(peer)).predict({}, Fold(data, TRAIN, TEST))
+    ours = Forecaster(as_model("lightgbm")).predict(TREES, Split(data, TRAIN, TEST))
+    rerouted = Forecaster(as_model(peer)).predict({}, Split(data, TRAIN, TEST))
     peer.fit(data.features[TRAIN], data.target[TRAIN], sample_weight=data.weights[TRAIN])
     expected = (peer.predict_proba if classes else peer.predict)(data.features[TEST])
     np.testing.assert_allclose(ours, expected, atol=1e-12)
@@ -48,30 +50,32 @@ def test_binned_boosting_predicts_as_lightgbms_own_estimator(classes):
 
 @pytest.mark.parametrize("extra", [{"subsample": 0.6}, {"early_stopping_rounds": 3}])
 def test_every_tree_count_comes_from_one_fit_and_one_binning(monkeypatch, extra):
-    model, fold = as_model("lightgbm"), Fold(examples(), TRAIN, TEST, VALID)
+    model, fold = as_model("lightgbm"), Split(examples(), np.r_[TRAIN, VALID], TEST)
     alone = {
-        size: Fitter(model).predict({**TREES, **extra, "n_estimators": size}, fold) for size in (2, 20, 40)
+        size: Forecaster(model).predict({**TREES, **extra, "n_estimators": size}, fold)
+        for size in (2, 20, 40)
     }
     fits, binnings = counted(monkeypatch, boosting.LightGBM, "fit"), counted(monkeypatch, boosting, "_bin")
-    space = Space.parse({"n_estimators": [2, 40, 20], "num_leaves": (4, 5), "edge": (0.0, 1.0)})
-    fitter = Fitter.for_space(model, space, TREES)
+    space = Space.parse({"n_estimators": [2, 40, 20], "num_leaves": (4, 5)})
+    forecaster = Forecaster(model)
+    forecaster.prepare(space)
     for size, expected in alone.items():
         np.testing.assert_array_equal(
-            fitter.predict({**TREES, **extra, "n_estimators": size}, fold), expected
+            forecaster.predict({**TREES, **extra, "n_estimators": size}, fold), expected
         )
     assert len(fits) == 1
-    assert not np.array_equal(fitter.predict({**TREES, "n_estimators": 40}, fold), alone[40])
+    assert not np.array_equal(forecaster.predict({**TREES, "n_estimators": 40}, fold), alone[40])
     assert (len(fits), len(binnings)) == (2, 1)
 
 
 def test_a_copy_of_the_rows_reuses_the_fit_and_a_changed_label_does_not(monkeypatch):
-    data, fitter = examples(), Fitter(as_model(LogisticRegression()))
-    fits = counted(monkeypatch, type(fitter.model), "fit")
-    fitter.predict({"tol": 1e-3}, Fold(data, TRAIN, TEST))
-    fitter.predict({"tol": 1e-3}, Fold(data.take(np.arange(600)), TRAIN, TEST))
+    data, forecaster = examples(), Forecaster(as_model(LogisticRegression()))
+    fits = counted(monkeypatch, type(forecaster.model), "fit")
+    forecaster.predict({"tol": 1e-3}, Split(data, TRAIN, TEST))
+    forecaster.predict({"tol": 1e-3}, Split(deepcopy(data), TRAIN, TEST))
     assert len(fits) == 1
-    fitter.predict(
-        {"tol": 1e-3}, Fold(replace(data, target=np.r_[1 - data.target[0], data.target[1:]]), TRAIN, TEST)
+    forecaster.predict(
+        {"tol": 1e-3}, Split(replace(data, target=np.r_[1 - data.target[0], data.target[1:]]), TRAIN, TEST)
     )
     assert len(fits) == 2
 
@@ -79,31 +83,31 @@ def test_a_copy_of_the_rows_reuses_the_fit_and_a_changed_label_does_not(monkeypa
 @pytest.mark.parametrize(("name", "params"), [("linear", {}), ("lightgbm", {"early_stopping_rounds": 3})])
 def test_the_scored_rows_never_reach_the_fit(name, params):
     data = examples()
-    spoilt = data.take(np.arange(600))
+    spoilt = deepcopy(data)
     spoilt.features[TEST] *= 1000
     spoilt.target[TEST] = 1 - spoilt.target[TEST]
     first, second = (
-        Fitter(as_model(name)).fitted(params, Fold(each, TRAIN, TEST, VALID)) for each in (data, spoilt)
+        Forecaster(as_model(name)).fitted(params, Split(each, TRAIN, TEST, VALID)) for each in (data, spoilt)
     )
     np.testing.assert_array_equal(first.predict(data.features), second.predict(data.features))
 
 
 def test_weights_reach_the_steps_of_a_pipeline():
     data = examples(0)
-    ours = Fitter(as_model(lambda alpha: make_pipeline(StandardScaler(), Ridge(alpha))))
+    ours = Forecaster(as_model(lambda alpha: make_pipeline(StandardScaler(), Ridge(alpha))))
     x, weights = data.features[TRAIN], data.weights[TRAIN]
     scaler = StandardScaler().fit(x, sample_weight=weights)
     ridge = Ridge(50).fit(scaler.transform(x), data.target[TRAIN], weights)
-    joined = ours.out_of_sample({"alpha": 50}, [Fold(data, TRAIN, TEST)], 600)
+    joined = ours.out_of_sample({"alpha": 50}, [Split(data, TRAIN, TEST)], 600)
     np.testing.assert_allclose(joined[TEST], ridge.predict(scaler.transform(data.features[TEST])))
     assert np.isnan(joined[:500]).all()
 
 
 def test_a_class_missing_from_training_keeps_its_column():
-    data, fitter = examples(3), Fitter(as_model(DecisionTreeClassifier))
-    two = fitter.predict({"max_depth": 2}, Fold(data, np.flatnonzero(data.target[TRAIN] != 1), TEST))
+    data, forecaster = examples(3), Forecaster(as_model(DecisionTreeClassifier))
+    two = forecaster.predict({"max_depth": 2}, Split(data, np.flatnonzero(data.target[TRAIN] != 1), TEST))
     assert (two[:, 1] == 0).all() and two[:, 2].max() > 0.5
-    one = fitter.predict({"max_depth": 2}, Fold(data, np.flatnonzero(data.target[TRAIN] == 1), TEST))
+    one = forecaster.predict({"max_depth": 2}, Split(data, np.flatnonzero(data.target[TRAIN] == 1), TEST))
     assert (one == [0, 1, 0]).all()
 
 
@@ -115,9 +119,9 @@ def test_mistakes_are_named():
     with pytest.raises(InputError, match="did you mean 'max_depth'"):
         as_model(DecisionTreeClassifier()).check({"maxdepth": 3})
     with pytest.raises(StrategyError, match="no predict_proba"):
-        Fitter(as_model(Ridge())).predict({}, Fold(examples(), TRAIN, TEST))
+        Forecaster(as_model(Ridge())).predict({}, Split(examples(), TRAIN, TEST))
     with pytest.raises(InputError, match="no rows to train on"):
-        Fitter(as_model("linear")).predict({}, Fold(examples(), TRAIN[:0], TEST))
+        Forecaster(as_model("linear")).predict({}, Split(examples(), TRAIN[:0], TEST))
 
 
 def test_a_fit_runs_on_one_thread_and_gives_the_others_back():
@@ -129,6 +133,6 @@ def test_a_fit_runs_on_one_thread_and_gives_the_others_back():
             return super().fit(X, y)
 
     with threadpool_limits(2):
-        Fitter(as_model(Watching())).predict({}, Fold(examples(), TRAIN, TEST))
+        Forecaster(as_model(Watching())).predict({}, Split(examples(), TRAIN, TEST))
         assert set(seen) == {1}
         assert {library["num_threads"] for library in threadpool_info()} == {2}

@@ -7,7 +7,7 @@ import pytest
 from tests.models import generated
 from truetune.core.errors import InputError, StrategyError
 from truetune.venues.bars.features.catalogue import FEATURES, SETS, named_features, usable
-from truetune.venues.bars.features.feature import feature, feature_table, peeking
+from truetune.venues.bars.features.feature import feature, feature_table, peeking_features
 from truetune.venues.bars.features.flow import bucket_imbalance
 
 
@@ -42,7 +42,7 @@ def test_every_built_in_passes_the_leak_check_and_has_values(rich):
     data = rich[0]
     features = named(*SETS, {"use": "rsi", "bars": "4h"}, {"use": "ta", "function": "CCI"})
     assert {each.name for each in usable(features, data)} >= FEATURES.keys() - {"ta", "column"}
-    assert not list(peeking(data, features))
+    assert not list(peeking_features(data, features))
     late = feature_table(data, features)[data.offsets[1] - 200 : data.offsets[1]]
     assert [each.name for each, column in zip(features, late.T, strict=True) if not np.ptp(column) > 0] == [
         "quoted_spread"
@@ -55,7 +55,7 @@ def test_real_five_minute_bars_give_over_twenty_honest_features_with_no_holes(sh
     )
     features = usable(SETS["intraday"], data)
     assert len(features) >= 20
-    assert not list(peeking(data, features))
+    assert not list(peeking_features(data, features))
     assert np.isfinite(feature_table(data, features)[600 : data.offsets[1]]).all()
 
 
@@ -70,7 +70,10 @@ def test_the_leak_check_names_features_that_look_ahead(rich):
     def centred(universe):
         return universe.frame().rolling(5, center=True).mean()
 
-    found = dict(peeking(rich[0], named(tomorrow, "rsi", whole_sample, centred)))
+    found = {
+        each.column: each.evidence
+        for each in peeking_features(rich[0], named(tomorrow, "rsi", whole_sample, centred))
+    }
     assert list(found) == ["tomorrow", "whole_sample", "centred"]
 
 

@@ -4,7 +4,11 @@ import pytest
 
 from tests.making import table
 from tests.models import generated
-from truetune.venues.bars.labels import forward_direction, forward_return, triple_barrier, uniqueness
+from truetune.venues.bars.labels import forward_return, triple_barrier, uniqueness
+
+
+def forward_direction(bars, horizon):
+    return forward_return(bars, horizon).directions()
 
 
 def history(closes, **columns):

@@ -105,7 +105,7 @@ def test_a_forest_grid_scores_as_grid_search_does_from_one_fit_for_all_tree_coun
     assert grown == [9] * 6 + [100] * 3  # then the untuned twin's
 
     rows = setup.strategy.signal.trial(setup.data, result.params).rows
-    x, y = rows.sample.examples.features[:-1], rows.sample.examples.target[:-1]
+    x, y = rows.dataset.features[:-1], rows.dataset.target[:-1]
     splits = [(leg.split.train, leg.split.test[leg.split.test < len(y)]) for leg in rows.searched[0]]
     forest = RandomForestClassifier(min_samples_leaf=5, random_state=0)
     theirs = GridSearchCV(forest, grid, cv=splits).fit(x, y).cv_results_
@@ -124,7 +124,7 @@ def test_out_of_bag_error_is_scikit_learns_and_can_be_the_objective():
     result = tt.tune("forest", generated.bars(700, edge=0.5), holdout=0, **settings | {"audit": False})
     setup = ready("forest", generated.bars(700, edge=0.5), **settings)
     [leg] = setup.strategy.signal.trial(setup.data, result.params).rows.past_only
-    rows = leg.split.sample.examples.take(leg.split.train)
+    rows = leg.split.dataset.take(leg.split.train)
     shape = {"max_features": 2, "min_samples_leaf": 5, "max_depth": 8, "oob_score": True, "random_state": 0}
     theirs = [
         1 - RandomForestClassifier(n, **shape).fit(rows.features, rows.target).oob_score_ for n in (30, 40)
@@ -265,11 +265,11 @@ def test_noise_reaches_the_features_but_never_the_labels():
     setup = ready("forest", generated.bars(700), **study("forest"))
     params = setup.strategy.space.corners()[0]
     clean, noisy = (
-        setup.strategy.signal.trial(data, params).rows.sample
+        setup.strategy.signal.trial(data, params).rows.dataset
         for data in (setup.data, setup.data.shaken(1, 0))
     )
-    np.testing.assert_equal(clean.examples.target, noisy.examples.target)
-    assert not np.array_equal(clean.examples.features, noisy.examples.features)
+    np.testing.assert_equal(clean.target, noisy.target)
+    assert not np.array_equal(clean.features, noisy.features)
 
 
 def test_between_decisions_a_position_is_kept_and_symbols_share_one_model():
@@ -293,13 +293,13 @@ def test_a_search_tries_more_policies_on_its_best_fits_whatever_the_workers_and_
 
 def test_barrier_labels_are_weighted_by_uniqueness():
     setup = ready("lightgbm", generated.bars(400), **study("lightgbm", {"horizon": 5}))
-    sample = setup.strategy.signal.trial(setup.data, setup.strategy.space.corners()[0]).rows.sample
-    alive = [np.count_nonzero((sample.starts <= bar) & (sample.ends >= bar)) for bar in range(400)]
+    dataset = setup.strategy.signal.trial(setup.data, setup.strategy.space.corners()[0]).rows.dataset
+    alive = [np.count_nonzero((dataset.starts <= bar) & (dataset.ends >= bar)) for bar in range(400)]
     literal = [
         np.mean(1 / np.array(alive[start : end + 1]))
-        for start, end in zip(sample.starts, sample.ends, strict=True)
+        for start, end in zip(dataset.starts, dataset.ends, strict=True)
     ]
-    np.testing.assert_allclose(sample.examples.weights, 6 * np.array(literal))
+    np.testing.assert_allclose(dataset.weights, 6 * np.array(literal))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from sklearn.model_selection import cross_val_score
 
 from truetune.core.clock import DAY
 from truetune.core.errors import InputError
-from truetune.learn.splits import CombinatorialPurged, PurgedKFold, WalkForward, past_only, purged
+from truetune.learn.dataset import Dataset
+from truetune.learn.splits import CombinatorialPurged, PurgedKFold, WalkForward, purged
 
 
 def test_purging_removes_labels_that_reach_into_the_test():
@@ -110,8 +111,9 @@ def test_a_model_is_kept_current_on_the_same_dates_whenever_that_begins():
     times = np.arange(5000) * DAY
 
     def first_days(since, refit=None, count=5000):
-        splitter = past_only(times[:count], times[:count] + 2 * DAY, 500, refit, since)
-        splits = list(splitter.split())
+        days = np.arange(count)
+        dataset = Dataset(days, (), np.zeros(count), starts=days, ends=np.minimum(days + 2, count - 1))
+        splits = [(each.train, each.test) for each in dataset.walk_forward(times, 500, refit, since)]
         assert all(train[-1] + 2 < test[0] for train, test in splits)
         assert np.concatenate([test for _, test in splits]).tolist() == list(range(500, count))
         return np.array([test[0] for _, test in splits])

@@ -7,11 +7,9 @@ from sklearn import ensemble as ensemble_models
 
 from tests.models.generated import QUICK
 from truetune.learn.catalogue import as_model
-from truetune.learn.examples import Examples, Fold
-from truetune.learn.fitting import Fitter
+from truetune.learn.dataset import Dataset, Split
 from truetune.learn.forecasts import Forecast, Forecaster
 from truetune.learn.forest import ForestForecaster
-from truetune.learn.samples import Sample
 from truetune.learn.scorecard import scorecard
 from truetune.learn.stack import Primary, Stack
 from truetune.venues.bars.models.policies import POLICIES, ensemble, kelly_share
@@ -24,8 +22,10 @@ def sample(edge=1.0, seed=0):
     random = np.random.default_rng(seed)
     features, context = random.normal(size=(3000, 3)), random.normal(size=(3000, 1))
     returns = edge * features[:, 0] * (context[:, 0] > 0) + random.normal(size=3000)
-    examples = Examples(features, ("a", "b", "c"), np.digitize(returns, [-0.4, 0.4]).astype(float), 3)
-    return Sample(examples, np.arange(3000), np.arange(3000) + 5, returns, context)
+    target, days = np.digitize(returns, [-0.4, 0.4]).astype(float), np.arange(3000)
+    return Dataset(
+        features, ("a", "b", "c"), target, 3, starts=days, ends=days + 5, returns=returns, context=context
+    )
 
 
 def forecast(forecaster, rows, **changes):
@@ -46,12 +46,12 @@ def test_the_test_rows_change_nothing_that_is_fitted(make):
     """Half of them are left alone, and show the scaler, the stopping round, the meta-model and the weights."""
     rows, odd = sample(), np.arange(3000) >= 2500
     tested = np.arange(3000) >= 2000
-    examples = replace(
-        rows.examples,
-        features=np.where(odd[:, np.newaxis], 1000, 1) * rows.examples.features,
-        target=np.where(tested, 2 - rows.examples.target, rows.examples.target),
+    tampered = replace(
+        rows,
+        features=np.where(odd[:, np.newaxis], 1000, 1) * rows.features,
+        target=np.where(tested, 2 - rows.target, rows.target),
+        returns=np.where(tested, -rows.returns, rows.returns),
     )
-    tampered = replace(rows, examples=examples, returns=np.where(tested, -rows.returns, rows.returns))
     before, after = (np.array(forecast(make(), each)[:5]) for each in (rows, tampered))
     np.testing.assert_allclose(before[:, :500], after[:, :500], rtol=1e-12)
     assert not np.allclose(before[:, 500:], after[:, 500:])
@@ -64,7 +64,7 @@ def test_early_stopping_and_inner_splits_use_purged_training_rows():
     assert np.concatenate([part.test for part in split.inner]).tolist() == TRAIN.tolist()
     assert all(np.abs(part.train[:, np.newaxis] - part.test).min() == 6 for part in split.inner)
     primary = Primary()
-    fitted = primary.fitter.fitted({**primary.defaults, "learning_rate": 0.2}, fold)
+    fitted = primary.fitted({**primary.defaults, "learning_rate": 0.2}, fold)
     assert len(fitted.losses) == fitted.rounds() + 30 < 100
     assert fitted.booster.current_iteration() == fitted.rounds()
 
@@ -89,18 +89,18 @@ def test_weights_from_sharpe_ratios_favour_the_model_that_earns_more():
 
 def test_a_monotone_feature_never_lowers_the_long_probability():
     rows = sample()
-    features = rows.examples.features.copy()
-    target = np.where(features[:, 0] > 1.3, 1.0, rows.examples.target)  # neutral takes over where `a` is high
+    features = rows.features.copy()
+    target = np.where(features[:, 0] > 1.3, 1.0, rows.target)  # neutral takes over where `a` is high
     features[TEST] = np.repeat(features[:20], 50, axis=0)
     features[TEST, 0] = np.tile(np.linspace(-3, 3, 50), 20)
-    rows = replace(rows, examples=replace(rows.examples, features=features, target=target))
+    rows = replace(rows, features=features, target=target)
 
     def steps(chances):
         return np.diff(chances[:, 2].reshape(20, 50))
 
     raw = lightgbm.LGBMClassifier(n_estimators=30, monotone_constraints=[1, 0, 0], n_jobs=1, verbose=-1)
     assert steps(raw.fit(features[TRAIN], target[TRAIN]).predict_proba(features[TEST])).min() < -0.01
-    ours = Primary({"a": 1})._predict(QUICK["lightgbm"], rows.split(TRAIN, TEST))
+    ours = Primary({"a": 1}).predict(QUICK["lightgbm"], rows.split(TRAIN, TEST))
     assert steps(ours).min() == 0 < steps(ours).max()
     np.testing.assert_allclose(ours.sum(axis=1), 1)
 
@@ -114,12 +114,12 @@ def test_a_monotone_feature_never_lowers_the_long_probability():
     ],
 )
 def test_the_forest_is_scikit_learns_with_weights_and_blanks_too(rule, classes, theirs):
-    rows, weights = sample().examples, np.linspace(0.1, 2, 3000)
+    rows, weights = sample(), np.linspace(0.1, 2, 3000)
     rows = replace(
         rows, features=np.where(rows.features > 2, np.nan, rows.features), classes=classes, weights=weights
     )
     shape = {"n_estimators": 5, "max_features": 2, "min_samples_leaf": 9, "max_depth": 6}
-    ours = Fitter(as_model("forest")).predict(shape | {"split_rule": rule}, Fold(rows, TRAIN, TEST))
+    ours = Forecaster(as_model("forest")).predict(shape | {"split_rule": rule}, Split(rows, TRAIN, TEST))
     theirs.set_params(**shape, max_samples=995, random_state=0).fit(
         rows.features[TRAIN], rows.target[TRAIN], weights[TRAIN]
     )

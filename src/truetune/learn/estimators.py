@@ -60,8 +60,8 @@ class Estimator(Model):
             Signature.of(self.source, 0, names).check(names)
             return
         known = self.source.get_params() if hasattr(self.source, "get_params") else {}
-        for name in names.keys() - known.keys() if native_params(self.source) is None else ():
-            raise InputError(f"space: {unknown('parameter', name, known)}")
+        if native_params(self.source) is None and (wrong := names.keys() - known.keys()):
+            raise InputError(f"space: {unknown('parameter', min(wrong), known)}")
 
     def defaults_of(self, names: Collection[str]) -> Params:
         if self._is_instance:

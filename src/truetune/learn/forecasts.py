@@ -1,5 +1,6 @@
-"""From a model's predictions to a forecast that a policy can trade."""
+"""The one forecaster: every venue's models are fitted, cached and asked for forecasts here."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -7,13 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from truetune.core.arrays import Floats
-from truetune.core.cache import StageCache
+from truetune.core.cache import DEFAULT_BYTES, StageCache
+from truetune.core.errors import InputError, StrategyError
 from truetune.core.idle_threads import side_by_side
 from truetune.core.space import Params, Space
-from truetune.learn.examples import Fold
-from truetune.learn.fitting import Fitter
-from truetune.learn.model import Fitted, Model
-from truetune.learn.samples import Sample, Split
+from truetune.learn.dataset import Dataset, Path, Split
+from truetune.learn.model import Fitted, Model, Training
+
+# Past this many settings of the other parameters, a search seldom comes back to one with another size.
+_REVISITED = 256
 
 
 class Forecast(NamedTuple):
@@ -40,13 +43,19 @@ class Forecast(NamedTuple):
 
 
 class Forecaster:
-    """One model's forecasts for the test rows of splits. Subclasses do more than one fit for each."""
+    """One model's forecasts for the test rows of splits, with no fit made twice.
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.fitter = model, Fitter(model)
-        self.space: Mapping[str, Any] = model.space
-        self.defaults: Mapping[str, Any] = model.defaults
-        self._cache = StageCache()
+    Give it only the model's own parameters, so that a change of policy costs no fit. Subclasses do more than
+    one fit for a split.
+    """
+
+    def __init__(self, model: Model, stops_early: bool = True) -> None:
+        """`stops_early` lets `early_stopping_rounds` set aside the last training rows, which must be the latest."""
+        self.model, self.stops_early, self.defaults = model, stops_early, model.defaults
+        self.sizes: tuple[int, ...] = ()  # of a nested model, that the search can ask for
+        self.largest = 0  # it is fitted at this size or more, and that fit serves every smaller one
+        self._shared, self._fits = StageCache(), StageCache(DEFAULT_BYTES // 2)
+        self._forecasts = StageCache(2 * DEFAULT_BYTES)
 
     def check(self, names: Mapping[str, Any]) -> None:
         self.model.check(names)
@@ -56,39 +65,93 @@ class Forecaster:
 
     def prepare(self, refitting: Space) -> None:
         """Get ready for a search, given those of its parameters that change a fit."""
-        self.fitter = Fitter.for_space(self.model, refitting, refitting.dimensions)
+        if (nested := refitting.dimensions.get(self.model.nested or "")) and nested.size:
+            self.sizes = tuple(sorted(nested.values(np.arange(float(nested.size))).tolist()))
+            others = math.prod(each.size or 0 for each in refitting.dimensions.values() if each is not nested)
+            self.largest = int(self.sizes[-1]) if 0 < others <= _REVISITED else 0
+
+    def fitted(self, params: Params, split: Split, size: int = 0) -> Fitted:
+        """The model on the split's training rows. A nested one has at least `size` members."""
+        if not len(split.train):
+            raise InputError("a fold has no rows to train on; add data, or shorten the gap or the labels")
+        params, training = {**self.model.defaults, **params}, Training(split, self._shared)
+        if self.model.nested is None:
+            return self.model.fit(params, training)
+        params[self.model.nested] = max(params[self.model.nested], size)
+        return self._fits.get((_key(params), split.train_key), self.model.fit, params, training)
+
+    def predict(self, params: Params, split: Split) -> Floats:
+        """For the split's test rows: a number each, or a row of class probabilities. Do not write to it."""
+        predictions = [
+            self._forecasts.get((_key(own), part.train_key, part.test_key), self._of_one_fit, own, part)
+            for own, part in self._parts(params, split)
+        ]
+        return self._joined(predictions)
+
+    def out_of_sample(self, params: Params, splits: Sequence[Split], rows: int) -> Floats:
+        """The predictions of splits whose test rows do not overlap, in one array. Untested rows are NaN."""
+        classes = splits[0].dataset.classes if splits else 0
+        joined = np.full((rows, classes) if classes else rows, np.nan)
+        for split, own in zip(splits, side_by_side(partial(self.predict, params), splits), strict=True):
+            joined[split.test] = own
+        return joined
 
     def forecast(self, params: Params, split: Split) -> Forecast:
-        return self._cache.get((repr(params), split.token), self._forecast, params, split)
+        return self._forecasts.get((repr(params), split.token), self._forecast, params, split)
 
-    def prefetch(self, params: Params, splits: Sequence[Split]) -> None:
-        """Make the forecasts that are not cached, on any cores that are idle."""
-        new = [each for each in dict.fromkeys(splits) if self._cache.peek((repr(params), each.token)) is None]
+    def along(self, params: Params, path: Path, rows: int) -> Floats:
+        """The fields of a `Forecast` for each of `rows` rows, and NaN off the path. Idle cores help."""
+        splits = dict.fromkeys(each.split for each in path)
+        new = [each for each in splits if self._forecasts.peek((repr(params), each.token)) is None]
         side_by_side(partial(self.forecast, params), new)
+        table = np.full((len(Forecast._fields), rows), np.nan)
+        for split, start, stop in path:
+            first = int(np.searchsorted(split.test, start))
+            for field, values in zip(table[:-1], self.forecast(params, split), strict=False):  # no volatility
+                field[start:stop] = values[first : first + stop - start]
+        return table
 
     def figures(self, params: Params, split: Split) -> dict[str, float]:
         """What the fit itself tells of its error."""
         return {}
 
+    def refitted(self, params: Params, split: Split) -> Any:
+        """What is learnt from the split's training rows, for `apply` to use on any others."""
+        return [self.fitted(*part) for part in self._parts(params, split)]
+
+    def apply(self, state: Any, dataset: Dataset) -> Forecast:
+        return Forecast.of(self._outputs(state, dataset))
+
     def _forecast(self, params: Params, split: Split) -> Forecast:
-        return Forecast.of(self._predict(params, split))
+        return Forecast.of(self.predict(params, split))
 
-    def _predict(self, params: Params, split: Split) -> Floats:
-        return self._joined([self.fitter.predict(*fit) for fit in self._fits(params, split)])
-
-    def _fits(self, params: Params, split: Split) -> list[tuple[Params, Fold]]:
+    def _parts(self, params: Params, split: Split) -> list[tuple[Params, Split]]:
         """The fits that one prediction takes."""
-        return [(params, split.stopping if params.get("early_stopping_rounds") else split.fold)]
+        sets_aside = self.stops_early and params.get("early_stopping_rounds")
+        return [(params, split.stopping if sets_aside else split)]
 
     def _joined(self, predictions: Sequence[Floats]) -> Floats:
         return predictions[0]
 
-    def refitted(self, params: Params, split: Split) -> Any:
-        """What is learnt from the split's training rows, for `apply` to use on any others."""
-        return [Fitter(self.model).fitted(*fit) for fit in self._fits(params, split)]
+    def _outputs(self, fits: Sequence[Fitted], dataset: Dataset) -> Floats:
+        return self._joined([fit.predict(dataset.features) for fit in fits])
 
-    def apply(self, state: Any, sample: Sample) -> Forecast:
-        return Forecast.of(self._outputs(state, sample))
+    def _of_one_fit(self, params: Params, split: Split) -> Floats:
+        classes, seen = split.dataset.classes, split.dataset.target[split.train]
+        if classes and len(seen) and np.ptp(seen) == 0:  # most libraries refuse to fit one class
+            return np.tile(np.eye(classes)[int(seen[0])], (len(split.test), 1))
+        size = {**self.model.defaults, **params}[self.model.nested] if self.model.nested else None
+        predictions = self.fitted(params, split, self.largest).predict(
+            split.dataset.features[split.test], size
+        )
+        expected = (len(split.test), classes) if classes else (len(split.test),)
+        if predictions.shape != expected:
+            raise StrategyError(f"the model's predictions have shape {predictions.shape}, not {expected}")
+        if classes and ((predictions < -1e-9) | (predictions > 1 + 1e-9)).any():
+            raise StrategyError("the model gave a probability outside 0 to 1")
+        predictions.flags.writeable = False
+        return predictions
 
-    def _outputs(self, fits: Sequence[Fitted], sample: Sample) -> Floats:
-        return self._joined([fit.predict(sample.examples.features) for fit in fits])
+
+def _key(params: Params) -> str:
+    return repr(sorted(params.items()))

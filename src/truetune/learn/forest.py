@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Floats
 from truetune.core.errors import InputError, unknown
-from truetune.core.space import Params, Space
-from truetune.learn.examples import Examples, Fold
+from truetune.core.space import Params
+from truetune.learn.dataset import Examples, Split
 from truetune.learn.forecasts import Forecaster
 from truetune.learn.model import Fitted, Model, Training
-from truetune.learn.samples import Split
 from truetune.learn.scorecard import error
 
 _SPLIT_RULES = ("gini", "entropy", "random")
@@ -127,32 +126,26 @@ class ForestForecaster(Forecaster):
 
     def __init__(self) -> None:
         super().__init__(Forest())
-        self.sizes: tuple[int, ...] = ()  # the tree counts that the search can ask for
-
-    def prepare(self, refitting: Space) -> None:
-        super().prepare(refitting)
-        if (counts := refitting.dimensions.get("n_estimators")) and counts.size:
-            self.sizes = tuple(sorted(counts.values(np.arange(float(counts.size))).tolist()))
 
     def figures(self, params: Params, split: Split) -> dict[str, float]:
         return {"oob_error": self._at_its_size(params, split)[1]}
 
-    def _predict(self, params: Params, split: Split) -> Floats:
+    def predict(self, params: Params, split: Split) -> Floats:
         return self._at_its_size(params, split)[0]
 
     def _at_its_size(self, params: Params, split: Split) -> tuple[Floats, float]:
         size = params["n_estimators"]
-        sizes = self.sizes if self.fitter.largest and size in self.sizes else (size,)
-        return self.at_sizes(params, split.fold, sizes)[sizes.index(size)]
+        sizes = self.sizes if self.largest and size in self.sizes else (size,)
+        return self.at_sizes(params, split, sizes)[sizes.index(size)]
 
-    def at_sizes(self, params: Params, fold: Fold, sizes: tuple[int, ...]) -> list[tuple[Floats, float]]:
+    def at_sizes(self, params: Params, split: Split, sizes: tuple[int, ...]) -> list[tuple[Floats, float]]:
         """The test predictions and the out-of-bag error at each tree count."""
         params = {**params, "n_estimators": sizes[-1]}
 
         def grow() -> list[tuple[Floats, float]]:
-            grown = self.fitter.fitted(params, fold)
+            grown = self.fitted(params, split, self.largest)
             assert isinstance(grown, Grown)
-            errors = grown.out_of_bag_errors(fold.examples.take(fold.train), sizes)
-            return list(zip(grown.staged(fold.examples.features[fold.test], sizes), errors, strict=True))
+            errors = grown.out_of_bag_errors(split.dataset.take(split.train), sizes)
+            return list(zip(grown.staged(split.dataset.features[split.test], sizes), errors, strict=True))
 
-        return self._cache.get((repr(params), sizes, fold.train_key, fold.test_key), grow)
+        return self._forecasts.get((repr(params), sizes, split.train_key, split.test_key), grow)

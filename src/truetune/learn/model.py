@@ -12,34 +12,38 @@ from truetune.core.arrays import Floats
 from truetune.core.cache import StageCache
 from truetune.core.errors import InputError, unknown
 from truetune.core.space import Params
-from truetune.learn.examples import Examples, Fold
+from truetune.learn.dataset import Examples, Split
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Training:
-    """One fold's training rows, as a model is given them. The test rows are out of its reach."""
+    """One split's training rows, as a model is given them. The test rows are out of its reach."""
 
-    _fold: Fold
+    _split: Split
     _cache: StageCache
-    seed: int
+    seed: int = 0
 
     @cached_property
     def rows(self) -> Examples:
-        return self._fold.examples.take(self._fold.train)
+        return self._split.dataset.take(self._split.train)
 
     @cached_property
     def valid(self) -> Examples | None:
-        return None if self._fold.valid is None else self._fold.examples.take(self._fold.valid)
+        return None if self._split.valid is None else self._split.dataset.take(self._split.valid)
 
     @property
     def classes(self) -> int:
-        return self._fold.examples.classes
+        return self._split.dataset.classes
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._split.dataset.names
 
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Work on these rows that later trials reuse, such as binning. Give the result an `nbytes`."""
-        return self._cache.get((self._fold.train_key, key), compute)
+        return self._cache.get((self._split.train_key, key), compute)
 
 
 class Fitted(ABC):
@@ -59,8 +63,8 @@ class Model(ABC):
 
     def check(self, names: Mapping[str, Any]) -> None:
         """Refuse a parameter that the model does not have."""
-        for name in names.keys() - {*self.defaults, *self.space}:
-            raise InputError(f"space: {unknown('parameter', name, self.defaults)}")
+        if wrong := names.keys() - {*self.defaults, *self.space}:
+            raise InputError(f"space: {unknown('parameter', min(wrong), self.defaults)}")
 
     def defaults_of(self, names: Collection[str]) -> Params:
         """The untuned values, for a search over `names`."""

@@ -1,10 +1,18 @@
-"""How right a model's forecasts were, apart from what they earned."""
+"""How right forecasts were, apart from what they earned.
+
+Labels overlap in time and symbols move together. So every interval leaves out one block of dates at a time,
+for all symbols at once (a block jackknife), and has as many degrees of freedom as there are blocks.
+"""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from truetune.core.arrays import Bools, Floats
+from truetune.core.arrays import Bools, Floats, Ints
 from truetune.learn.forecasts import Forecast
 
 SCORECARD = {
@@ -13,6 +21,8 @@ SCORECARD = {
     "share_vetoed": "Vetoed",
     "base_rate": "Base rate",
 }
+_LABELS_A_BLOCK = 4  # so that few labels reach from one block into the next
+_FEWEST_BLOCKS = 4
 
 
 def error(predicted: Floats, target: Floats, classes: int) -> float:
@@ -39,3 +49,88 @@ def scorecard(forecast: Forecast, returns: Floats, threshold: float, veto: float
         "meta_precision": math.nan if veto is None else _share(right, calls & kept),
         "share_vetoed": math.nan if veto is None else _share(~kept, calls),
     }
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    without: Floats  # the value with each block left out
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.without - other.without)
+
+    @property
+    def margin(self) -> float:
+        """Half the width of the 95% interval; NaN with too few blocks."""
+        from scipy.special import stdtrit
+
+        if (blocks := len(self.without)) < _FEWEST_BLOCKS:
+            return math.nan
+        return float(stdtrit(blocks - 1, 0.975) * math.sqrt((blocks - 1) * self.without.var()))
+
+
+def centred_ranks(values: NDArray[Any]) -> Floats:
+    """From -0.5 to 0.5. Ties share their mean rank."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2) / max(len(values), 1) - 0.5)[which]
+
+
+def _estimate(statistic: Callable[..., Any], sums: Floats) -> Estimate:
+    total = sums.sum(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return Estimate(float(statistic(*total)), statistic(*(total[:, np.newaxis] - sums)))
+
+
+class Grader:
+    """Grades any score against one set of outcomes. `periods` rise, and each label lasts `horizon` of them."""
+
+    def __init__(self, outcome: Floats, periods: Ints, horizon: int) -> None:
+        self.known = np.flatnonzero(~np.isnan(outcome))
+        outcome, periods = outcome[self.known], periods[self.known]
+        self.up, self.ranks = outcome > 0, centred_ranks(outcome)
+        self.nbytes = 3 * outcome.nbytes
+        span = int(periods[-1] + 1 - periods[0]) if len(periods) else 1
+        count = max(span // (_LABELS_A_BLOCK * horizon), 1)
+        self._firsts = np.flatnonzero(np.diff((periods - periods[:1]) * count // span, prepend=-1))
+
+    def _sums(self, *columns: NDArray[Any]) -> Floats:
+        """The number of rows in each block, and then each column's sum there."""
+        sums = [np.add.reduceat(column, self._firsts, dtype=np.float64) for column in columns]
+        return np.array([np.diff(self._firsts, append=len(self.known)), *sums])
+
+    def auc(self, score: NDArray[Any]) -> Estimate:
+        """The chance that a row which rose scores above one which fell."""
+        ranks = centred_ranks(score[self.known])
+        return _estimate(
+            lambda n, ups, of_ups, of_all: 0.5 + of_ups / ups - (of_all - of_ups) / (n - ups),
+            self._sums(self.up, ranks * self.up, ranks),
+        )
+
+    def spearman(self, score: NDArray[Any]) -> Estimate:
+        x, y = centred_ranks(score[self.known]), self.ranks
+        return _estimate(
+            lambda n, sx, sy, sxy, sxx, syy: (
+                (n * sxy - sx * sy) / np.sqrt((n * sxx - sx**2) * (n * syy - sy**2))
+            ),
+            self._sums(x, y, x * y, x * x, y * y),
+        )
+
+    def calls(self, side: NDArray[Any]) -> dict[str, Estimate]:
+        """`side` is 1 for a call of up, -1 for down and 0 for none. The base rate is on the called rows."""
+        long, short = side[self.known] > 0, side[self.known] < 0
+
+        def base_rate(longs: Any, shorts: Any, long_hits: Any, short_hits: Any) -> Any:
+            ups = (long_hits + shorts - short_hits) / (longs + shorts)
+            return np.maximum(ups, 1 - ups)
+
+        statistics: dict[str, Callable[..., Any]] = {
+            "calls": lambda n, longs, shorts, *hits: longs + shorts,
+            "coverage": lambda n, longs, shorts, *hits: (longs + shorts) / n,
+            "hit": lambda n, longs, shorts, *hits: sum(hits) / (longs + shorts),
+            "base_rate": lambda n, *counts: base_rate(*counts),
+            "balanced_hit": lambda n, longs, shorts, *hits: (hits[0] / longs + hits[1] / shorts) / 2,
+            "long_share": lambda n, longs, shorts, *hits: longs / (longs + shorts),
+        }
+        counts = self._sums(long, short, long & self.up, short & ~self.up)
+        card = {name: _estimate(statistic, counts) for name, statistic in statistics.items()}
+        return card | {"lift": card["hit"] - card["base_rate"]}

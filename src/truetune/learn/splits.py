@@ -7,9 +7,9 @@ Learning" (2018), chapters 7 and 12.
 import math
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import combinations, pairwise
+from itertools import combinations, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,39 @@ from truetune.core.clock import DAY
 from truetune.core.errors import InputError
 
 MOST_SPLITS = 1000
-_SEARCH_REFIT = 0.25  # the growth of the history that brings a new fit on the search dates
 _OLDEST, _OLDEST_SHARE = 30 * DAY, 0.02
+
+
+def known_before(ends: Ints, period: int) -> Bools:
+    """Purging, for a model that trades from `period` on: it learns only the labels that were known earlier."""
+    return ends < period
+
+
+def in_order_known(rows: Ints, ends: Ints, periods: int) -> tuple[Ints, Ints]:
+    """`rows` sorted so that those `known_before` any period come first, and how many they are in each."""
+    order = rows[np.argsort(ends[rows], kind="stable")]
+    return order, np.searchsorted(ends[order], np.arange(periods))
+
+
+def refit_schedule(
+    period: int,
+    stop: int,
+    due: Callable[[int], int],
+    times: Times | None = None,
+    earliest: Callable[[int], int] = lambda period: 0,
+) -> Iterator[int]:
+    """The periods that start with a fit. Each fit is followed when `due`, but not before `earliest`.
+
+    Given the periods' `times`, the model is kept current: it is also refitted before it is older than 30 days
+    and 2% of the history. Later data moves no earlier fit.
+    """
+    while period < stop:
+        yield period
+        later = due(period)
+        if times is not None:
+            oldest = max(_OLDEST, int(_OLDEST_SHARE * (times[period] - times[0])))
+            later = min(later, int(np.searchsorted(times, times[period] + oldest)))
+        period = max(later, earliest(period))
 
 
 def purged(starts: Ints, ends: Ints, tested: Bools, embargo: int = 0) -> Bools:
@@ -97,17 +128,15 @@ class WalkForward(Splitter):
         if periods <= self.train:
             raise InputError(f"{periods:,} periods leave none to test after training on {self.train:,}")
         for first, stop in pairwise(self._edges(periods)):
-            oldest = first - self.train if self.rolling else 0
-            yield (starts >= oldest) & (ends < first - self.gap), (starts >= first) & (starts < stop)
+            recent = starts >= (first - self.train if self.rolling else 0)
+            yield recent & known_before(ends, first - self.gap), (starts >= first) & (starts < stop)
 
     def _edges(self, periods: int) -> list[int]:
         """The first period of each test, and the one after the last."""
-        edges = [self.train]
-        while edges[-1] < periods:
-            edges.append(self._next_fit(edges[-1]))
-            if len(edges) > MOST_SPLITS + 1:
-                raise InputError(f"{self!r} has over {MOST_SPLITS:,} splits; refit less often")
-        return edges
+        fits = list(islice(refit_schedule(self.train, periods, self._next_fit), MOST_SPLITS + 1))
+        if len(fits) > MOST_SPLITS:
+            raise InputError(f"{self!r} has over {MOST_SPLITS:,} splits; refit less often")
+        return [*fits, periods]
 
     def _next_fit(self, period: int) -> int:
         return period + math.ceil(self.test if self.test >= 1 else self.test * period)
@@ -115,37 +144,19 @@ class WalkForward(Splitter):
 
 @dataclass(frozen=True, eq=False)
 class KeptCurrent(WalkForward):
-    """From the time `since` on, it also refits before a model is older than 30 days and 2% of the history.
+    """From the time `since` on, it keeps its model current, as `refit_schedule` says.
 
-    `starts` are times. Those further fits fall on the same dates whatever `since` is. They are spared on
+    `starts` are times. Those further fits fall on the same dates whatever `since` is. They are left out on
     earlier dates, where a search would pay for them in every trial.
     """
 
     since: int = field(default=0, kw_only=True, repr=False)
 
     def _edges(self, periods: int) -> list[int]:
-        times, current = np.unique(np.asarray(self.starts)), [self.train]
-        while (last := current[-1]) < periods:
-            stale = times[last] + max(_OLDEST, int(_OLDEST_SHARE * (times[last] - times[0])))
-            due = int(np.searchsorted(times, stale))
-            current.append(min(self._next_fit(last), due))
+        times = np.unique(np.asarray(self.starts))
+        current = [*refit_schedule(self.train, periods, self._next_fit, times), periods]
         current = current[max(bisect_right(current, np.searchsorted(times, self.since)) - 1, 0) :]
         return [edge for edge in super()._edges(periods) if edge < current[0]] + current
-
-
-def past_only(
-    starts: Times,
-    ends: Times,
-    train: int,
-    refit: float | None,
-    since: int | None,
-    gap: int = 0,
-    rolling: bool = False,
-) -> WalkForward:
-    """The splits that a model trades on. With no `refit` of the user's, it is kept current from `since` on."""
-    if refit is None and since is not None:
-        return KeptCurrent(train, _SEARCH_REFIT, gap, rolling, starts=starts, ends=ends, since=since)
-    return WalkForward(train, refit or _SEARCH_REFIT, gap, rolling, starts=starts, ends=ends)
 
 
 @dataclass(frozen=True, eq=False)

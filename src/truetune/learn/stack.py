@@ -3,7 +3,7 @@
 Meta-labelling is from Lopez de Prado, "Advances in Financial Machine Learning" (2018), chapter 3.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +13,8 @@ from truetune.core.arrays import Floats
 from truetune.core.errors import InputError, unknown
 from truetune.core.space import Params
 from truetune.learn.boosting import LightGBM
-from truetune.learn.examples import Examples, Fold
+from truetune.learn.dataset import Dataset, Split
 from truetune.learn.forecasts import Forecast, Forecaster
-from truetune.learn.samples import Sample, Split
 
 PRIMARY_WEIGHT = 0.6
 WEIGH_BY_SHARPE = "weigh_by_sharpe"  # a parameter that asks for `sharpe_weight`, which costs three more fits
@@ -50,20 +49,20 @@ class Primary(Forecaster):
         super().__init__(_Booster())
         self.monotone = dict(monotone or {})
 
-    def _fits(self, params: Params, split: Split) -> list[tuple[Params, Fold]]:
-        examples, fits = split.sample.examples, super()._fits
+    def _parts(self, params: Params, split: Split) -> list[tuple[Params, Split]]:
+        names, parts = split.dataset.names, super()._parts
         if not self.monotone:
-            return fits(params, split)
-        for name in self.monotone.keys() - set(examples.names):
-            raise InputError(f"learn.monotone: {unknown('feature', name, examples.names)}")
+            return parts(params, split)
+        if wrong := self.monotone.keys() - set(names):
+            raise InputError(f"learn.monotone: {unknown('feature', min(wrong), names)}")
         rising, falling = (
-            {**params, "monotone_constraints": [sign * self.monotone.get(name, 0) for name in examples.names]}
+            {**params, "monotone_constraints": [sign * self.monotone.get(name, 0) for name in names]}
             for sign in (1, -1)
         )
-        if examples.classes != 3:
-            return fits(rising, split)
+        if split.dataset.classes != 3:
+            return parts(rising, split)
         # In a softmax, another class's score can rise faster and so lower P(long). A yes-or-no model cannot.
-        return [*fits(rising, split.stages[0]), *fits(falling, split.stages[1])]
+        return [*parts(rising, split.stages[0]), *parts(falling, split.stages[1])]
 
     def _joined(self, predictions: Sequence[Floats]) -> Floats:
         if len(predictions) == 1:
@@ -96,53 +95,45 @@ class Stack(Primary):
 
     def _forecast(self, params: Params, split: Split) -> Forecast:
         first, second = self._divided(params)
-        outputs = _unseen(lambda part: self._predict(first, part), split, [*split.inner, split])
+        outputs = self.out_of_sample(first, [*split.inner, split], len(split.dataset))
         judged = _judging(split, outputs)
-        meta = self.secondary._predict(second, judged)
+        meta = self.secondary.predict(second, judged)
         return _stacked(outputs[split.test], meta, self._weight(params, judged, outputs))
 
     def _weight(self, params: Params, judged: Split, outputs: Floats) -> float:
         if not params.get(WEIGH_BY_SHARPE):
             return PRIMARY_WEIGHT
         primary, second = Forecast.of(outputs), self._divided(params)[1]
-        unseen = _unseen(lambda part: self.secondary._predict(second, part), judged, judged.inner)[:, 1]
-        gains = (np.sign(primary.score) * judged.sample.returns)[judged.train]
+        unseen = self.secondary.out_of_sample(second, judged.inner, len(outputs))[:, 1]
+        gains = (np.sign(primary.score) * judged.dataset.returns)[judged.train]
         return _sharpe_share(gains, primary.confidence[judged.train], unseen[judged.train])
 
     def refitted(self, params: Params, split: Split) -> Any:
         first, second = self._divided(params)
-        outputs = _unseen(lambda part: self._predict(first, part), split, split.inner)
+        outputs = self.out_of_sample(first, split.inner, len(split.dataset))
         judged = _judging(split, outputs)
         secondary = self.secondary.refitted(second, judged)
         return [super().refitted(first, split), secondary, self._weight(params, judged, outputs)]
 
-    def apply(self, state: Any, sample: Sample) -> Forecast:
+    def apply(self, state: Any, dataset: Dataset) -> Forecast:
         primary, secondary, weight = state
-        outputs, none = self._outputs(primary, sample), np.arange(0)
-        judged = _judging(Split(sample, none, none), outputs)
-        return _stacked(outputs, self.secondary._outputs(secondary, judged.sample), weight)
+        outputs, none = self._outputs(primary, dataset), np.arange(0)
+        judged = _judging(Split(dataset, none, none), outputs)
+        return _stacked(outputs, self.secondary._outputs(secondary, judged.dataset), weight)
 
 
 def _stacked(outputs: Floats, meta: Floats, weight: float) -> Forecast:
     return Forecast.of(outputs)._replace(meta=meta[:, 1], sharpe_weight=np.full(len(meta), weight))
 
 
-def _unseen(predict: Callable[[Split], Floats], split: Split, parts: Sequence[Split]) -> Floats:
-    """The predictions for the test rows of all `parts`, on the rows of the sample; 0 elsewhere."""
-    given = np.concatenate([predict(part) for part in parts])
-    joined = np.zeros((len(split.sample.starts), *given.shape[1:]))
-    joined[np.concatenate([part.test for part in parts])] = given
-    return joined
-
-
 def _judging(split: Split, outputs: Floats) -> Split:
     """The same split for the meta-model, whose target is whether the primary's side made money."""
-    sample, score = split.sample, Forecast.of(outputs).score
-    features = np.column_stack([outputs, score, sample.context]).astype(np.float32)
-    right = np.where(np.isnan(sample.returns), np.nan, score * sample.returns > 0)
+    dataset, score = split.dataset, Forecast.of(outputs).score
+    features = np.column_stack([outputs, score, dataset.context]).astype(np.float32)
+    right = np.where(np.isnan(dataset.returns), np.nan, score * dataset.returns > 0)
     names = tuple(map(str, range(features.shape[1])))
-    examples = Examples(features, names, right, 2, sample.examples.weights)
-    return replace(sample, examples=examples).split(split.train, split.test)
+    judged = replace(dataset, features=features, names=names, target=right, classes=2)
+    return judged.split(split.train, split.test)
 
 
 def _sharpe_share(gains: Floats, primary: Floats, meta: Floats) -> float:

@@ -1,36 +1,38 @@
-"""A model's walk-forward probabilities, calibrated and scored, and cached apart from any policy."""
+"""A model's walk-forward probabilities, calibrated and scored, and cached apart from any policy.
 
+Each fit learns only from markets that settled before its first decision.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from truetune.core.arrays import Floats, Ints
+from truetune.core.arrays import Floats, Ints, Times
 from truetune.core.clock import Window
-from truetune.core.errors import StrategyError
+from truetune.core.errors import InputError, StrategyError
 from truetune.core.space import Params
-from truetune.learn.examples import Fold
-from truetune.learn.fitting import Fitter
+from truetune.learn.dataset import Dataset, Split
+from truetune.learn.forecasts import Forecaster
+from truetune.learn.splits import in_order_known, refit_schedule
 from truetune.venues.markets.builtins import ColumnModel
 from truetune.venues.markets.data import Panel
-from truetune.venues.markets.folds import Walk
 from truetune.venues.markets.odds import brier, corrected, fit_correction, log_loss, log_odds
 from truetune.venues.markets.policy import Policy
 
 Calibration = Literal["none", "sigmoid", "isotonic"]
 SCORES = ("brier", "market_brier", "log_loss", "market_log_loss")
 _FEWEST_TO_CALIBRATE = 30
+_GROWTH = 1.25  # with no set stride, the settled rows grow by at most this much between fits
+Stride = int | Literal["auto"] | None
 
 
 @dataclass(frozen=True)
 class Chances:
     chance: Floats  # of YES, for each row of the panel; only the window's are sure to be filled
     scores: tuple[float, ...]  # in the order of SCORES
-
-    @property
-    def nbytes(self) -> int:
-        return self.chance.nbytes
 
     @classmethod
     def unscored(cls, chance: Floats) -> "Chances":
@@ -45,6 +47,70 @@ class MarketOrders(NamedTuple):
     first_period: int  # in which it has a forecast
 
 
+@dataclass(frozen=True)
+class Walk:
+    """Folds that test every period from `starts[0]` on. Cutting the panel moves none of the earlier ones."""
+
+    folds: tuple[Split, ...]
+    starts: Ints  # the first period of each fold
+    final: Split  # every settled row, for trading on
+    rehearsal: list[Split]  # one more inside the first fold's training rows, if it fits, for calibration
+
+
+def feature_rows(panel: Panel, names: tuple[str, ...]) -> Floats:
+    return np.ascontiguousarray(panel.quotes.features[:, [panel.feature_names.index(name) for name in names]])
+
+
+def plan_walk(
+    panel: Panel, names: tuple[str, ...], min_train_rows: int, stride: Stride, learns: bool
+) -> Walk:
+    decided = np.repeat(np.arange(len(panel.times)), np.diff(panel.periods))
+    dataset = Dataset(
+        feature_rows(panel, names), names, panel.payout, 2, starts=decided, ends=panel.settles_in
+    )
+    # Voids, dead heats and splits teach nothing; beside a non-runner, every price would seem too low.
+    clean = np.flatnonzero(((panel.payout == 0) | (panel.payout == 1)) & ~(panel.is_reduced & learns))
+    order, known = in_order_known(clean, dataset.ends, len(panel.times))
+    winners = np.concatenate([[0], np.cumsum(panel.payout[order])])[known]
+    both_kinds = (winners > 0) & (winners < known)
+
+    def fold(start: int, stop: int) -> Split:
+        return Split(dataset, order[: known[start]], np.arange(panel.periods[start], panel.periods[stop]))
+
+    ready = np.flatnonzero((both_kinds & (known >= min_train_rows)) | (not learns and not min_train_rows))
+    if not len(ready):
+        reduced = " Rows that a non-runner reduced do not count." if learns and panel.is_reduced.any() else ""
+        raise InputError(
+            f"nothing can be traded: by the last decision only {known[-1]:,} rows have settled, {winners[-1]:,.0f} "
+            f"of them winners. A model needs min_train_rows = {min_train_rows:,}, with winners and losers; "
+            f"lower that, shorten the hold-out, or add data.{reduced}"
+        )
+    starts = _refits(int(ready[0]), known, panel.times, stride)
+    half = int(np.argmax(both_kinds & (2 * known >= known[starts[0]])))
+    folds = tuple(map(fold, starts, [*starts[1:], len(known)]))
+    rehearsal = [fold(half, starts[0])] if half < starts[0] else []
+    return Walk(folds, np.array(starts), Split(dataset, order, order[:0]), rehearsal)
+
+
+def _refits(first: int, known: Ints, times: Times, stride: Stride) -> list[int]:
+    """The periods that start with a fit. With no newly settled rows, a refit would change nothing."""
+    if isinstance(stride, int):
+        due = np.arange(first, len(known), stride)
+        return due[np.diff(known[due], prepend=-1) > 0].tolist()  # type: ignore[no-any-return]
+
+    def when_known(rows: float) -> int:
+        return int(np.searchsorted(known, math.ceil(rows)))
+
+    schedule = refit_schedule(
+        first,
+        len(known),
+        due=lambda period: when_known(known[period] * _GROWTH),
+        times=times if stride == "auto" else None,
+        earliest=lambda period: when_known(known[period] + 1),
+    )
+    return list(schedule)
+
+
 def graded_rows(panel: Panel, chance: Floats, window: Window) -> Ints:
     """The window's rows that have a forecast, and a result by its end that no non-runner made likelier."""
     rows = np.arange(panel.periods[window.start], panel.periods[window.stop])
@@ -56,13 +122,13 @@ def graded_rows(panel: Panel, chance: Floats, window: Window) -> Ints:
 
 
 def forecast(
-    panel: Panel, walk: Walk, fitter: Fitter, params: Params, calibration: Calibration, window: Window
+    panel: Panel, walk: Walk, forecaster: Forecaster, params: Params, calibration: Calibration, window: Window
 ) -> Chances:
-    needed = walk.covering(window)
-    folds = list(walk.folds[needed.start : needed.stop])
-    earlier = [] if calibration == "none" else [*filter(None, [walk.rehearsal]), *walk.folds[: needed.start]]
-    raw = raw_chances(panel, fitter, params, [*earlier, *folds])
-    if folds and np.isnan(raw).all() and not isinstance(fitter.model, ColumnModel):
+    first = max(int(np.searchsorted(walk.starts, window.start, side="right")) - 1, 0)
+    folds = walk.folds[first : np.searchsorted(walk.starts, window.stop)]
+    earlier = [] if calibration == "none" else [*walk.rehearsal, *walk.folds[:first]]
+    raw = raw_chances(panel, forecaster, params, [*earlier, *folds])
+    if folds and np.isnan(raw).all() and not isinstance(forecaster.model, ColumnModel):
         raise StrategyError("the model gave NaN for every bin")
     chance = raw.copy()
     for fold in folds if calibration != "none" else ():
@@ -73,13 +139,13 @@ def forecast(
     return Chances(chance, tuple(score(each, payout) for score in (brier, log_loss) for each in forecasts))
 
 
-def raw_chances(panel: Panel, fitter: Fitter, params: Params, folds: Sequence[Fold]) -> Floats:
-    if isinstance(fitter.model, ColumnModel) and folds:  # it needs no training rows
-        examples, tested = folds[0].examples, np.concatenate([fold.test for fold in folds])
+def raw_chances(panel: Panel, forecaster: Forecaster, params: Params, folds: Sequence[Split]) -> Floats:
+    if isinstance(forecaster.model, ColumnModel) and folds:  # it needs no training rows
+        dataset, tested = folds[0].dataset, np.concatenate([fold.test for fold in folds])
         read = np.full(len(panel.payout), np.nan)
-        read[tested] = ColumnModel.reader(params, examples.names).predict(examples.features[tested])[:, 1]
+        read[tested] = ColumnModel.reader(params, dataset.names).predict(dataset.features[tested])[:, 1]
         return read
-    chances = fitter.out_of_sample(params, folds, len(panel.payout))
+    chances = forecaster.out_of_sample(params, folds, len(panel.payout))
     return chances[:, 1] if folds else chances
 
 

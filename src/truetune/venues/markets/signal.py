@@ -13,23 +13,15 @@ from truetune.core.clock import Window
 from truetune.core.errors import InputError, unknown
 from truetune.core.ledger import Ledger
 from truetune.core.protocols import LeakyFeature, ModelSignal, Pick
-from truetune.core.report_items import ReportItem, Table
+from truetune.core.report_items import ReportItem
 from truetune.core.space import Params, Space
 from truetune.core.strategy import Strategy
-from truetune.learn.fitting import Fitter
+from truetune.learn.forecasts import Forecaster
 from truetune.learn.model import Fitted, Model
-from truetune.venues.markets import leaky_features, report
+from truetune.venues.markets import forecasts, leaky_features, report
 from truetune.venues.markets.builtins import ColumnModel, PriceBias
 from truetune.venues.markets.data import Panel
-from truetune.venues.markets.folds import Walk, feature_rows, plan_walk
-from truetune.venues.markets.forecasts import (
-    Calibration,
-    Chances,
-    MarketOrders,
-    calibrated,
-    forecast,
-    raw_chances,
-)
+from truetune.venues.markets.forecasts import Calibration, Chances, MarketOrders, Walk
 from truetune.venues.markets.policy import POLICY_NAMES, Policy
 from truetune.venues.markets.price_features import PRICE_FEATURES
 from truetune.venues.markets.settings import MarketSettings
@@ -47,7 +39,8 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
         self.space, self.settings = replace(space, cheap=cheap), settings
         searched = {name: each for name, each in space.dimensions.items() if name not in self.reserved}
         self._models = Space(searched)
-        self._fitter = Fitter.for_space(model, space, searched)
+        self._forecaster = Forecaster(model, stops_early=False)  # its rows come in order of settlement
+        self._forecaster.prepare(self._models)
         self.costly_trials = (self._models.size or np.inf) > _FEW_MODELS
         self._learns = not isinstance(model, ColumnModel)
         self._policy = settings.policy.model_dump()
@@ -69,18 +62,18 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
         return own, calibration, Policy.parse(self._policy | changes, "space")
 
     def feature_names(self, data: Panel, params: Params | None = None) -> tuple[str, ...]:
-        if isinstance(self._fitter.model, PriceBias):
+        if isinstance(self._forecaster.model, PriceBias):
             return PRICE_FEATURES
         own = data.feature_names[: -len(PRICE_FEATURES)]
         return own if own and not self.settings.price_features else data.feature_names
 
     def walk(self, data: Panel) -> Walk:
         plan = self.feature_names(data), self.settings.min_train_rows, self.settings.stride, self._learns
-        return data.cache.get(plan, plan_walk, data, *plan)
+        return data.cache.get(plan, forecasts.plan_walk, data, *plan)
 
     def refitted(self, data: Panel, params: Params) -> Fitted:
         """The model as fitted on every settled market, uncalibrated."""
-        return Fitter(self._fitter.model).fitted(self._stages(params)[0], self.walk(data).final)
+        return self._forecaster.fitted(self._stages(params)[0], self.walk(data).final)
 
     def first_period(self, data: Panel) -> int:
         return int(self.walk(data).starts[0])
@@ -89,14 +82,15 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
         (own, calibration, policy), first = self._stages(params), self.first_period(data)
         _refuse_blind_favourite(data, policy)
         window = (
-            Window(first, len(data.times))
-            if window is None
-            else Window(max(window.start, first), window.stop)
+            Window(max(window.start, first), window.stop)
+            if window is not None
+            else Window(first, len(data.times))
         )
         if not len(window):
             return MarketOrders(Chances.unscored(np.full(len(data.payout), np.nan)), policy, first)
-        key = self._fitter, repr(own), calibration, window
-        made = data.cache.get(key, forecast, data, self.walk(data), self._fitter, own, calibration, window)
+        terms = self._forecaster, own, calibration, window
+        key = self._forecaster, repr(own), calibration, window
+        made = data.cache.get(key, forecasts.forecast, data, self.walk(data), *terms)
         return MarketOrders(made, policy, first)
 
     def review(
@@ -114,16 +108,16 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
     def fitted_state(self, data: Panel, params: Params) -> Any:
         """The model, and what calibrates it: its walk-forward forecasts for settled rows, and their results."""
         (own, calibration, _), walk = self._stages(params), self.walk(data)
-        folds = [] if calibration == "none" else [*filter(None, [walk.rehearsal]), *walk.folds]
-        past = raw_chances(data, self._fitter, own, folds)[walk.final.train]
+        folds = [] if calibration == "none" else [*walk.rehearsal, *walk.folds]
+        past = forecasts.raw_chances(data, self._forecaster, own, folds)[walk.final.train]
         return [self.refitted(data, params), past, data.payout[walk.final.train]]
 
     def forecasts(self, data: Panel, params: Params, state: Any) -> pd.DataFrame:
         model, past, won = state
-        raw = model.predict(feature_rows(data, self.feature_names(data)))[:, 1]
+        raw = model.predict(forecasts.feature_rows(data, self.feature_names(data)))[:, 1]
         contracts, own = data.contracts, data.quotes.contract
         names = {"instrument": contracts.market_name[own], "bin": contracts.label[own]}
-        chance = calibrated(self._stages(params)[1], past, won, raw)
+        chance = forecasts.calibrated(self._stages(params)[1], past, won, raw)
         return pd.DataFrame({"time": data.quotes.time.view("M8[ns]"), **names, "probability": chance})
 
     def supplied_columns(self, strategy: MarketStrategy, data: Panel, pick: Pick) -> list[str]:
@@ -156,13 +150,9 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
     def report_items(
         self, strategy: MarketStrategy, data: Panel, pick: Pick, windows: Mapping[str, Window]
     ) -> list[ReportItem]:
-        return (
-            [self._compare_rules(strategy, data, pick[0], windows["search"])]
-            if self.settings.compare_rules
-            else []
-        )
-
-    def _compare_rules(self, strategy: MarketStrategy, data: Panel, params: Params, window: Window) -> Table:
+        if not self.settings.compare_rules:
+            return []
+        params, window = pick[0], windows["search"]
         codes = product(*(range(each.size or 0) for each in self._models.dimensions.values()))
         models: list[dict[str, Any]] = [self._models.params(point) for point in codes]
         profits = {}
@@ -174,7 +164,7 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
             made[run.figures["trades"] == 0] = -np.inf  # as in a search, where failed trials are among these
             profits[rule] = made.tolist()
         names = [", ".join(f"{name} = {value}" for name, value in model.items()) for model in models]
-        return report.rules_compared(names, profits)
+        return [report.rules_compared(names, profits)]
 
 
 def _refuse_blind_favourite(data: Panel, policy: Policy) -> None:

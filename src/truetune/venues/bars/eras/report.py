@@ -6,9 +6,8 @@ from itertools import chain
 
 from truetune.core.clock import Window
 from truetune.core.report_items import Table
-from truetune.learn.calls import Estimate
-from truetune.venues.bars.eras.models import Models
-from truetune.venues.bars.eras.samples import SIZE
+from truetune.learn.scorecard import Estimate
+from truetune.venues.bars.eras.models import SIZE, EraModels
 from truetune.venues.bars.models.dataset import VOLATILITY
 
 Eras = Mapping[str, Window]
@@ -36,15 +35,15 @@ def _cell(estimate: Estimate, form: str) -> str:
     )
 
 
-def _card(models: Models, era: Window, outcome: str, horizon: int | None = None) -> list[str]:
-    grader, rows = models.samples.grader(models.data, era, outcome, horizon), models.samples.within(era)
+def _card(models: EraModels, era: Window, outcome: str, horizon: int | None = None) -> list[str]:
+    grader, rows = models.grader(era, outcome, horizon), models.samples.within(era)
     score = models.score(models.target)[rows]
     card = grader.calls(models.sides()[rows]) | {"spearman": grader.spearman(score), "auc": grader.auc(score)}
     return [_cell(card[name], form) for name, (_, form) in _CARD.items()]
 
 
-def scorecards(models: Models, eras: Eras) -> list[Table]:
-    settings, labels = models.samples.settings, [label for label, _ in _CARD.values()]
+def scorecards(models: EraModels, eras: Eras) -> list[Table]:
+    settings, labels = models.settings, [label for label, _ in _CARD.values()]
     usual = VOLATILITY.values(models.data)[models.samples.rows]
     columns = []
     for era in eras.values():
@@ -54,9 +53,9 @@ def scorecards(models: Models, eras: Eras) -> list[Table]:
         )
     sizes = ["Size: Spearman", "Size: volatility alone", "Size: gain"]
     others = [("return", each) for each in sorted({settings.horizon, *settings.horizons})]
-    others += [("excess", settings.horizon)] * (len(models.data.histories) > 1) + [
-        ("barrier", settings.horizon)
-    ]
+    if len(models.data.histories) > 1:
+        others.append(("excess", settings.horizon))
+    others.append(("barrier", settings.horizon))
     return [
         Table(
             f"Scorecard: {models.target} over {settings.horizon} bars",
@@ -78,11 +77,11 @@ def scorecards(models: Models, eras: Eras) -> list[Table]:
     ]
 
 
-def counts(models: Models, eras: Eras) -> Table:
+def counts(models: EraModels, eras: Eras) -> Table:
     samples, rows = models.samples, []
     for name, era in eras.items():
         dated, kept = len(samples.dated(era)), len(samples.within(era))
-        graded = len(samples.grader(models.data, era, models.target).known)
+        graded = len(models.grader(era, models.target).known)
         numbers = (f"{count:,}" for count in (graded, dated - kept, kept - graded))
         rows.append((name, " to ".join(era.dates(models.data.times)), *numbers))
     rows += [(f"Dropped {why}", "", f"{count:,}", "", "") for why, count in samples.dropped.items()]
@@ -90,12 +89,12 @@ def counts(models: Models, eras: Eras) -> Table:
         "Samples",
         ("", "Dates", "Samples", "Purged", "No direction"),
         rows,
-        f"A sample is purged when its longest label, of {samples.settings.longest} bars, ends after its era.",
+        f"A sample is purged when its longest label, of {models.settings.longest} bars, ends after its era.",
         headline=True,
     )
 
 
-def each_feature(models: Models, eras: Eras) -> Table:
+def each_feature(models: EraModels, eras: Eras) -> Table:
     graded = [
         (era, outcome, form)
         for outcome, form in ((models.target, _AUC), (SIZE, _RHO))
@@ -112,12 +111,12 @@ def each_feature(models: Models, eras: Eras) -> Table:
     )
 
 
-def ablations(models: Models, eras: Eras) -> list[Table]:
+def ablations(models: EraModels, eras: Eras) -> list[Table]:
     tables = []
     for outcome, title in ((models.target, "direction AUC"), (SIZE, "size Spearman")):
         rows = []
         for feature, name in enumerate(models.samples.names):
-            without = models.score_without(outcome, feature)
+            without = models.fitted(outcome, without=feature).predict(models.samples.features)
             gains = [
                 models.skill(era, outcome) - models.skill(era, outcome, without) for era in eras.values()
             ]
@@ -135,7 +134,7 @@ def ablations(models: Models, eras: Eras) -> list[Table]:
     return tables
 
 
-def under_noise(clean: Models, shaken: Iterable[tuple[float, Models]], era: Window) -> Table:
+def under_noise(clean: EraModels, shaken: Iterable[tuple[float, EraModels]], era: Window) -> Table:
     rows = [
         (f"{level:g}", *_card(models, era, models.target)[2:], _cell(models.skill(era, SIZE), _RHO))
         for level, models in chain([(0.0, clean)], shaken)

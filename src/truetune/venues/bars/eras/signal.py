@@ -6,22 +6,21 @@ from typing import Any
 import numpy as np
 
 from truetune.core.arrays import Floats
-from truetune.core.cache import StageCache
 from truetune.core.clock import Window, format_time
 from truetune.core.errors import InputError, unknown
 from truetune.core.protocols import LeakyFeature, ModelSignal, Pick
 from truetune.core.report_items import ReportItem
 from truetune.core.space import Params, Space
 from truetune.core.venue import StrategySpec
+from truetune.learn.forecasts import Forecaster
+from truetune.learn.linear import PlainLinear
 from truetune.venues.bars.account import BarOrders
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.eras import report
-from truetune.venues.bars.eras.lines import Standardised
-from truetune.venues.bars.eras.models import Models
-from truetune.venues.bars.eras.samples import SIZE, Samples, train_era
+from truetune.venues.bars.eras.models import SIZE, EraModels, Samples, train_era
 from truetune.venues.bars.eras.settings import EraSettings
 from truetune.venues.bars.features.catalogue import usable
-from truetune.venues.bars.features.feature import Feature, peeking
+from truetune.venues.bars.features.feature import Feature, peeking_features
 from truetune.venues.bars.features.squeeze import SWITCHES
 from truetune.venues.bars.signal import BarSignal, BarStrategy
 
@@ -36,16 +35,17 @@ _CARD = ("calls", "hit", "base_rate", "lift", "balanced_hit", "long_share")
 
 class EraSignal(BarSignal, ModelSignal[BarData, BarOrders]):
     def __init__(self, features: Sequence[Feature], settings: EraSettings, study: StrategySpec) -> None:
-        self.features, self.settings, self._fits, overrides = features, settings, StageCache(), study.space
+        self.features, self.settings, self._forecaster = features, settings, Forecaster(PlainLinear())
         specs, known = dict[str, Any](_SPACE), dict[str, Any](_DEFAULTS)
         for each in features:
             specs |= each.space
             known |= {
-                name: values[0] for name, values in SWITCHES.items() if _takes(each, name)
-            } | each.defaults
-        for name in overrides.keys() - known.keys() - specs.keys():
-            raise InputError(f"space: {unknown('parameter', name, known)}")
-        specs |= overrides
+                name: own[0] for name, own in SWITCHES.items() if f"{each.name}_{name}" in each.defaults
+            }
+            known |= each.defaults
+        if wrong := study.space.keys() - known.keys() - specs.keys():
+            raise InputError(f"space: {unknown('parameter', min(wrong), known)}")
+        specs |= study.space
         defaults = {name: value for name, value in known.items() if name in specs or name in _DEFAULTS}
         self.space = Space.parse(specs, defaults, study.constraints)
         for params in self.space.corners():
@@ -70,10 +70,10 @@ class EraSignal(BarSignal, ModelSignal[BarData, BarOrders]):
             for each in usable(self.features, data)
         ]
 
-    def models(self, data: BarData, params: Params) -> Models:
+    def models(self, data: BarData, params: Params) -> EraModels:
         features = self._tuned(data, params)
         samples = data.cache.get((self, repr(features)), Samples.of, data, features, self.settings)
-        return Models(data, samples, params, self._fits)
+        return EraModels(data, samples, self.settings, params, self._forecaster)
 
     def orders(self, data: BarData, params: Params, window: Window | None) -> BarOrders:
         _check(params)
@@ -85,7 +85,7 @@ class EraSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         """Each call after Train is held for the horizon, with an equal part of its symbol's slot."""
         models, horizon = self.models(data, params), self.settings.horizon
         out = np.zeros(data.offsets[-1])
-        out[models.samples.rows] = models.sides() * (models.samples.periods >= models.train.stop)
+        out[models.samples.rows] = models.sides() * (models.samples.starts >= models.train.stop)
         for _, rows in data.listed:
             total = np.cumsum(out[rows])
             total[horizon:] -= total[:-horizon].copy()
@@ -94,14 +94,10 @@ class EraSignal(BarSignal, ModelSignal[BarData, BarOrders]):
 
     def _figures(self, data: BarData, params: Params, era: Window) -> dict[str, float]:
         models = self.models(data, params)
-        card = models.samples.grader(data, era, models.target).calls(
-            models.sides()[models.samples.within(era)]
-        )
+        card = models.grader(era, models.target).calls(models.sides()[models.samples.within(era)])
         figures = {name: card[name].value for name in _CARD}
-        figures |= {
-            "auc": models.skill(era, models.target).value,
-            "size_spearman": models.skill(era, SIZE).value,
-        }
+        figures["auc"] = models.skill(era, models.target).value
+        figures["size_spearman"] = models.skill(era, SIZE).value
         # The low end of its interval, or a few lucky calls would win.
         sure = figures["balanced_hit"] - float(np.nan_to_num(card["balanced_hit"].margin))
         # The two terms share no parameter, so one search tunes both models.
@@ -109,10 +105,8 @@ class EraSignal(BarSignal, ModelSignal[BarData, BarOrders]):
 
     def leaky_features(self, strategy: BarStrategy, data: BarData, pick: Pick) -> list[LeakyFeature]:
         """The size model makes no decision, and a faint look ahead may move none, so features are checked too."""
-        peeks = [
-            LeakyFeature(name, evidence, True) for name, evidence in peeking(data, self._tuned(data, pick[0]))
-        ]
-        return peeks + super().leaky_features(strategy, data, pick)
+        peeks = peeking_features(data, self._tuned(data, pick[0]))
+        return [*peeks, *super().leaky_features(strategy, data, pick)]
 
     def report_items(
         self, strategy: BarStrategy, data: BarData, pick: Pick, windows: Mapping[str, Window]
@@ -134,7 +128,6 @@ class EraSignal(BarSignal, ModelSignal[BarData, BarOrders]):
     def exports(self, data: BarData, params: Params, window: Window) -> Mapping[str, Any]:
         models, settings = self.models(data, params), self.settings
         low, high = models.thresholds()
-        both = Standardised(models.samples.examples(data, Window(0, window.stop), SIZE))
         return {
             "format_version": 1,
             "horizon": settings.horizon,
@@ -149,19 +142,13 @@ class EraSignal(BarSignal, ModelSignal[BarData, BarOrders]):
             "size": {
                 "predicts": "the absolute return",
                 "fitted_up_to": format_time(data.times[window.stop - 1]),
-                **both.fit(models.penalty(SIZE)).describe(),
+                **models.fitted(SIZE, Window(0, window.stop)).describe(),
             },
         }
 
 
-def _takes(feature: Feature, setting: str) -> bool:
-    return f"{feature.name}_{setting}" in feature.defaults
-
-
 def _check(params: Params) -> None:
     for name in ("penalty", "size_penalty", "coverage"):
-        most = 1 if name == "coverage" else np.inf
+        most, words = (1, "above 0 and up to 1") if name == "coverage" else (np.inf, "above 0")
         if not (isinstance(params[name], int | float) and 0 < params[name] <= most):
-            raise InputError(
-                f"space.{name} is a number above 0{' and up to 1' * (most == 1)}, not {params[name]!r}"
-            )
+            raise InputError(f"space.{name} is a number {words}, not {params[name]!r}")

@@ -12,6 +12,7 @@ from truetune.core.arrays import Floats
 from truetune.core.calling import Signature, explain
 from truetune.core.clock import format_time
 from truetune.core.errors import StrategyError
+from truetune.core.protocols import LeakyFeature
 from truetune.core.space import Params
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.ledgers import place_of
@@ -92,8 +93,8 @@ def feature_table(data: BarData, features: Sequence[Feature]) -> NDArray[np.floa
     return table
 
 
-def peeking(data: BarData, features: Sequence[Feature]) -> Iterator[tuple[str, str]]:
-    """Each feature whose earlier values change when later data is cut off, with the evidence."""
+def peeking_features(data: BarData, features: Sequence[Feature]) -> Iterator[LeakyFeature]:
+    """Each feature whose earlier values change when later data is cut off."""
     times, honest = np.concatenate([history.time for history in data.histories]), list(features)
     for share in _CUTS:
         cut = int(data.times[int(len(data.times) * share)])
@@ -106,7 +107,5 @@ def peeking(data: BarData, features: Sequence[Feature]) -> Iterator[tuple[str, s
             if not same.all():
                 honest.remove(each)
                 place = place_of(data, int(rows[np.argmin(same)]))
-                yield (
-                    each.name,
-                    f"its value for {place} changes when the data stops before {format_time(cut)}",
-                )
+                evidence = f"its value for {place} changes when the data stops before {format_time(cut)}"
+                yield LeakyFeature(each.name, evidence, used=True)

@@ -1,4 +1,4 @@
-"""Features of a squeeze: a spell of unusually quiet prices, after John Carter's TTM Squeeze.
+"""Features of a squeeze: a stretch of unusually quiet prices, after John Carter's TTM Squeeze.
 
 Three switches each swap one rule: `compression`, `average` and `flip`.
 """

@@ -38,14 +38,9 @@ class Candidate:
 
     @property
     def inputs(self) -> Inputs:
-        model = self.forecaster.model
-        return (
-            "returns"
-            if isinstance(model, Chronos)
-            else "windows"
-            if isinstance(model, SequenceModel)
-            else "rows"
-        )
+        if isinstance(self.forecaster.model, Chronos):
+            return "returns"
+        return "windows" if isinstance(self.forecaster.model, SequenceModel) else "rows"
 
     @property
     def default_label(self) -> Label:
@@ -72,13 +67,9 @@ class _Votes(Fitted):
 class _AnyEstimator(Estimator):
     def fit(self, params: Params, training: Training) -> Fitted:
         fitted = super().fit(params, training)
-        if (
-            isinstance(fitted, FittedEstimator)
-            and fitted.classes
-            and not hasattr(fitted.estimator, "predict_proba")
-        ):
-            return _Votes(fitted)
-        return fitted
+        if not isinstance(fitted, FittedEstimator) or hasattr(fitted.estimator, "predict_proba"):
+            return fitted
+        return _Votes(fitted) if fitted.classes else fitted
 
 
 def candidates_of(model: Any, settings: LearnSettings, resolve: Resolver) -> dict[str, Candidate]:
@@ -101,9 +92,8 @@ def candidates_of(model: Any, settings: LearnSettings, resolve: Resolver) -> dic
         policy = _policy(
             settings.policy or ("ensemble" if isinstance(forecaster, Stack) else "side"), resolve
         )
-        candidates[name] = Candidate(
-            name, f"{name}_" * racing, forecaster, policy, Signature.of(policy, 2, ())
-        )
+        prefix = f"{name}_" if racing else ""
+        candidates[name] = Candidate(name, prefix, forecaster, policy, Signature.of(policy, 2, ()))
     if settings.monotone and not any(isinstance(each.forecaster, Primary) for each in candidates.values()):
         raise InputError('learn.monotone applies only to the models "lightgbm" and "meta"')
     return candidates

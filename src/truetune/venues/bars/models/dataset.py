@@ -1,9 +1,8 @@
 """Bars as rows to learn from, and the backtest paths that splits lay through them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -12,15 +11,13 @@ from truetune.core.arrays import Floats, Ints, Times
 from truetune.core.clock import Window
 from truetune.core.errors import InputError
 from truetune.core.space import Params
-from truetune.learn.examples import Examples
-from truetune.learn.samples import Sample, Split
+from truetune.learn.dataset import Dataset, Path, Segment, Split
 from truetune.learn.sequences import Windows
-from truetune.learn.splits import CombinatorialPurged, past_only
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.features.catalogue import usable
 from truetune.venues.bars.features.feature import Feature, feature_table
 from truetune.venues.bars.features.prices import log_return, volatility
-from truetune.venues.bars.labels import Labels, forward_direction, forward_return, triple_barrier, uniqueness
+from truetune.venues.bars.labels import labels_of, uniqueness
 from truetune.venues.bars.models.settings import Label, LearnSettings
 
 # What a model is given: rows of features, windows of them, or windows of returns with nothing to learn.
@@ -30,49 +27,15 @@ _CLASSES = {"return": 0, "direction": 2, "barrier": 3}
 _CHUNK = 2048  # rows that a pretrained model forecasts, and caches, together
 
 
-@dataclass(frozen=True)
-class PathSegment:
-    """A run of the sample's rows, and the split whose model forecasts them."""
-
-    split: Split
-    start: int
-    stop: int
-
-    @classmethod
-    def whole(cls, split: Split) -> "PathSegment":
-        return cls(split, int(split.test[0]), int(split.test[-1]) + 1)
-
-
-Path = Sequence[PathSegment]
-
-
-def thrifty_paths(paths: Sequence[Path], count: int) -> list[Path]:
-    """`count` other paths through the same blocks, each laid with as few splits as will do, unused ones first."""
-    legs: dict[Split, list[PathSegment]] = {}
-    for leg in chain.from_iterable(paths):
-        legs.setdefault(leg.split, []).append(leg)
-    laid: list[Path] = []
-    for _ in range(count):
-        used, path = {leg.split for each in laid for leg in each}, dict[int, PathSegment]()
-        while len(path) < len(paths[0]):
-            worth = {
-                split: (sum(leg.start not in path for leg in own), split not in used)
-                for split, own in legs.items()
-            }
-            path = {leg.start: leg for leg in legs[max(worth, key=worth.__getitem__)]} | path
-        laid.append([path[start] for start in sorted(path)])
-    return laid
-
-
 @dataclass(frozen=True, eq=False)
 class ModelRows:
     """The bars on which a decision is made and every feature has a value, in time order."""
 
-    sample: Sample
+    dataset: Dataset
     times: Times  # of the periods
     settings: LearnSettings
     learns: bool
-    standing: Ints  # for each row of the data, the sample row whose forecast holds there; -1 for none
+    standing: Ints  # for each row of the data, the dataset's row whose forecast holds there; -1 for none
     widths: Floats | None  # of the barriers, for each row of the data
     blank: Ints  # the periods of the bars that were left out for want of a feature
     nbytes: int
@@ -81,7 +44,7 @@ class ModelRows:
     def share_blank(self, window: Window) -> float:
         lost, kept = (
             np.count_nonzero((each >= window.start) & (each < window.stop))
-            for each in (self.blank, self.sample.starts)
+            for each in (self.blank, self.dataset.starts)
         )
         return float(lost / (lost + kept or 1))
 
@@ -99,39 +62,39 @@ class ModelRows:
         return self._current[first]
 
     def _walk_forward(self, since: int | None) -> Path:
-        sample, settings = self.sample, self.settings
-        if not self.learns:
-            chunks = np.split(np.arange(len(sample.starts)), range(_CHUNK, len(sample.starts), _CHUNK))
-            return [PathSegment.whole(Split(sample, np.arange(1), chunk)) for chunk in chunks if len(chunk)]
-        if len(np.unique(sample.starts)) <= settings.train:
-            return []
-        starts, ends = self.times[sample.starts], self.times[sample.ends]
-        splitter = past_only(
-            starts, ends, settings.train, settings.refit, since, settings.gap, settings.rolling
-        )
-        return [PathSegment.whole(sample.split(*each)) for each in splitter.split()]
+        dataset, settings = self.dataset, self.settings
+        if self.learns:
+            splits = dataset.walk_forward(
+                self.times, settings.train, settings.refit, since, gap=settings.gap, rolling=settings.rolling
+            )
+        else:
+            chunks = np.split(np.arange(len(dataset)), range(_CHUNK, len(dataset), _CHUNK))
+            splits = [Split(dataset, np.arange(1), chunk) for chunk in chunks if len(chunk)]
+        return [Segment(each, int(each.test[0]), int(each.test[-1]) + 1) for each in splits]
 
     @cached_property
     def searched(self) -> Sequence[Path]:
         """The paths of the study's `splits`, whose models may have seen later rows too."""
-        sample, settings = self.sample, self.settings
+        dataset, settings = self.dataset, self.settings
         if settings.splits == "walk_forward" or not self.learns:
             return [self.past_only]
-        embargo = len(np.unique(sample.starts)) // 100 if settings.embargo is None else settings.embargo
+        embargo = len(np.unique(dataset.starts)) // 100 if settings.embargo is None else settings.embargo
         groups, tested = (5, 1) if settings.splits == "purged_kfold" else (6, settings.test_folds)
-        groups = settings.folds or groups
-        splitter = CombinatorialPurged(groups, tested, embargo, starts=sample.starts, ends=sample.ends)
-        splits = [sample.split(*each) for each in splitter.split()]
-        edges = np.searchsorted(splitter.blocks(), np.arange(groups + 1)).tolist()
-        return [
-            [PathSegment(splits[split], edges[block], edges[block + 1]) for block, split in enumerate(path)]
-            for path in splitter.paths
-        ]
+        return dataset.purged_paths(settings.folds or groups, tested, embargo)
+
+    def final(self) -> Split:
+        """Every row that a model would learn from today."""
+        dataset, every = self.dataset, np.arange(len(self.dataset))
+        if not self.learns:
+            return Split(dataset, every[:1], every[:0])
+        labelled = np.unique(dataset.starts[~np.isnan(dataset.target)])
+        oldest = labelled[-self.settings.train :][0] if self.settings.rolling else 0
+        return dataset.split(every[dataset.starts >= oldest], every[:0])
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    """How a study turns bars into `Rows`."""
+class RowMaker:
+    """How a study turns bars into `ModelRows`."""
 
     settings: LearnSettings
     label: Label
@@ -176,7 +139,8 @@ class Dataset:
         deciding = due & (move > 0) & ~(np.isnan(table).any(axis=1) | np.isnan(beside).any(axis=1))
         rows = np.flatnonzero(deciding)
         firsts = np.repeat(data.offsets[:-1], np.diff(data.offsets))
-        labels = self._labels(data, params["horizon"], widths)
+        labels = labels_of(data, params["horizon"], widths)
+        labels = labels.directions() if self.label == "direction" else labels
         rows = rows[np.argsort(periods[rows], kind="stable")]
 
         value, classes, weights = labels.value[rows], _CLASSES[self.label], None
@@ -189,9 +153,16 @@ class Dataset:
             table, names = feature_table(data, [Feature("log_return", log_return)]), ("log_return",)
             target, classes, weights = np.full(len(rows), np.nan), 0, None
         shown: Any = table[rows] if inputs == "rows" else Windows(table, firsts[rows], rows)
-        examples = Examples(shown, names, target, classes, weights)
-        sample = Sample(
-            examples, periods[rows], periods[labels.end[rows]], labels.returns[rows], beside[rows]
+        timing = {"starts": periods[rows], "ends": periods[labels.end[rows]]}
+        dataset = Dataset(
+            shown,
+            names,
+            target,
+            classes,
+            weights,
+            returns=labels.returns[rows],
+            context=beside[rows],
+            **timing,
         )
 
         standing = np.full(len(periods), -1)
@@ -200,26 +171,7 @@ class Dataset:
             latest = np.maximum.accumulate(np.where(deciding, np.arange(len(periods)), 0))
             kept = (latest >= firsts) & (periods - periods[latest] < every)
             standing = np.where(kept, standing[latest], -1)
+        learns, blank = inputs != "returns", periods[due & ~deciding]
         return ModelRows(
-            sample,
-            data.times,
-            self.settings,
-            inputs != "returns",
-            standing,
-            widths,
-            periods[due & ~deciding],
-            2 * table.nbytes,
-        )
-
-    def _labels(self, data: BarData, horizon: int, widths: Floats | None) -> Labels:
-        """For all the rows of the data, from the true prices even where the features see noise."""
-        parts = []
-        for history, first, stop in zip(data.histories, data.offsets, data.offsets[1:], strict=False):
-            if widths is not None:
-                own = triple_barrier(history, horizon, widths[first:stop])
-            else:
-                own = (forward_return if self.label == "return" else forward_direction)(history, horizon)
-            parts.append(replace(own, end=own.end + first))
-        return Labels(
-            *(np.concatenate(column) for column in zip(*(vars(own).values() for own in parts), strict=True))
+            dataset, data.times, self.settings, learns, standing, widths, blank, 2 * table.nbytes
         )

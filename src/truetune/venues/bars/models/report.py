@@ -10,7 +10,7 @@ from truetune.core.clock import Window
 from truetune.core.dimensions import Dimension
 from truetune.core.report_items import Chart, Series, Table
 from truetune.core.space import Params
-from truetune.learn.examples import Fold
+from truetune.learn.dataset import Split
 from truetune.learn.forest import ForestForecaster
 from truetune.learn.scorecard import SCORECARD
 from truetune.venues.bars.data import BarData
@@ -57,7 +57,7 @@ def path_spread(sharpes: Floats) -> Chart:
     return Chart("Sharpe ratio by path", caption, [Series("Sharpe ratio", names, sharpes, "bars")])
 
 
-def out_of_bag(forest: ForestForecaster, params: Params, fold: Fold, counts: Dimension | None) -> Chart:
+def out_of_bag(forest: ForestForecaster, params: Params, split: Split, counts: Dimension | None) -> Chart:
     """On the last split of the search, with the winner's other parameters."""
     sizes = forest.sizes or tuple(range(1, params["n_estimators"] + 1, max(params["n_estimators"] // 25, 1)))
     spread = counts.values(counts.spread(np.linspace(0, 0.999, _MOST_LINES))).tolist() if counts else []
@@ -65,7 +65,7 @@ def out_of_bag(forest: ForestForecaster, params: Params, fold: Fold, counts: Dim
         Series(
             f"{count} features a split",
             sizes,
-            [error for _, error in forest.at_sizes({**params, "max_features": count}, fold, sizes)],
+            [error for _, error in forest.at_sizes({**params, "max_features": count}, split, sizes)],
         )
         for count in dict.fromkeys([*spread, params["max_features"]])
     ]
@@ -74,5 +74,5 @@ def out_of_bag(forest: ForestForecaster, params: Params, fold: Fold, counts: Dim
         "in the bag. Trust the cross-validated error."
     )
     return Chart(
-        "Out-of-bag error against trees", caption, series, "trees", "error", percent=fold.examples.classes > 0
+        "Out-of-bag error against trees", caption, series, "trees", "error", percent=split.dataset.classes > 0
     )

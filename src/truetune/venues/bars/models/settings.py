@@ -28,7 +28,7 @@ class LearnSettings(Settings):
 
     # The past-only schedule, which also trades the hold-out whatever the `splits`.
     train: int = Field(500, ge=10)
-    refit: float | None = Field(None, gt=0)  # below 1, a share of the history so far; see `past_only`
+    refit: float | None = Field(None, gt=0)  # below 1, a share of the history so far; by default kept current
     gap: int = Field(0, ge=0)
     rolling: bool = False
 

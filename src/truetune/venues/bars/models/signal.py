@@ -23,17 +23,17 @@ from truetune.core.report_items import ReportItem
 from truetune.core.space import Params
 from truetune.core.venue import Resolver, StrategySpec
 from truetune.learn.chronos import Chronos
+from truetune.learn.dataset import Path, thrifty_paths
 from truetune.learn.forest import ForestForecaster
-from truetune.learn.samples import Split
 from truetune.learn.scorecard import SCORECARD
 from truetune.learn.stack import Stack
 from truetune.venues.bars.account import BarOrders, Broker, exit_rules
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.features.catalogue import named_features
-from truetune.venues.bars.features.feature import peeking
+from truetune.venues.bars.features.feature import peeking_features
 from truetune.venues.bars.models import report
 from truetune.venues.bars.models.candidates import candidates_of
-from truetune.venues.bars.models.dataset import Dataset, Path, thrifty_paths
+from truetune.venues.bars.models.dataset import RowMaker
 from truetune.venues.bars.models.policies import POLICIES
 from truetune.venues.bars.models.settings import LearnSettings
 from truetune.venues.bars.models.stages import MODEL, Stages
@@ -66,7 +66,7 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         label = settings.label or ("barrier" if "barrier" in labels else min(labels))
         usual = ["intraday" if "barrier" in labels else "technical"]
         stacked = any(isinstance(each, Stack) for each in forecasters)
-        dataset = Dataset(
+        maker = RowMaker(
             settings,
             label,
             named_features(
@@ -74,18 +74,19 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
             ),
             named_features(settings.meta_features, resolve, "learn.meta_features") if stacked else (),
         )
-        self.stages = Stages.of(dataset, self.candidates, study.space, study.constraints)
+        self.stages = Stages.of(maker, self.candidates, study.space, study.constraints)
         self.space = self.stages.space
-        self.dataset = replace(dataset, corners=tuple(map(self.stages.of_rows, self.space.corners())))
+        self.maker = replace(maker, corners=tuple(map(self.stages.of_rows, self.space.corners())))
         self.rivals = MODEL if len(self.candidates) > 1 else None
         for candidate in self.candidates.values():
             candidate.forecaster.prepare(self.stages.refitting(candidate))
         bagged = any(isinstance(each, ForestForecaster) for each in forecasters)
-        self._figures = ("cv_error", *["oob_error"] * bagged, *SCORECARD, "mean_sharpe", "sharpe_spread")
+        errors = ("cv_error", "oob_error") if bagged else ("cv_error",)
+        self._figures = (*errors, *SCORECARD, "mean_sharpe", "sharpe_spread")
         self.costly_trials = any(self.stages.refitting(each).dimensions for each in self.candidates.values())
 
     def first_period(self, data: BarData) -> int:
-        warm, slowest = self.dataset.warm(data)
+        warm, slowest = self.maker.warm(data)
         if warm >= len(data.times):
             raise InputError(
                 f"the feature {slowest!r} has no value in the {len(data.times):,} bars before the hold-out; "
@@ -108,14 +109,14 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
 
     def trial(self, data: BarData, params: Params) -> Trial:
         candidate = self.candidates[params[MODEL]] if self.rivals else next(iter(self.candidates.values()))
-        rows = self.dataset.rows(data, self.stages.of_rows(params), candidate.inputs)
+        rows = self.maker.rows(data, self.stages.of_rows(params), candidate.inputs)
         return Trial(data, params, candidate, self.stages.of_model(candidate, params), rows)
 
     def _is_searched(self, data: BarData, window: Window) -> bool:
         return window.start == self.first_period(data)
 
     def paths(self, trial: Trial, window: Window) -> list[Path]:
-        """The legs that decide inside `window`."""
+        """The segments that decide inside `window`."""
         rows, data = trial.rows, trial.data
         paths = rows.searched if self._is_searched(data, window) else [rows.kept_current(window.start)]
         if self._previewed:
@@ -125,8 +126,8 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
     def _deciding(self, trial: Trial, path: Path, window: Window) -> Path:
         # A user's policy may remember earlier forecasts, so it gets them all, as it would when trading.
         first = window.start - self.settings.every if trial.candidate.policy in POLICIES.values() else 0
-        start, stop = np.searchsorted(trial.rows.sample.starts, (first, window.stop - 1))
-        return [leg for leg in path if leg.start < stop and leg.stop > start]
+        start, stop = np.searchsorted(trial.rows.dataset.starts, (first, window.stop - 1))
+        return [each for each in path if each.start < stop and each.stop > start]
 
     def orders(self, data: BarData, params: Params, window: Window | None) -> BarOrders:
         trial = self.trial(data, params)
@@ -143,10 +144,8 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         data, paths = trial.data, self.paths(trial, window)
         forecasts = [trial.forecast(path) for path in paths]
         orders = [trial.orders(forecast) for forecast in forecasts]
-        targets, exits = (
-            np.array([each.targets for each in orders]),
-            exit_rules([each.exits for each in orders]),
-        )
+        targets = np.array([each.targets for each in orders])
+        exits = exit_rules([each.exits for each in orders])
         run = self.broker.run(data, window, targets, exits, widths=trial.rows.widths)
         cash_rate = self.broker.account.cash_rate or 0.0
         calculator = MetricCalculator.over(data.times[window.periods], data.periods_per_year, cash_rate)
@@ -177,41 +176,28 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         return replace(ledger, notes=(*notes, *ledger.notes))
 
     def feature_names(self, data: BarData, params: Params) -> Sequence[str]:
-        return self.trial(data, params).rows.sample.examples.names
+        return self.trial(data, params).rows.dataset.names
 
     def fitted_state(self, data: BarData, params: Params) -> Any:
         trial = self.trial(data, params)
-        sample, every = trial.rows.sample, np.arange(len(trial.rows.sample.starts))
-        if not trial.rows.learns:
-            return trial.candidate.forecaster.refitted(
-                trial.model_params, Split(sample, every[:1], every[:0])
-            )
-        labelled = np.unique(sample.starts[~np.isnan(sample.examples.target)])
-        oldest = labelled[-self.settings.train :][0] if self.settings.rolling else 0
-        split = sample.split(every[sample.starts >= oldest], every[:0])
-        return trial.candidate.forecaster.refitted(trial.model_params, split)
+        return trial.candidate.forecaster.refitted(trial.model_params, trial.rows.final())
 
     def forecasts(self, data: BarData, params: Params, state: Any) -> pd.DataFrame:
         trial = self.trial(data, params)
-        sample = trial.rows.sample
-        made = trial.candidate.forecaster.apply(state, sample)._asdict()
-        rows = np.unique(trial.rows.standing, return_index=True)[1][-len(sample.starts) :]
-        symbols = np.array(data.instruments, dtype=object)[
-            np.searchsorted(data.offsets, rows, side="right") - 1
-        ]
+        dataset = trial.rows.dataset
+        made = trial.candidate.forecaster.apply(state, dataset)._asdict()
+        rows = np.unique(trial.rows.standing, return_index=True)[1][-len(dataset) :]
+        symbols = np.repeat(np.array(data.instruments, dtype=object), np.diff(data.offsets))[rows]
         shown = {name: made[name] for name in ("score", "confidence", "predicted", "meta")}
         return pd.DataFrame(
-            {"time": data.times[sample.starts].view("M8[ns]"), "instrument": symbols, **shown}
+            {"time": data.times[dataset.starts].view("M8[ns]"), "instrument": symbols, **shown}
         )
 
     def leaky_features(self, strategy: BarStrategy, data: BarData, pick: Pick) -> list[LeakyFeature]:
         """Also features that look ahead too subtly for a few cuts of the decisions to be sure to show it."""
-        features, context = self.dataset.tuned(data, pick[0])
-        peeks = dict(peeking(data, [*features, *context]))
-        return [
-            *(LeakyFeature(name, evidence, True) for name, evidence in peeks.items()),
-            *super().leaky_features(strategy, data, pick),
-        ]
+        features, context = self.maker.tuned(data, pick[0])
+        peeks = {each.column: each for each in peeking_features(data, [*features, *context])}
+        return [*peeks.values(), *super().leaky_features(strategy, data, pick)]
 
     def report_items(
         self, strategy: BarStrategy, data: BarData, pick: Pick, windows: Mapping[str, Window]
@@ -220,10 +206,9 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         traded = {name: self._median_path(trials[name], window) for name, window in windows.items()}
         first, last = next(iter(windows)), [*windows][-1]
         equity = strategy.simulator.run(trials[last].data, [traded[last][0]], windows[last]).equity[0].copy()
+        figures = {name: orders.figures or {} for name, (orders, _) in traded.items()}
         shown: list[ReportItem] = [
-            report.forecasts(
-                {name: orders.figures or {} for name, (orders, _) in traded.items()}, self.dataset.label
-            ),
+            report.forecasts(figures, self.maker.label),
             report.against_the_close(data, windows[last], equity, last),
         ]
         trial, (_, sharpes) = trials[first], traded[first]
@@ -232,5 +217,5 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         if isinstance(forest := trial.candidate.forecaster, ForestForecaster):
             split = self.paths(trial, windows[first])[0][-1].split
             counts = self.stages.refitting(trial.candidate).dimensions.get("max_features")
-            shown.append(report.out_of_bag(forest, trial.model_params, split.fold, counts))
+            shown.append(report.out_of_bag(forest, trial.model_params, split, counts))
         return shown

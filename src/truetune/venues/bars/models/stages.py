@@ -11,11 +11,11 @@ from truetune.learn.stack import WEIGH_BY_SHARPE, Stack
 from truetune.venues.bars.account import check_exit
 from truetune.venues.bars.layout import EXITS
 from truetune.venues.bars.models.candidates import Candidate
-from truetune.venues.bars.models.dataset import Dataset
+from truetune.venues.bars.models.dataset import RowMaker
 from truetune.venues.bars.models.policies import BY_SHARPE
 from truetune.venues.bars.rules import spec_of
 
-MODEL = "model"  # the parameter that says which entrant of a race a trial runs
+MODEL = "model"  # the parameter that says which candidate of a race a trial runs
 _SHARES = ("primary_weight", "veto", "full_size")
 _POSITIVE = ("barrier", "kelly_fraction", "win_loss_ratio", "volatility_target")
 
@@ -24,22 +24,22 @@ _POSITIVE = ("barrier", "kelly_fraction", "win_loss_ratio", "volatility_target")
 class Stages:
     space: Space
     rows: tuple[str, ...]  # the features' and the label's
-    models: Mapping[str, tuple[str, ...]]  # by entrant
+    models: Mapping[str, tuple[str, ...]]  # by candidate
 
     @classmethod
     def of(
         cls,
-        dataset: Dataset,
+        maker: RowMaker,
         candidates: Mapping[str, Candidate],
         given: Mapping[str, Any],
         constraints: Sequence[str],
     ) -> "Stages":
-        specs, defaults, on_offer = _row_parameters(dataset, given)
+        specs, defaults, on_offer = _row_parameters(maker, given)
         rows = tuple({**defaults, **specs})
         defaults |= {name: 0 if name == "max_bars" else 0.0 for name in EXITS if name in given}
         shared = [*on_offer, *EXITS, *(name for each in candidates.values() for name in each.signature.names)]
         unclaimed = {name: spec for name, spec in given.items() if name not in shared}
-        models, users = {}, dict[str, list[str]]()  # `users`: the entrants that each parameter matters to
+        models, users = {}, dict[str, list[str]]()  # `users`: the candidates that each parameter matters to
         for candidate in sorted(candidates.values(), key=lambda each: -len(each.prefix)):
             own = {name: unclaimed.pop(name) for name in list(unclaimed) if name.startswith(candidate.prefix)}
             model_specs, model_defaults = _model_parameters(candidate, own, shared)
@@ -51,8 +51,8 @@ class Stages:
             constraints = [*constraints, *policy.constraints]
             for name in (*models[candidate.name], *taken.names):
                 users.setdefault(name, []).append(candidate.name)
-        for name in unclaimed:
-            raise InputError(f"space: {unknown('parameter', name, [*users, *shared])}")
+        if unclaimed:
+            raise InputError(f"space: {unknown('parameter', next(iter(unclaimed)), [*users, *shared])}")
         space = Space.parse({**specs, **given}, defaults, constraints)
         for params in space.corners():
             for name, value in params.items():
@@ -71,20 +71,20 @@ class Stages:
         return own | ({"horizon": params["horizon"]} if candidate.inputs == "returns" else {})
 
     def refitting(self, candidate: Candidate) -> Space:
-        """The searched parameters that change the entrant's fits, under its model's own names."""
+        """The searched parameters that change the candidate's fits, under its model's own names."""
         names = (*self.rows, *self.models[candidate.name])
         searched = {name: each for name, each in self.space.dimensions.items() if name in names}
         return Space({name.removeprefix(candidate.prefix): each for name, each in searched.items()})
 
 
-def _row_parameters(dataset: Dataset, given: Mapping[str, Any]) -> tuple[Params, Params, list[str]]:
+def _row_parameters(maker: RowMaker, given: Mapping[str, Any]) -> tuple[Params, Params, list[str]]:
     """The ranges and defaults of the features and the label, and every name that a study may add to them."""
-    if dataset.label == "barrier" and (exits := given.keys() & EXITS):
+    if maker.label == "barrier" and (exits := given.keys() & EXITS):
         raise InputError(
             f"space.{min(exits)}: barrier trades end at their barriers; tune barrier and horizon"
         )
-    features = (*dataset.features, *dataset.context)
-    label = {"horizon": 5} | ({"barrier": 1.0} if dataset.label == "barrier" else {})
+    features = (*maker.features, *maker.context)
+    label = {"horizon": 5} | ({"barrier": 1.0} if maker.label == "barrier" else {})
     specs = {name: spec for each in features for name, spec in each.space.items()}
     settings = {name: value for each in features for name, value in each.defaults.items()}
     defaults = label | {name: settings[name] for name in (*specs, *given) if name in settings}
@@ -105,7 +105,7 @@ def _model_parameters(candidate: Candidate, given: Params, shared: Sequence[str]
         raise
     specs, defaults = (
         {prefix + name: value for name, value in each.items()}
-        for each in (forecaster.space, forecaster.defaults_of(own))
+        for each in (forecaster.model.space, forecaster.defaults_of(own))
     )
     return specs, defaults
 

@@ -9,13 +9,14 @@ import numpy as np
 from truetune.core.arrays import Floats
 from truetune.core.clock import Window
 from truetune.core.space import Params
+from truetune.learn.dataset import Path
 from truetune.learn.forecasts import Forecast
 from truetune.learn.scorecard import error, scorecard
 from truetune.learn.stack import Stack
 from truetune.venues.bars.account import BarOrders
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.models.candidates import Candidate
-from truetune.venues.bars.models.dataset import VOLATILITY, ModelRows, Path
+from truetune.venues.bars.models.dataset import VOLATILITY, ModelRows
 from truetune.venues.bars.rules import as_targets, running_user_code
 
 
@@ -28,15 +29,8 @@ class Trial:
     rows: ModelRows
 
     def forecast(self, path: Path) -> Floats:
-        """The fields of a `Forecast` for each sample row, and then a column of NaN for rows that have none."""
-        table = np.full((len(Forecast._fields), len(self.rows.sample.starts) + 1), np.nan)
-        self.candidate.forecaster.prefetch(self.model_params, [leg.split for leg in path])
-        for leg in path:
-            first = int(np.searchsorted(leg.split.test, leg.start))
-            forecast = self.candidate.forecaster.forecast(self.model_params, leg.split)
-            for field, values in zip(table[:-1], forecast, strict=False):  # all but the volatility
-                field[leg.start : leg.stop] = values[first : first + leg.stop - leg.start]
-        return table
+        """The fields of a `Forecast` for each row of the dataset, and then a column of NaN for rows that have none."""
+        return self.candidate.forecaster.along(self.model_params, path, len(self.rows.dataset) + 1)
 
     def orders(self, forecast: Floats) -> BarOrders:
         candidate, data, standing = self.candidate, self.data, self.rows.standing
@@ -52,15 +46,15 @@ class Trial:
 
     def figures(self, paths: Sequence[Path], forecast: Floats, window: Window) -> dict[str, float]:
         """Errors averaged over the splits of all `paths`, and the scorecard of one path's `forecast`."""
-        sample, forecaster = self.rows.sample, self.candidate.forecaster
-        graded = (sample.starts >= window.start - 1) & (sample.ends < window.stop)
-        target, told = np.where(graded, sample.examples.target, np.nan), dict[str, list[float]]()
-        for split in dict.fromkeys(leg.split for path in paths for leg in path):
+        dataset, forecaster = self.rows.dataset, self.candidate.forecaster
+        graded = (dataset.starts >= window.start - 1) & (dataset.ends < window.stop)
+        target, told = np.where(graded, dataset.target, np.nan), dict[str, list[float]]()
+        for split in dict.fromkeys(each.split for path in paths for each in path):
             predicted = forecaster.forecast(self.model_params, split).predicted
-            own = {"cv_error": error(predicted, target[split.test], sample.examples.classes)}
+            own = {"cv_error": error(predicted, target[split.test], dataset.classes)}
             for name, value in (own | forecaster.figures(self.model_params, split)).items():
                 told.setdefault(name, []).extend([] if math.isnan(value) else [value])
         veto = self.params.get("veto") if isinstance(forecaster, Stack) else None
-        returns = np.where(graded, sample.returns, np.nan)
+        returns = np.where(graded, dataset.returns, np.nan)
         card = scorecard(Forecast(*forecast[:, :-1]), returns, self.params.get("threshold", 0.0), veto)
         return {name: sum(values) / len(values) for name, values in told.items() if values} | card
