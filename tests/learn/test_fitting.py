@@ -4,6 +4,7 @@ from dataclasses import replace
 import lightgbm
 import numpy as np
 import pytest
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -16,6 +17,7 @@ from truetune.learn import boosting
 from truetune.learn.catalogue import as_model
 from truetune.learn.dataset import Dataset, Split
 from truetune.learn.forecasts import Forecaster
+from truetune.learn.linear import penalised
 
 TRAIN, VALID, TEST = np.arange(400), np.arange(400, 500), np.arange(500, 600)
 TREES = {"n_estimators": 15, "num_leaves": 5, "min_child_samples": 8, "learning_rate": 0.3, "reg_lambda": 1.0}
@@ -50,14 +52,14 @@ def test_binned_boosting_predicts_as_lightgbms_own_estimator(classes):
 
 @pytest.mark.parametrize("extra", [{"subsample": 0.6}, {"early_stopping_rounds": 3}])
 def test_every_tree_count_comes_from_one_fit_and_one_binning(monkeypatch, extra):
-    model, fold = as_model("lightgbm"), Split(examples(), np.r_[TRAIN, VALID], TEST)
+    model, fold = as_model("lightgbm"), Split(examples(), TRAIN, TEST, VALID)
     alone = {
-        size: Forecaster(model).predict({**TREES, **extra, "n_estimators": size}, fold)
+        size: Forecaster(model, stops_early=False).predict({**TREES, **extra, "n_estimators": size}, fold)
         for size in (2, 20, 40)
     }
     fits, binnings = counted(monkeypatch, boosting.LightGBM, "fit"), counted(monkeypatch, boosting, "_bin")
     space = Space.parse({"n_estimators": [2, 40, 20], "num_leaves": (4, 5)})
-    forecaster = Forecaster(model)
+    forecaster = Forecaster(model, stops_early=False)
     forecaster.prepare(space)
     for size, expected in alone.items():
         np.testing.assert_array_equal(
@@ -136,3 +138,23 @@ def test_a_fit_runs_on_one_thread_and_gives_the_others_back():
         Forecaster(as_model(Watching())).predict({}, Split(examples(), TRAIN, TEST))
         assert set(seen) == {1}
         assert {library["num_threads"] for library in threadpool_info()} == {2}
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_linear_model_is_scikit_learns_pipeline_to_the_last_digit(classes, dtype, weighted):
+    data = examples(classes)
+    features = np.column_stack([data.features, np.where(data.features > 1, np.nan, data.features**2)])
+    features[TRAIN, -1] = np.nan
+    data = replace(
+        data,
+        features=features.astype(dtype),
+        names=tuple("abcdef"),
+        weights=data.weights if weighted else None,
+    )
+    steps = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), penalised(classes, 1.0))
+    ours, theirs = (
+        Forecaster(as_model(each)).predict({}, Split(data, TRAIN, TEST)) for each in ("linear", steps)
+    )
+    np.testing.assert_array_equal(ours, theirs)

@@ -22,13 +22,13 @@ from truetune.learn.threads import one_thread
 @dataclass(frozen=True)
 class FittedEstimator(Fitted):
     estimator: Any
-    names: tuple[str, ...]
+    names: tuple[str, ...]  # none if it was fitted on a bare array
     classes: int
     seen: NDArray[Any]  # the classes among the training rows
 
     @one_thread()
     def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
-        table = pd.DataFrame(features, columns=self.names)
+        table = pd.DataFrame(features, columns=self.names) if self.names else features
         if not self.classes:
             return np.array(self.estimator.predict(table), dtype=np.float64).ravel()
         if not hasattr(self.estimator, "predict_proba"):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from truetune.core.arrays import Floats
 from truetune.core.space import Params
 from truetune.learn.dataset import Examples
-from truetune.learn.estimators import Estimator
+from truetune.learn.estimators import FittedEstimator
 from truetune.learn.model import Fitted, Model, Training
 from truetune.learn.threads import one_thread
 
@@ -29,6 +29,23 @@ def penalised(classes: int, penalty: float) -> Any:
     return logistic
 
 
+def _filled(features: NDArray[Any], means: Floats) -> NDArray[Any]:
+    """Column by column in memory, as a DataFrame is, since the last digits of sums depend on it."""
+    table = np.array(features, order="F")
+    np.copyto(table, means, where=np.isnan(table))
+    return table
+
+
+@dataclass(frozen=True)
+class FittedLinear(Fitted):
+    means: Floats  # for blanks
+    scaler: Any
+    fitted: FittedEstimator
+
+    def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
+        return self.fitted.predict(self.scaler.transform(_filled(features, self.means)))
+
+
 class Linear(Model):
     """Logistic regression for classes and ridge for numbers. A blank takes its training rows' mean."""
 
@@ -36,13 +53,21 @@ class Linear(Model):
     defaults: Mapping[str, Any] = {"penalty": 1.0}
 
     def fit(self, params: Params, training: Training) -> Fitted:
-        from sklearn.impute import SimpleImputer
-        from sklearn.pipeline import make_pipeline
+        """On bare arrays: a pipeline's checks of a DataFrame take several times as long as these fits."""
+        from sklearn import config_context
         from sklearn.preprocessing import StandardScaler
 
-        last = penalised(training.classes, params["penalty"])
-        pipeline = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), last)
-        return Estimator(pipeline).fit({}, training)
+        rows, model = training.rows, penalised(training.classes, params["penalty"])
+        target = rows.target.astype(np.int64) if rows.classes else rows.target
+        table, means = np.asfortranarray(rows.features), np.zeros(len(rows.names))
+        known = ~np.isnan(table)
+        np.divide(np.where(known, table, 0).sum(axis=0), known.sum(axis=0), means, where=known.any(axis=0))
+        with one_thread():
+            scaler = StandardScaler(copy=False)
+            table = scaler.fit_transform(_filled(table, means), sample_weight=rows.weights)
+            with config_context(assume_finite=True):
+                model.fit(table, target, rows.weights)
+        return FittedLinear(means, scaler, FittedEstimator(model, (), rows.classes, np.unique(target)))
 
 
 @dataclass(frozen=True)
