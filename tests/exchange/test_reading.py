@@ -104,6 +104,10 @@ def test_every_packing_gives_the_same_markets():
         assert (digests(source), read_streams(source).notes) == (wanted, []), source
 
 
+def test_a_stream_that_names_its_winner_early_is_not_taken_for_a_panel():
+    assert tt.check_data(race(1).write("short"))["venue"] == "exchange"
+
+
 def test_blocks_may_end_anywhere(monkeypatch):
     Path("both").write_text(race(1).text + race(2).text)
     wanted = digests("both")

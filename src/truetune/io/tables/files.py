@@ -97,6 +97,8 @@ def peek(source: Any) -> set[str]:
         head = _text(path, "ascii", "ignore", head_only=True)
     except (TypeError, DataError, pa.ArrowException, *UNREADABLE):
         return set()  # the reader will say what is wrong
+    if re.match(r'\s*\{\s*"', head):  # JSON messages, such as a stream's, are no table
+        return set()
     return {name_key(cell) for cell in re.split(r'[,;\t|\r\n]|":', head)}
 
 
