@@ -4,15 +4,15 @@ A `run` is a promoted name, "NAME@VERSION", a run folder, or what `promote` retu
 record could not store, such as `strategy=` for a function that `exec` made.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from truetune.deploy.paper.handover import promote_with_journal, take_over
 from truetune.deploy.paper.settling import Settlement, run_settle
-from truetune.deploy.paper.trader import PaperRequest, RecordedTrades, length_of, open_trader
+from truetune.deploy.paper.trader import PaperTrader, RecordedTrades, TradeOptions, length_of, open_trader
 from truetune.deploy.registry.listing import RunList, listing, runs_below, versions_in
-from truetune.deploy.registry.promoting import run_rollback
+from truetune.deploy.registry.promoting import run_promote, run_rollback
 from truetune.deploy.registry.stored import StoredRun, find_run
 from truetune.io.tables import Spelling
 
@@ -39,7 +39,7 @@ def promote(
     A run with no GO passes if it has earned one on paper, in its own journal or in `journal`.
     """
     found = find_run(Path(run) if isinstance(run, str) else run, _path(registry), given)
-    return promote_with_journal(found, name, _path(registry), data, _path(journal) if journal else None)
+    return run_promote(found, name, _path(registry), data, _path(journal) if journal else None)
 
 
 def load_model(run: Run, *, registry: Place = MODELS, **given: Any) -> StoredRun:
@@ -49,58 +49,57 @@ def load_model(run: Run, *, registry: Place = MODELS, **given: Any) -> StoredRun
 
 def rollback(name: str, to: int | str | None = None, *, registry: Place = MODELS) -> StoredRun:
     """Put a version back into production: by default, the one that the current one replaced."""
-    return take_over(run_rollback(name, to, _path(registry)))
+    return run_rollback(name, to, _path(registry))
 
 
 def list_models(name: str | None = None, *, registry: Place = MODELS) -> RunList:
+    """The promoted versions, of one name or of all."""
     return listing(versions_in(_path(registry), name))
 
 
 def list_runs(folder: Place = "runs") -> RunList:
+    """The finished runs in a folder, oldest first."""
     return listing(runs_below(_path(folder)))
 
 
 def compare_runs(*runs: Run, registry: Place = MODELS) -> RunList:
+    """Runs or versions side by side, with the settings and parameters in which they differ."""
     return listing([find_run(run, _path(registry), {}) for run in runs], compare=True)
 
 
-def _request(
-    run: Run,
-    data: Any,
-    *,
-    journal: Place | None = None,
-    overrides: Mapping[str, Any] | None = None,
-    since: Any = None,
-    max_age: str | None = None,
-    closed: Collection[str] = (),
-    keep_last_bar: bool = False,
-    jumps: Mapping[str, Any] | None = None,
-    registry: Place = MODELS,
-    **given: Any,
-) -> PaperRequest:
-    found, path = find_run(run, _path(registry), given), _path(journal) if journal else None
-    closed = [closed] if isinstance(closed, str) else closed
-    options = {"closed": closed, "keep_last_bar": keep_last_bar, "jumps": jumps}
-    options = {name: value for name, value in options.items() if value}
-    return PaperRequest(found, data, path, overrides or {}, since and str(since), max_age, options)
+def _trader(run: Run, data: Any, options: TradeOptions) -> AbstractContextManager[PaperTrader]:
+    own = TradeOptions.__annotations__.keys() - {"strategy"}
+    given = {key: value for key, value in options.items() if key not in own}
+    found, journal = find_run(run, _path(options.get("registry", MODELS)), given), options.get("journal")
+    return open_trader(found, data, _path(journal) if journal else None, options)
 
 
-def record_trades(run: Run, data: Any = None, **options: Any) -> RecordedTrades:
-    """Record what the strategy decides on `data` that the journal does not have yet. Stale data raises `Refused`.
+def record_trades(run: Run, data: Any = None, **options: Unpack[TradeOptions]) -> RecordedTrades:
+    """Record what the strategy decides on `data` that the journal does not have yet. It places no order.
 
-    `options` are `journal`, `overrides` (values by name), `since`, `max_age`, `closed` (symbols not to wait for),
-    `keep_last_bar`, `jumps` (as in `[read]`) and `registry`.
+    Args:
+        run: A promoted name, "NAME@VERSION" or a run folder.
+        data: A path or a table, with all the history that the strategy needs. By default, the study's.
+        **options: `journal`, `overrides` (values by name), `since`, `max_age` ("none" replays history) and
+            `registry`. On bars also `closed` (symbols not to wait for), `keep_last_bar` and `jumps`.
+
+    Returns:
+        The decisions to act on now, as the broker's file has them. Stale data raises `Refused`.
+
+    Example:
+        for order in tt.record_trades("sma_cross", "prices.csv").decisions:
+            print(order["instrument"], order["target"], order["worst_price"])
     """
-    with open_trader(_request(run, data, **options)) as trader:
+    with _trader(run, data, options) as trader:
         return trader.trade(trader.read())
 
 
 def follow_trades(
-    run: Run, data: Any = None, *, idle: str | None = None, **options: Any
+    run: Run, data: Any = None, *, idle: str | None = None, **options: Unpack[TradeOptions]
 ) -> Iterator[RecordedTrades]:
     """`record_trades` each time exchange stream files grow, until they have not for `idle`, such as "10min"."""
     patience = length_of(idle or "none", "idle") or 0
-    with open_trader(_request(run, data, **options)) as trader:
+    with _trader(run, data, options) as trader:
         yield from trader.follow(patience)
 
 

@@ -32,26 +32,19 @@ class Retuning:
         old.require_winner()
         if not isinstance(new, MarketSetup) or new.venue_name != old.record["study"]["venue"]:
             raise InputError(f"--from: {old} was tuned on another kind of data than this study's")
-        self.old, self.new, last = old, new, parse_time(old.record["data"]["last"])
+        self.old, self.new, last = old, new, old.tuned.last
         if np.count_nonzero(new.data.times > last) < 2:
-            raise InputError(
-                f"--from: {old} has seen the data up to {format_time(last)}; there are under 2 newer periods"
-            )
+            seen = f"{old} has seen the data up to {format_time(last)}"
+            raise InputError(f"--from: {seen}; there are under 2 newer periods")
         today = new.with_defaults()
-        study, files = old.study(
-            data=new.source,
-            holdout=format_time(last + 1),
-            **{key: today[key] for key in ("read", "costs") if key in today},
-        )
+        as_today = {key: today[key] for key in ("read", "costs") if key in today}
+        study, files = old.study(data=new.source, holdout=format_time(last + 1), **as_today)
         setup = prepare(replace(study, folder=new.study.folder), files=files)
         assert isinstance(setup, MarketSetup)
         if outdated := setup.definitions.outdated(last, int(setup.data.times[-1])):
             raise InputError(f"--from: {old} cannot be graded on the new dates. {outdated[0]}")
-        self.changed_code = files.changed_code(setup.definitions)
-        self.setup, self.pick = (
-            setup,
-            [imported(setup.strategy.space, each)[0][0] for each in old.record["pick"]],
-        )
+        self.setup, self.changed_code = setup, files.changed_code(setup.definitions)
+        self.pick = [imported(setup.strategy.space, each)[0][0] for each in old.record["pick"]]
         self.graded = grade(setup, self.pick, [HOLDOUT], with_twins=False)[HOLDOUT]
         enter(setup, self.pick, {HOLDOUT: self.graded})
 
@@ -81,33 +74,25 @@ class Retuning:
             "reason": why,
         }
         table = Table(f"Against {self.old}", header, shown, why, headline=True)
-        return replace(
-            result, previous=told, report_items=(table, *result.report_items), notes=(why, *result.notes)
-        )
+        items = (table, *result.report_items)
+        return replace(result, previous=told, report_items=items, notes=(why, *result.notes))
 
     def _contest(self, result: Result) -> tuple[list[Any], bool | None]:
         """Both on the dates that neither search saw, and whether the new one is ahead beyond chance."""
         new, times = self.new, self.new.data.times
         if not result.pick or HOLDOUT not in new.windows:
             return [], None
-        searched = int(
-            np.searchsorted(times, parse_time(self.old.record["windows"][SEARCH][1]), side="right")
-        )
+        searched = int(np.searchsorted(times, parse_time(self.old.record["windows"][SEARCH][1]), "right"))
         window = Window(max(new.windows[HOLDOUT].start, searched), len(times))
         if len(window) < 2 or not np.array_equal(times, self.setup.data.times):
             return [], None
         old = self.setup.strategy.backtest(self.setup.data, self.pick, window)
         fresh = new.strategy.backtest(new.data, result.pick, window)
-        lead = replace(
-            fresh, equity=np.append(1, 1 + np.cumsum(fresh.returns - old.returns)), compounding=False
-        )
-        interval = bootstrap_interval(lead, 0.0, new.settings.seed)
+        lead = np.append(1, 1 + np.cumsum(fresh.returns - old.returns))
+        interval = bootstrap_interval(replace(fresh, equity=lead, compounding=False), 0.0, new.settings.seed)
+        dates, risk_free = window.dates(times), new.settings.risk_free
         rows = [
-            (
-                f"{name} winner, dates neither searched",
-                *window.dates(times),
-                measure(each, new.settings.risk_free),
-            )
+            (f"{name} winner, dates neither searched", *dates, measure(each, risk_free))
             for name, each in (("old", old), ("new", fresh))
         ]
         return rows, interval.annual_return[0] > 0 if interval else None
@@ -125,13 +110,9 @@ class Retuning:
         if result.verdict != "GO":
             return "keep", f"Keep the old winner: the new one has no GO. {grade}"
         if ahead:
-            return (
-                "switch",
-                f"Switch: the new winner is GO, and ahead beyond chance where neither searched. {grade}",
-            )
-        why = (
-            "there are too few unsearched dates to compare on"
-            if ahead is None
-            else "the new one is not clearly ahead"
-        )
+            why = "the new winner is GO, and ahead beyond chance where neither searched"
+            return "switch", f"Switch: {why}. {grade}"
+        why = "the new one is not clearly ahead"
+        if ahead is None:
+            why = "there are too few unsearched dates to compare on"
         return "keep", f"Keep the old winner: {why}. {grade}"

@@ -42,15 +42,10 @@ def enter_trial(trial: str, run: StoredRun) -> None:
     path, today = _entry(trial), time.time_ns() // DAY
     first, last = _days(path) if path.exists() else (today, None)
     if last != today:
-        entry = {
-            "format_version": FORMAT_VERSION,
-            "run_id": run.run_id,
-            "first_day": first,
-            "last_day": today,
-        }
+        entry = {"run_id": run.run_id, "first_day": first, "last_day": today}
         with suppress(OSError, RunError):  # orders must not depend on a writable home
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_json(path, entry)
+            write_json(path, {"format_version": FORMAT_VERSION, **entry})
 
 
 def _picks_on_trial(trial: str | None) -> int:
@@ -71,9 +66,8 @@ def forward_test(run: StoredRun, journal: Journal) -> ForwardTest:
         at_risk = np.maximum(at_risk, worst_case(moves, leads))
     shares, known = leads / at_risk, ~np.isnan(leads)
     # An open bet counts as lost until it is settled, since those that settle first may be the winners.
-    evidence = evidence_of_edge(
-        np.where(known, shares, -1.0), dependence(shares[known]) if known.any() else 1
-    )
+    overlap = dependence(shares[known]) if known.any() else 1
+    evidence = evidence_of_edge(np.where(known, shares, -1.0), overlap)
     picks, count = _picks_on_trial(journal.facts.get("trial")), int(known.sum())
     paid = min(p_value(evidence[_FEWEST_OUTCOMES - 1 :]) * max(picks, 1), 1.0)
     gain, timing = outcomes["gain"].sum(), outcomes["timing"].sum()
@@ -82,10 +76,7 @@ def forward_test(run: StoredRun, journal: Journal) -> ForwardTest:
         f"p = {paid:.3f}" + (f", paying for {picks:,} picks on trial." if picks > 1 else ".")
     )
     if not count:
-        told, lacking = (
-            "",
-            "No settled outcome was decided in advance yet; a replay does not count.",
-        )
+        told, lacking = "", "No settled outcome was decided in advance yet; a replay does not count."
     elif journal.facts.get("objections"):
         lacking = " ".join(journal.facts["objections"])
     elif not picks:

@@ -4,7 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,7 @@ _MIGRATIONS = {
         name TEXT PRIMARY KEY, time INTEGER NOT NULL, gain REAL, timing REAL, lead REAL, at_risk REAL
     );"""
 }
+_ADD_DECISION = "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _OUTCOME = ["name", "time", "gain", "timing", "lead", "at_risk"]
 _TRADE = ("instrument", "entry_time", "exit_time", "pnl")
 Row = dict[str, Any]
@@ -58,41 +59,24 @@ def _json(value: Any) -> str:
 
 
 class Journal:
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
+    def __init__(self, db: sqlite3.Connection, path: Path) -> None:
+        self._db, self.path = db, path
         self.facts: Row = {name: orjson.loads(text) for name, text in db.execute("SELECT * FROM facts")}
         self.by_instrument: dict[str, list[Row]] = defaultdict(list)
         self.lateness: dict[str, bool] = {}  # by id
-        for id_, time, instrument, details, late in db.execute(
-            "SELECT id, time, instrument, details, late FROM decisions ORDER BY rowid"
-        ):
+        query = "SELECT id, time, instrument, details, late FROM decisions ORDER BY rowid"
+        for id_, time, instrument, details, late in db.execute(query):
             self.by_instrument[instrument].append({"time": parse_time(time), **orjson.loads(details)})
             self.lateness[id_] = bool(late)
 
-    def require_run(self, run_id: str, path: Path) -> None:
-        if (own := self.facts.get("run_id", run_id)) != run_id:
-            raise RunError(f"{path} is the journal of run {own}, not of {run_id}; name another")
-
-    def add(self, decisions: Sequence[Row], flags: Row, facts: Row) -> None:
+    def add(self, decisions: Sequence[Row], promoted: bool, overrides: Row, now: int, facts: Row) -> None:
         """Each decision has an id, a time, an instrument, `late` and `details`. All is stored, or nothing."""
-        marks = (
-            flags["promoted"],
-            _json(flags["overrides"]) if flags["overrides"] else None,
-            flags["recorded_at"],
-        )
-        rows = [
-            (
-                each["id"],
-                format_time(each["time"]),
-                each["instrument"],
-                _json(each["details"]),
-                each["late"],
-                *marks,
-            )
-            for each in decisions
-        ]
+        recorded_at = datetime.fromtimestamp(now // SECOND, UTC).isoformat()
+        flags = promoted, _json(overrides) if overrides else None, recorded_at
         with self._db:
-            self._db.executemany("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            for each in decisions:
+                row = each["id"], format_time(each["time"]), each["instrument"], _json(each["details"])
+                self._db.execute(_ADD_DECISION, (*row, each["late"], *flags))
             self._note(facts)
         for each in decisions:
             self.by_instrument[each["instrument"]].append({"time": each["time"], **each["details"]})
@@ -118,27 +102,22 @@ class Journal:
         rows = [(*(trade.pop(name) for name in _TRADE), _json(trade)) for trade in plain_rows(paper.trades)]
         with self._db:
             if paper.pinned:
-                self._db.execute("DELETE FROM trades")
-                self._db.execute("DELETE FROM returns")
-                self._db.execute("DELETE FROM outcomes")
+                for table in ("trades", "returns", "outcomes"):
+                    self._db.execute(f"DELETE FROM {table}")
             outcomes = paper.outcomes()[_OUTCOME].itertuples(False)
             self._db.executemany("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?)", outcomes)
             self._note({"objections": list(paper.objections), "stakes_bound_loss": paper.stakes_bound_loss})
             self._db.executemany("DELETE FROM trades WHERE instrument = ?", [(name,) for name in covered])
             self._db.executemany("INSERT INTO trades VALUES (?, ?, ?, ?, ?)", rows)
-            self._db.executemany(
-                "INSERT OR REPLACE INTO returns VALUES (?, ?, ?)",
-                paper.returns[["period", "time", "value"]].itertuples(False),
-            )
+            returns = paper.returns[["period", "time", "value"]].itertuples(False)
+            self._db.executemany("INSERT OR REPLACE INTO returns VALUES (?, ?, ?)", returns)
 
     def trades(self) -> list[Mapping[str, Any]]:
         rows = self._db.execute("SELECT * FROM trades ORDER BY rowid")
         return [dict(zip(_TRADE, row, strict=False)) | orjson.loads(row[-1]) for row in rows]
 
     def returns(self) -> Floats:
-        return np.array(
-            [value for (value,) in self._db.execute("SELECT value FROM returns ORDER BY time")], float
-        )
+        return np.array(self._db.execute("SELECT value FROM returns ORDER BY time").fetchall(), float).ravel()
 
     def outcomes(self) -> pd.DataFrame:
         rows = self._db.execute("SELECT * FROM outcomes ORDER BY time, name").fetchall()
@@ -159,7 +138,7 @@ class Journal:
 
 
 @contextmanager
-def open_journal(path: Path) -> Iterator[Journal]:
+def open_journal(path: Path, run_id: str) -> Iterator[Journal]:
     """One command at a time holds it. The operating system frees the lock of a killed one."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -179,7 +158,10 @@ def open_journal(path: Path) -> Iterator[Journal]:
                 raise RunError(f"{path} was written by a newer truetune; upgrade to open it")
             for old in range(version, FORMAT_VERSION):
                 db.executescript(f"BEGIN; {_MIGRATIONS[old]} PRAGMA user_version = {old + 1}; COMMIT;")
-            yield Journal(db)
+            journal = Journal(db, path)
+            if (own := journal.facts.get("run_id", run_id)) != run_id:
+                raise RunError(f"{path} is the journal of run {own}, not of {run_id}; name another")
+            yield journal
     except filelock.Timeout:
         raise RunError(f"another truetune command is using {path}; wait for it, or stop it") from None
     except sqlite3.Error as error:

@@ -225,14 +225,14 @@ def true_costs(
             else "There is no edge to survive: the backtest and the paper account show none even on paper."
         )
     )
-    at_true_costs = total_return - extra * traded - forgone
-    return TrueCosts(
-        matched,
-        len(table) - matched,
-        len(missed),
-        extra,
-        break_even,
-        at_true_costs,
-        survives and edge > 0,
-        reason,
-    ), table
+    costs = TrueCosts(
+        matched=matched,
+        unmatched=len(table) - matched,
+        missed=len(missed),
+        extra_cost=extra,
+        break_even=break_even,
+        total_return=total_return - extra * traded - forgone,
+        survives=survives and edge > 0,
+        reason=reason,
+    )
+    return costs, table

@@ -13,9 +13,9 @@ from truetune.core.clock import format_time
 from truetune.core.errors import InputError
 from truetune.core.report_items import Table
 from truetune.deploy.paper.earning import ForwardTest, forward_test
-from truetune.deploy.paper.places import default_journal
+from truetune.deploy.paper.orders import default_journal
 from truetune.deploy.paper.real_fills import TrueCosts, true_costs
-from truetune.deploy.paper.trader import PaperRequest, open_trader
+from truetune.deploy.paper.trader import open_trader
 from truetune.deploy.registry.backtested import edge_over, judge
 from truetune.deploy.registry.stored import StoredRun
 from truetune.io.tables import Spelling
@@ -31,7 +31,10 @@ _SHOWN = 10
 
 @dataclass(frozen=True, repr=False)
 class Settlement(Printed):
-    """`standing` is "below", "within" or "above" the backtest, by a test that may be read every day; or None."""
+    """A paper account's results, beside what its backtest predicted.
+
+    `standing` is "below", "within" or "above" the backtest, by a test that may be read every day; or None.
+    """
 
     strategy: str
     as_of: str
@@ -57,13 +60,14 @@ class Settlement(Printed):
             f"{self.strategy}, {self.periods:,} period(s) to {self.as_of}: {self.closed_trades:,} closed trade(s), "
             f"{self.newly_closed:,} newly booked, made {self.closed_pnl:,.2f}; {self.open_trades:,} still open."
         )
-        range_ = self.expected
-        predicted = (
-            (f"{range_.low:+.2%} to {range_.high:+.2%}", f"under {range_.drawdown:.2%}") if range_ else "--"
-        )
+        usual = self.expected
         rows = [
-            ("Return", f"{self.total_return:+.2%}", predicted[0]),
-            ("Drawdown", f"{self.max_drawdown:.2%}", predicted[1]),
+            (
+                "Return",
+                f"{self.total_return:+.2%}",
+                f"{usual.low:+.2%} to {usual.high:+.2%}" if usual else "-",
+            ),
+            ("Drawdown", f"{self.max_drawdown:.2%}", f"under {usual.drawdown:.2%}" if usual else "-"),
         ]
         if self.true_costs:
             rows.append(("Return at true costs", f"{self.true_costs.total_return:+.2%}", "-"))
@@ -90,11 +94,8 @@ def run_settle(run: StoredRun, data: Any, path: Path | None, fills: Any, spellin
     run.require_winner()
     if not (path or default_journal(run)).is_file():
         raise InputError(f"there is no journal at {path or default_journal(run)}; run record-trades first")
-    with open_trader(PaperRequest(run, data, path, overrides=None)) as trader:
-        journal = trader.journal
-        if "run_id" not in journal.facts:
-            raise InputError(f"{trader.path} has nothing recorded; run record-trades first")
-        feed = trader.read()
+    with open_trader(run, data, path, None) as trader:
+        journal, feed = trader.journal, trader.read()
         paper = trader.apply(feed, with_clock=True)
         trader.record(feed, paper)
         before = _closed(journal.trades())
@@ -102,17 +103,16 @@ def run_settle(run: StoredRun, data: Any, path: Path | None, fills: Any, spellin
         booked, returns, counts = journal.trades(), journal.returns(), journal.flag_counts()
         forward = None if run.promoted else forward_test(run, journal)
     closed, notes = _closed(booked), trader.notes(feed, paper)
-    moved = [
-        key for key, pnl in before.items() if not math.isclose(pnl, closed.get(key, math.inf), abs_tol=0.005)
+    moved = sum(not math.isclose(before[key], closed.get(key, math.inf), abs_tol=0.005) for key in before)
+    flagged = [
+        (moved, "booked trade(s) came out differently on today's data, and were booked again."),
+        (counts["late"], "decision(s) were recorded too late to act on; they count as if they had been."),
+        (
+            counts["overridden"],
+            "decision(s) were made under an override, which the backtest knows nothing of.",
+        ),
     ]
-    flagged = {
-        "{:,} booked trade(s) came out differently on today's data, and were booked again.": len(moved),
-        "{:,} decision(s) were recorded too late to act on; they count as if they had been.": counts["late"],
-        "{:,} decision(s) were made under an override, which the backtest knows nothing of.": counts[
-            "overridden"
-        ],
-    }
-    notes += [text.format(count) for text, count in flagged.items() if count]
+    notes += [f"{count:,} {what}" for count, what in flagged if count]
     if not run.had_holdout:
         notes.append("The run had no hold-out, so the search dates are the benchmark, and they flatter.")
     total, growth = total_of(returns, paper.compounding), growth_of(returns, paper.compounding)
@@ -124,14 +124,11 @@ def run_settle(run: StoredRun, data: Any, path: Path | None, fills: Any, spellin
         costs, beside = true_costs(fills, spelling, paper, total, edge_over(run, paper))
         if costs.unmatched:
             first = beside["place"][beside["id"].isna()].iloc[0]
-            notes.append(
-                f"{costs.unmatched:,} fill(s) match no paper order, and are left out; first {first}."
-            )
+            unmatched = f"{costs.unmatched:,} fill(s) match no paper order"
+            notes.append(f"{unmatched}, and are left out; first {first}.")
     trades = pd.DataFrame(booked, columns=paper.trades.columns)
-    times = {
-        name: pd.to_datetime(trades[name], format="ISO8601").dt.as_unit("ns")
-        for name in ("entry_time", "exit_time")
-    }
+    for name in ("entry_time", "exit_time"):
+        trades[name] = pd.to_datetime(trades[name], format="ISO8601").dt.as_unit("ns")
     done = trades["exit_time"].notna()
     return Settlement(
         strategy=repr(run),
@@ -148,9 +145,9 @@ def run_settle(run: StoredRun, data: Any, path: Path | None, fills: Any, spellin
         forward=forward,
         true_costs=costs,
         decisions=counts,
-        journal=str(trader.path),
+        journal=str(journal.path),
         notes=notes,
-        trades=trades.assign(**times),
+        trades=trades,
         fills=beside,
     )
 

@@ -3,12 +3,12 @@
 import math
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import pandas as pd
 
@@ -19,8 +19,14 @@ from truetune.core.paper import Paper, Recorded, decision_ids
 from truetune.core.report_items import Table
 from truetune.deploy.paper.earning import enter_trial
 from truetune.deploy.paper.journal import Journal, Row, open_journal
-from truetune.deploy.paper.orders import just_past, standing_orders, withdraw, write_orders
-from truetune.deploy.paper.places import default_journal, orders_file
+from truetune.deploy.paper.orders import (
+    default_journal,
+    just_past,
+    orders_file,
+    standing_orders,
+    withdraw,
+    write_orders,
+)
 from truetune.deploy.registry.backtested import edge_a_trade
 from truetune.deploy.registry.stored import StoredRun
 from truetune.io.documents import plain_data, plain_rows
@@ -28,27 +34,31 @@ from truetune.report.wording import value_text
 from truetune.runs.printed import Printed
 
 _SHOWN, _NOT_SHOWN = 20, ("id", "contract_id", "market_id", "selection_id")
+_FOR_THE_FEED = ("closed", "keep_last_bar", "jumps")
 _POLL_SECONDS = 0.2
 _ENDLESS = 2**63 - 1
 
 
-@dataclass(frozen=True)
-class PaperRequest:
-    run: StoredRun
-    data: Any = None
-    journal: Path | None = None
-    overrides: Mapping[str, Any] | None = field(default_factory=dict)  # None: as the journal last recorded
-    since: str | None = None
-    max_age: str | None = None
-    feed_options: Mapping[str, Any] = field(default_factory=dict)
+class TradeOptions(TypedDict, total=False):
+    """The keyword arguments of `record_trades` and `follow_trades`."""
+
+    journal: str | Path | None
+    overrides: Mapping[str, Any] | None  # values by name, in place of the tuned ones
+    since: str | date | None  # a new journal's first date
+    max_age: str | None  # such as "2d", or "none" to replay history
+    closed: Collection[str]  # symbols not to wait for
+    keep_last_bar: bool
+    jumps: Mapping[str, Any] | None  # as in `[read]`
+    registry: str | Path
+    strategy: Any  # where the record could not store it; so too any other key of the study
 
 
 def length_of(text: str | None, place: str) -> float | None:
     """In nanoseconds; "none" is no limit."""
+    if text is None:
+        return None
     try:
-        return (
-            None if text is None else math.inf if str(text).lower() == "none" else parse_duration(str(text))
-        )
+        return math.inf if str(text).lower() == "none" else parse_duration(str(text))
     except ValueError as error:
         raise InputError(f'{place}: {error}, or "none"') from None
 
@@ -80,59 +90,62 @@ class RecordedTrades(Printed):
             f"The data ends at {self.as_of}."
         ]
         acting = "Last decisions of the replay" if self.replay else "Decisions to act on"
-        for title, rows in ((acting, self.decisions), ("Positions", self.positions)):
-            if rows:
-                names = [
-                    name
-                    for name in rows[0]
-                    if name not in _NOT_SHOWN and any(row[name] is not None for row in rows)
-                ]
-                cells = [tuple(value_text(row[name]) for name in names) for row in rows[:_SHOWN]]
-                parts.append(
-                    Table(title + f" ({_SHOWN} of {len(rows):,})" * (len(rows) > _SHOWN), (*names,), cells)
-                )
+        tables = {acting: self.decisions, "Positions": self.positions}
+        parts += [_first_rows(title, rows) for title, rows in tables.items() if rows]
         written = "A replay, so not for the broker" if self.replay else "For the broker"
         return [*parts, *self.notes, f"Journal: {self.journal}\n{written}: {self.orders}"]
 
 
+def _first_rows(title: str, rows: list[Row]) -> Table:
+    filled = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+    names = tuple(name for name in filled if name not in _NOT_SHOWN)
+    cells = [tuple(value_text(row[name]) for name in names) for row in rows[:_SHOWN]]
+    return Table(f"{title} ({_SHOWN} of {len(rows):,})" if len(rows) > _SHOWN else title, names, cells)
+
+
 @contextmanager
-def open_trader(request: PaperRequest) -> Iterator["PaperTrader"]:
-    run = request.run
+def open_trader(
+    run: StoredRun, data: Any, named: Path | None, options: TradeOptions | None
+) -> Iterator["PaperTrader"]:
+    """`named` is a journal other than the run's own. With no `options`, it trades as it last did."""
     run.require_winner()
-    path = request.journal or default_journal(run)
-    with open_journal(path) as journal:
-        journal.require_run(run.run_id, path)
-        yield PaperTrader(request, journal, path)
+    with open_journal(path := named or default_journal(run), run.run_id) as journal:
+        if options is None and "run_id" not in journal.facts:
+            raise InputError(f"{path} has nothing recorded; run record-trades first")
+        yield PaperTrader(run, data, journal, orders_file(run, named), options)
 
 
 class PaperTrader:
-    def __init__(self, request: PaperRequest, journal: Journal, path: Path) -> None:
-        run, facts, since = request.run, journal.facts, request.since
-        self.run, self.journal, self.path, self.orders = run, journal, path, orders_file(run, request.journal)
-        overrides, self.max_age = request.overrides, length_of(request.max_age, "max_age")
-        if overrides is None:
+    def __init__(
+        self, run: StoredRun, data: Any, journal: Journal, orders: Path, options: TradeOptions | None
+    ) -> None:
+        self.run, self.data, self.journal, self.orders = run, data, journal, orders
+        self.options, facts = options or {}, journal.facts
+        if options is None:
             overrides, limit = facts.get("overrides"), facts.get("max_age")
             self.max_age = math.inf if limit == "none" else limit
+        else:
+            overrides, self.max_age = options.get("overrides"), length_of(options.get("max_age"), "max_age")
         self.loaded, self.replay = run.load(overrides), self.max_age == math.inf
-        asked = run.tuned.last + 1 if since is None else _moment(since)
-        start: int = facts.get("start", asked)
-        if since is not None and facts.get("since", start) != asked:
-            raise InputError(
-                f"since: {path} trades from {format_time(start)}; for another date, start another journal"
-            )
-        self.since = facts.get("since", start)  # a short history may make the account start later
-        self.start, self.request = start, request
+        since = self.options.get("since")
+        asked = run.tuned.last + 1 if since is None else _moment(str(since))
+        self.start: int = facts.get("start", asked)
+        self.since = facts.get("since", self.start)  # a short history may make the account start later
+        if since is not None and self.since != asked:
+            told = f"{journal.path} trades from {format_time(self.start)}"
+            raise InputError(f"since: {told}; for another date, start another journal")
 
     def _recorded(self) -> Recorded:
         seen: int = self.journal.facts.get("seen", self.start)
         return Recorded(self.start, seen, self.journal.by_instrument, edge=edge_a_trade(self.run))
 
     def _feed_request(self) -> FeedRequest:
-        run, loaded, options = self.run, self.loaded, self.request.feed_options
+        run, loaded = self.run, self.loaded
+        options = {name: value for name, value in self.options.items() if value and name in _FOR_THE_FEED}
         if refused := options.keys() - set(loaded.venue.feed_options):
             raise NotSupported(min(refused), "this venue", "it is for bars")
         return FeedRequest(
-            run.source(self.request.data),
+            run.source(self.data),
             run.tuned,
             run.curves,
             loaded.strategy,
@@ -188,19 +201,15 @@ class PaperTrader:
             raise Refused("The data is stale.", [*staleness, *feed.notes])
         decisions, new = self.record(feed, paper)
         # The file follows from the journal, so a crash between the two is mended by the next run.
-        orders, until = self.orders, self._valid_until(paper)
+        journal, orders, until = self.journal, self.orders, self._valid_until(paper)
         if self.replay:
-            if "valid_until" in (standing := standing_orders(orders)) and not standing["valid_until"]:
+            if not standing_orders(orders).get("valid_until", True):
                 withdraw(orders, "It came from a replay.")  # format 1 let a replay's orders stand for ever
-            orders, until = (
-                self.path.with_name(f"{self.path.stem}.replay.json"),
-                min(paper.as_of, just_past()),
-            )
+            orders, until = journal.path.with_suffix(".replay.json"), min(paper.as_of, just_past())
         positions = None if paper.positions is None else plain_rows(paper.positions)
         for each in positions or ():
-            each["valid_until"] = format_time(
-                min(until, just_past()) if each["instrument"] in feed.awaited else until
-            )
+            is_awaited = each["instrument"] in feed.awaited
+            each["valid_until"] = format_time(min(until, just_past()) if is_awaited else until)
         told: dict[str, Any] = {
             "strategy": repr(self.run),
             "promoted": self.run.promoted,
@@ -217,22 +226,21 @@ class PaperTrader:
                     "valid_until": format_time(min(each["ends"], until)),
                 }
                 for each in decisions
-                if not (each["late"] or self.journal.lateness[each["id"]])
+                if not (each["late"] or journal.lateness[each["id"]])
             ],
             "positions": positions,
         }
         write_orders(orders, told)
         late, notes = sum(each["late"] for each in new), self.notes(feed, paper)
         return RecordedTrades(
-            **told, recorded=len(new), late=late, journal=str(self.path), orders=str(orders), notes=notes
+            **told, recorded=len(new), late=late, journal=str(journal.path), orders=str(orders), notes=notes
         )
 
     def record(self, feed: Feed, paper: Paper) -> tuple[list[Row], list[Row]]:
         """All the paper's decisions, and those of them that were new to the journal."""
         now, journal = time.time_ns(), self.journal
-        decisions = self._identified(
-            paper, now, bool(self._staleness(paper) or (feed.waiting and not self.replay))
-        )
+        is_stale = bool(self._staleness(paper) or (feed.waiting and not self.replay))
+        decisions = self._identified(paper, now, is_stale)
         if not paper.pinned:
             self._check_agrees(decisions)
         new = [each for each in decisions if each["id"] not in journal.lateness]
@@ -248,10 +256,7 @@ class PaperTrader:
         }
         if not self.run.promoted and now - paper.as_of <= paper.max_age:
             facts["trial"] = journal.facts.get("trial") or uuid.uuid4().hex
-        recorded_at = datetime.fromtimestamp(now // SECOND, UTC).isoformat()
-        journal.add(
-            new, {"promoted": self.run.promoted, "overrides": overrides, "recorded_at": recorded_at}, facts
-        )
+        journal.add(new, self.run.promoted, overrides, now, facts)
         if "trial" in facts:
             enter_trial(journal.facts["trial"], self.run)
         return decisions, new
@@ -289,14 +294,11 @@ class PaperTrader:
         for instrument, now in again.items():
             for at, was in enumerate(self.journal.by_instrument.get(instrument, ())):
                 if at >= len(now) or not was.items() <= now[at].items():
-                    raise Refused(
-                        "The journal and the data disagree, so nothing was recorded.",
-                        [
-                            f"The decision for {instrument} at {format_time(was['time'])} is not made again: "
-                            "earlier data "
-                            "or an override has changed. Restore it, or start another journal."
-                        ],
+                    why = (
+                        f"The decision for {instrument} at {format_time(was['time'])} is not made again: "
+                        "earlier data or an override has changed. Restore it, or start another journal."
                     )
+                    raise Refused("The journal and the data disagree, so nothing was recorded.", [why])
 
     def notes(self, feed: Feed, paper: Paper) -> list[str]:
         notes = [*(f"The data is stale. {why}" for why in self._staleness(paper)), *feed.waiting, *feed.notes]
@@ -305,13 +307,10 @@ class PaperTrader:
             for name, each in self.loaded.overrides.items()
         ]
         if not self.run.promoted:
-            notes.append(
-                f"This run is not promoted; its verdict is {self.run.record.get('verdict') or 'missing'}."
-            )
+            notes.append(f"This run is not promoted; its verdict is {self.run.verdict or 'missing'}.")
         if self.start <= self.run.tuned.last:
-            notes.append(
-                f"Dates up to {format_time(self.run.tuned.last)} were in the tuned data, so they prove nothing new."
-            )
+            last = format_time(self.run.tuned.last)
+            notes.append(f"Dates up to {last} were in the tuned data, so they prove nothing new.")
         return [*notes, *paper.notes]
 
 

@@ -56,10 +56,10 @@ class Index:
 
     def find(self, version: int | str | None) -> str:
         """The run id for a version's number or run id; for None, the one in production."""
+        if version is None:
+            return self.current
         numbered = {str(number): run_id for number, run_id in enumerate(self.versions, start=1)}
-        found = (
-            self.current if version is None else numbered.get(str(version).removeprefix("v"), str(version))
-        )
+        found = numbered.get(str(version).removeprefix("v"), str(version))
         if found not in self.versions:
             raise InputError(f"{self.folder.name} has no version {version}; it has 1 to {len(self.versions)}")
         return found

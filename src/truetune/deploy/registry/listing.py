@@ -23,6 +23,7 @@ _LISTED = {
     "deflated_sharpe": "Deflated",
     "graded_on": "Graded on",
 }
+_MARKS = {"in_production": "*", "different_dates": "!"}
 _COMPARED = {"run_id": "Run id", "strategy": "Strategy", "objective": "Objective", **_LISTED, "p_value": "p"}
 
 
@@ -35,21 +36,18 @@ class RunList(Printed):
     differences: dict[str, list[Any]] | None = None
 
     def parts(self) -> list[str | Table]:
-        labels = [
-            row["run"] + " *" * row["in_production"] + " !" * row["different_dates"] for row in self.runs
-        ]
         if self.differences is None:
-            rows = [
-                (label, *(_cell(row[key]) for key in _LISTED))
-                for label, row in zip(labels, self.runs, strict=True)
-            ]
+            rows = [(_label(row), *(_cell(row[key]) for key in _LISTED)) for row in self.runs]
             table = Table("", ("", *_LISTED.values()), rows)
         else:
-            values = {
-                title: [row[key] for row in self.runs] for key, title in _COMPARED.items()
-            } | self.differences
-            table = Table("", ("", *labels), [(name, *map(_cell, own)) for name, own in values.items()])
+            values = {title: [row[key] for row in self.runs] for key, title in _COMPARED.items()}
+            rows = [(name, *map(_cell, own)) for name, own in (values | self.differences).items()]
+            table = Table("", ("", *map(_label, self.runs)), rows)
         return [table if self.runs else "There are none.", *self.notes]
+
+
+def _label(row: dict[str, Any]) -> str:
+    return " ".join([row["run"], *(mark for flag, mark in _MARKS.items() if row[flag])])
 
 
 def _cell(value: Any) -> str:
@@ -59,6 +57,7 @@ def _cell(value: Any) -> str:
 def _row(run: StoredRun) -> dict[str, Any]:
     record, study = run.record, run.record["study"]
     windows = record.get("windows", {})
+    graded = windows.get(HOLDOUT) or windows.get(SEARCH, ())
     return {
         "run": f"{run.name}@{run.card['version']}" if run.promoted else str(run.folder),
         "folder": str(run.folder),
@@ -75,8 +74,7 @@ def _row(run: StoredRun) -> dict[str, Any]:
         "deflated_sharpe": deflation(record)["deflated_sharpe"],
         "params": record["pick"],
         "windows": windows,
-        "graded_on": " to ".join(date[:10] for date in windows.get(HOLDOUT) or windows.get(SEARCH, ()))
-        or None,
+        "graded_on": " to ".join(date[:10] for date in graded) or None,
     }
 
 
@@ -92,17 +90,15 @@ def listing(runs: Iterable[StoredRun], compare: bool = False) -> RunList:
                 raise
             notes.append(f"Left out: {error}")
     if not compare:
-        rows.sort(
-            key=lambda row: (row["run"].partition("@")[0] if "@" in row["run"] else "", row["created"] or "")
-        )
+        rows.sort(key=lambda row: (row["run"].rpartition("@")[0], row["created"] or ""))
     dated = [row for row in rows if row["windows"]]
     for row in rows:
         row["different_dates"] = bool(row["windows"]) and row["windows"] != dated[-1]["windows"]
-    notes += ["* In production."] * any(row["in_production"] for row in rows)
+    if any(row["in_production"] for row in rows):
+        notes.append("* In production.")
     if any(row["different_dates"] for row in rows):
-        notes.append(
-            f"! Searched or graded on other dates than {dated[-1]['run']}, so the figures do not compare."
-        )
+        newest = dated[-1]["run"]
+        notes.append(f"! Searched or graded on other dates than {newest}, so the figures do not compare.")
     return RunList(rows, notes, _differences(records) if compare else None)
 
 

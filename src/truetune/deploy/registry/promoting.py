@@ -10,7 +10,9 @@ from truetune.audit.auditor import HOLDOUT, SEARCH, AuditSettings
 from truetune.core.clock import format_time
 from truetune.core.errors import InputError, Refused, RunError, some_of
 from truetune.core.protocols import Data
-from truetune.deploy.paper.earning import ForwardTest
+from truetune.deploy.paper.earning import ForwardTest, forward_test
+from truetune.deploy.paper.journal import open_journal
+from truetune.deploy.paper.orders import default_journal, take_over
 from truetune.deploy.registry.index import CARD, WEIGHTS, Index, folder_name
 from truetune.deploy.registry.stored import CARD_VERSION, Loaded, StoredRun
 from truetune.io.documents import utc_now, write_bytes, write_json
@@ -24,14 +26,12 @@ from truetune.runs.recorded import copied_data
 
 def deflation(record: Mapping[str, Any]) -> dict[str, Any]:
     """The deflated Sharpe ratio that the gate takes, how it was found, and the published form."""
-    evidence = record.get("evidence") or {}
+    evidence, audit = record.get("evidence") or {}, AuditSettings.parse(record["study"].get("audit", {}))
     by_luck = evidence.get("deflated_by_luck")
     return {
         "deflated_sharpe": evidence.get("deflated_by_effective_trials") if by_luck is None else by_luck,
         "deflated_by": "effective trials" if by_luck is None else "luck test",
-        "deflated_sharpe_threshold": AuditSettings.parse(
-            record["study"].get("audit", {})
-        ).min_deflated_sharpe,
+        "deflated_sharpe_threshold": audit.min_deflated_sharpe,
         "published_deflated_sharpe": evidence.get("deflated_sharpe"),
         "n_trials": record.get("tuning", {}).get("trials"),
         "effective_trials": evidence.get("effective_trials"),
@@ -41,22 +41,33 @@ def deflation(record: Mapping[str, Any]) -> dict[str, Any]:
 def objections(record: Mapping[str, Any]) -> list[str]:
     """Why the gate stays shut; nothing when it opens."""
     if not record.get("verdict"):
-        return [
-            "It has no verdict. Run `truetune tune` on its study with the audit on; a finished search is kept."
-        ]
+        return ["It has no verdict. Run `truetune tune` on its study with the audit on; the search is kept."]
     found = [] if record["verdict"] == "GO" else ["The verdict is NO_GO.", *record["reasons"]]
     scores = deflation(record)
     value, needed = scores["deflated_sharpe"], scores["deflated_sharpe_threshold"]
     if value is None:
         found += [] if found else ["It has no deflated Sharpe. Tune again with audit.evidence = true."]
     elif not value > needed:
-        found.append(
-            f"The deflated Sharpe (by the {scores['deflated_by']}) is {value:.3f}; it must exceed {needed:g}."
-        )
+        method = scores["deflated_by"]
+        found.append(f"The deflated Sharpe (by the {method}) is {value:.3f}; it must exceed {needed:g}.")
     return found
 
 
-def run_promote(
+def run_promote(run: StoredRun, name: str | None, registry: Path, data: Any, path: Path | None) -> StoredRun:
+    """A run that the gate refuses may have earned its GO on paper. Its journal then carries on in production."""
+    if path and not path.is_file():
+        raise InputError(f"there is no journal at {path}")
+    on_trial = objections(run.record) and "data" in run.record and run.record["pick"] and not run.promoted
+    if not on_trial or not (path := path or default_journal(run)).is_file():
+        return take_over(_store(run, name, registry, data, None))
+    with open_journal(path, run.run_id) as journal:
+        promoted = _store(run, name, registry, data, forward_test(run, journal))
+        if not (carried_on := default_journal(promoted)).exists():
+            journal.copy_to(carried_on)
+    return take_over(promoted)
+
+
+def _store(
     run: StoredRun, name: str | None, registry: Path, data: Any, earned: ForwardTest | None
 ) -> StoredRun:
     """The version is built in a hidden folder and renamed. It counts once the index, replaced last, names it."""
@@ -75,13 +86,11 @@ def run_promote(
         index, final, draft = Index.read(home), home / run.run_id, home / ".draft"
         _take_in_unlisted(index)
         if not final.exists():
-            listed = index.versions if run.run_id in index.versions else [*index.versions, run.run_id]
+            version = [*index.versions, run.run_id].index(run.run_id) + 1
             shutil.rmtree(draft, ignore_errors=True)  # of a promotion that was cut short
             draft.mkdir()
             try:
-                _fill(
-                    draft, run, data, {"name": home.name, "version": listed.index(run.run_id) + 1, **heading}
-                )
+                _fill(draft, run, data, {"name": home.name, "version": version, **heading})
                 draft.rename(final)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
@@ -97,11 +106,8 @@ def _is_whole(version: Path) -> bool:
 
 def _take_in_unlisted(index: Index) -> None:
     """Whole versions that the index lacks, because it was lost or a promotion was killed at its last step."""
-    unlisted = [
-        StoredRun(folder)
-        for folder in index.folder.iterdir()
-        if folder.name not in index.versions and _is_whole(folder)
-    ]
+    whole = filter(_is_whole, index.folder.iterdir())
+    unlisted = [StoredRun(folder) for folder in whole if folder.name not in index.versions]
     for run in sorted(unlisted, key=lambda run: (run.card["version"], run.card["training_date"])):
         if run.folder.name == run.run_id:  # not a copy that someone keeps there
             index.versions.append(run.run_id)
@@ -117,7 +123,7 @@ def run_rollback(name: str, version: int | str | None, registry: Path) -> Stored
         if not _is_whole(home / run_id):
             raise RunError(f"{home / run_id} is missing or not whole; promote its run again")
         index.switch_to(run_id, "rollback")
-    return StoredRun(home / index.current)
+    return take_over(StoredRun(home / index.current))
 
 
 def _fill(draft: Path, run: StoredRun, data: Any, heading: dict[str, Any]) -> None:
@@ -159,11 +165,11 @@ def _copy_record(run: StoredRun, draft: Path) -> None:
 
 
 def _card(run: StoredRun, loaded: Loaded, history: Data) -> dict[str, Any]:
-    record, study = run.record, run.record["study"]
+    record, study, model = run.record, run.record["study"], loaded.strategy.model
     searched, own = record["metrics"][SEARCH], loaded.venue.keys
     return {
         "run_id": run.run_id,
-        "type": "model" if loaded.strategy.model else "rule",
+        "type": "model" if model else "rule",
         "venue": study["venue"],
         "strategy": study["strategy"],
         **_git(loaded.files.folder),
@@ -180,9 +186,7 @@ def _card(run: StoredRun, loaded: Loaded, history: Data) -> dict[str, Any]:
             **deflation(record),
         },
         "hyperparameters": record["pick"][0] if len(record["pick"]) == 1 else {"blend": record["pick"]},
-        "feature_names": model.feature_names(history, loaded.pick[0])
-        if (model := loaded.strategy.model)
-        else (),
+        "feature_names": model.feature_names(history, loaded.pick[0]) if model else (),
         "policy": {key: study[key] for key in own if key in study and key not in ("costs", "read")},
         "costs": study["costs"],
         "verdict": record.get("verdict"),
@@ -195,10 +199,8 @@ def _card(run: StoredRun, loaded: Loaded, history: Data) -> dict[str, Any]:
 def _git(folder: Path) -> dict[str, Any]:
     """The commit that the study's folder is at, and whether tracked files differ from it. Null outside git."""
     command = ["git", "-C", str(folder), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    told = (
-        subprocess.run(command, capture_output=True, text=True, check=False).stdout
-        if shutil.which("git")
-        else ""
-    )
+    told = ""
+    if shutil.which("git"):
+        told = subprocess.run(command, capture_output=True, text=True, check=False).stdout
     commit, _, dirty = told.strip().partition("-")
     return {"git_commit": commit or None, "git_dirty": bool(dirty) if commit else None}

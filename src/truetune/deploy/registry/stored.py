@@ -48,6 +48,8 @@ class Loaded:
 
 @dataclass(frozen=True, repr=False)
 class StoredRun:
+    """A finished run or a promoted version, with its `record`, and if promoted its `card` and `predict`."""
+
     folder: Path
     given: Mapping[str, Any] = field(default_factory=dict)  # what a record could not store
 
@@ -75,9 +77,8 @@ class StoredRun:
     def card(self) -> dict[str, Any]:
         if not (self.folder / CARD).exists():
             raise InputError(f"{self} has no model card; promote it first")
-        return read_versioned(
-            self.folder / CARD, "a model card", CARD_VERSION, ("name", "version", "cv_scores")
-        )
+        needed = ("name", "version", "cv_scores")
+        return read_versioned(self.folder / CARD, "a model card", CARD_VERSION, needed)
 
     @property
     def name(self) -> str:
@@ -100,10 +101,9 @@ class StoredRun:
         keys = self.record["study"]
         opened = {"read": keys["read"] | {"end": None}} if keys.get("read", {}).get("end") else {}
         opened |= {"data": None} if keys["data"] == "<table>" else {}
-        for key in self.given.keys() - keys.keys():
-            raise InputError(
-                unknown("argument", key, ["journal", "overrides", "since", "max_age", "registry", *keys])
-            )
+        if misspelt := self.given.keys() - keys.keys():
+            known = ["journal", "overrides", "since", "max_age", "registry", *keys]
+            raise InputError(unknown("argument", min(misspelt), known))
         return recorded_study(self.record, self.folder, {**opened, **self.given, **changes})
 
     def load(self, overrides: Mapping[str, Any] | None = None) -> Loaded:
@@ -112,12 +112,10 @@ class StoredRun:
         members, policy = self.record["pick"], self.record["study"].get("policy")
         policy = policy if isinstance(policy, dict) else {}
         tuned, used = {**policy, **members[0]}, dict(overrides or {})
-        for name in used.keys() - tuned.keys():
-            raise InputError(f"override: {unknown('parameter', name, tuned)}")
+        if misspelt := used.keys() - tuned.keys():
+            raise InputError(f"override: {unknown('parameter', min(misspelt), tuned)}")
         used = {
-            name: value
-            for name, value in used.items()
-            if any(value != (tuned | own)[name] for own in members)
+            name: used[name] for name in used if any(used[name] != (tuned | own)[name] for own in members)
         }
         own = {name: value for name, value in used.items() if name in members[0]}
         ruled = {name: value for name, value in used.items() if name not in own}
@@ -141,11 +139,9 @@ class StoredRun:
         if data is not None:
             return data
         study, files = self.study()
-        if study.settings.data is None:
+        if (data := study.settings.data) is None:
             raise InputError(f"{self.name} was tuned on a DataFrame, so the data has to be given")
-        return (
-            files.path(study.settings.data) if isinstance(study.settings.data, str) else study.settings.data
-        )
+        return files.path(data) if isinstance(data, str) else data
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -179,10 +175,9 @@ class StoredRun:
         if (model := loaded.strategy.model) is None or not (self.folder / WEIGHTS).exists():
             raise InputError(f"{self} has no stored model: only a promoted strategy that fits one does")
         weights = storing.from_bytes((self.folder / WEIGHTS).read_bytes(), is_users_module)
-        if (features := list(model.feature_names(rows, loaded.pick[0]))) != self.card["feature_names"]:
-            raise InputError(
-                f"the model takes the features {self.card['feature_names']}; the data gives {features}"
-            )
+        taken, features = self.card["feature_names"], list(model.feature_names(rows, loaded.pick[0]))
+        if features != taken:
+            raise InputError(f"the model takes the features {taken}; the data gives {features}")
         return model.forecasts(rows, loaded.pick[0], weights)
 
 

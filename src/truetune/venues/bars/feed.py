@@ -197,7 +197,8 @@ class _BarFeed:
 
     def _closed(self, data: BarData) -> dict[str, int]:
         """What the user said holds until the symbol has another bar."""
-        closed = set(self.request.options.get("closed", ()))
+        named = self.request.options.get("closed", ())
+        closed = {named} if isinstance(named, str) else set(named)
         if misspelt := closed - set(data.instruments):
             raise InputError(f"closed: {unknown('symbol', min(misspelt), data.instruments)}")
         said = self.facts.get("closed", {})
