@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _RECENT = 20_000  # periods that tell how the data is spaced
+OUTCOME = ["name", "time", "gain", "timing", "lead", "at_risk"]  # the columns of `Paper.outcomes`
 NOT_IN_TIME = np.iinfo(np.int64).max
 
 
@@ -154,9 +155,8 @@ def period_returns(
     import pandas as pd
 
     period = times.astype(str) if names is None else names
-    return pd.DataFrame(
-        {"period": period, "time": times, "value": values, "timing": np.subtract(values, twin)}
-    )
+    timing = np.subtract(values, twin)
+    return pd.DataFrame({"period": period, "time": times, "value": values, "timing": timing})
 
 
 def usual_age(times: Times) -> int:

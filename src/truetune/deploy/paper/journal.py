@@ -16,7 +16,7 @@ import pandas as pd
 from truetune.core.arrays import Floats
 from truetune.core.clock import SECOND, format_time, parse_time
 from truetune.core.errors import RunError
-from truetune.core.paper import Paper
+from truetune.core.paper import OUTCOME, Paper
 from truetune.io.documents import plain_rows
 from truetune.io.files import replace_file
 
@@ -49,7 +49,6 @@ _MIGRATIONS = {
     );"""
 }
 _ADD_DECISION = "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-_OUTCOME = ["name", "time", "gain", "timing", "lead", "at_risk"]
 _TRADE = ("instrument", "entry_time", "exit_time", "pnl")
 Row = dict[str, Any]
 
@@ -104,7 +103,7 @@ class Journal:
             if paper.pinned:
                 for table in ("trades", "returns", "outcomes"):
                     self._db.execute(f"DELETE FROM {table}")
-            outcomes = paper.outcomes()[_OUTCOME].itertuples(False)
+            outcomes = paper.outcomes()[OUTCOME].itertuples(False)
             self._db.executemany("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?)", outcomes)
             self._note({"objections": list(paper.objections), "stakes_bound_loss": paper.stakes_bound_loss})
             self._db.executemany("DELETE FROM trades WHERE instrument = ?", [(name,) for name in covered])
@@ -121,7 +120,7 @@ class Journal:
 
     def outcomes(self) -> pd.DataFrame:
         rows = self._db.execute("SELECT * FROM outcomes ORDER BY time, name").fetchall()
-        return pd.DataFrame(rows, columns=_OUTCOME).astype(dict.fromkeys(_OUTCOME[2:], float))
+        return pd.DataFrame(rows, columns=OUTCOME).astype(dict.fromkeys(OUTCOME[2:], float))
 
     def copy_to(self, path: Path) -> None:
         def write(draft: Path) -> None:

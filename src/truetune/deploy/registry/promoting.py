@@ -58,7 +58,8 @@ def run_promote(run: StoredRun, name: str | None, registry: Path, data: Any, pat
     if path and not path.is_file():
         raise InputError(f"there is no journal at {path}")
     on_trial = objections(run.record) and "data" in run.record and run.record["pick"] and not run.promoted
-    if not on_trial or not (path := path or default_journal(run)).is_file():
+    path = (path or default_journal(run)) if on_trial else None
+    if not path or not path.is_file():
         return take_over(_store(run, name, registry, data, None))
     with open_journal(path, run.run_id) as journal:
         promoted = _store(run, name, registry, data, forward_test(run, journal))

@@ -97,12 +97,11 @@ class PaperBars:
         at_risk: Floats | float = 0.0,
     ) -> Paper:
         """From the ledger of `longer` over `window`. `order_terms` are more columns for the decisions."""
-        data = self.data
+        data, lengths = self.data, np.diff(self.data.offsets)
         time = np.concatenate([history.time for history in data.histories])
         latest = np.isin(np.arange(len(time)), data.offsets[1:][self.live] - 1)
-        symbol = np.repeat(np.array(data.instruments, dtype=object), np.diff(data.offsets))
-        awaited = [name in self.recorded.awaited for name in data.instruments]
-        late = ~latest | np.repeat(awaited, np.diff(data.offsets))
+        symbol = np.repeat(np.array(data.instruments, dtype=object), lengths)
+        late = ~latest | np.repeat([name in self.recorded.awaited for name in data.instruments], lengths)
         decisions = {"time": time, "instrument": symbol, "late": late, **self.columns, "terms": self.terms}
         decisions |= order_terms
         wanted = (np.concatenate(data.periods) >= self.first - 1) & (latest | ~self.known)
@@ -141,13 +140,17 @@ class PaperBars:
         counted: pd.DataFrame = period_outcomes(ledger, gain, lead, at_risk)[real & in_time[periods]]
         return counted
 
-    def ids_before(self, instruments: Sequence[str], times: Any) -> list[str]:
-        """For fills on these bars, the ids of the decisions on the bars before."""
-        own = {history.symbol: history.time for history in self.data.histories}
-        return [
+    def made_so_far(self, fills: pd.DataFrame) -> pd.DataFrame:
+        """The fills on real bars, each with the id of the decision on the bar before."""
+        fills, own = (
+            fills[fills["time"] <= self.now],
+            {each.symbol: each.time for each in self.data.histories},
+        )
+        ids = [
             decision_ids([name], [own[name][np.searchsorted(own[name], time) - 1]])[0]
-            for name, time in zip(instruments, times, strict=True)
+            for name, time in zip(fills["instrument"], fills["time"], strict=True)
         ]
+        return fills.assign(id=ids)
 
 
 def _with_flat_bar(history: History, time: int) -> History:
@@ -211,10 +214,8 @@ def _fills(bars: PaperBars, run: Simulated, ledger: Ledger, costs: CostModel) ->
         price = np.where(np.isnan(price), history.open[rows] * (1 + sign * costs.slippage), price)
         # Real fills are at the prices of their day, which later dividends and splits have rescaled.
         seen = {each["time"]: each.get("price") for each in bars.recorded.decisions.get(history.symbol, ())}
-        scale = (
-            np.array([seen.get(time) for time in history.time[rows].tolist()], float) / history.close[rows]
-        )
-        scale = np.nan_to_num(scale, nan=1.0)
+        then = np.array([seen.get(time) for time in history.time[rows].tolist()], float)
+        scale = np.nan_to_num(then / history.close[rows], nan=1.0)
         table = {
             "instrument": history.symbol,
             "time": history.time[rows],
@@ -225,12 +226,9 @@ def _fills(bars: PaperBars, run: Simulated, ledger: Ledger, costs: CostModel) ->
         }
         tables.append(pd.DataFrame(table))
     # A reversal is one order.
-    orders = (
-        pd.concat(tables).groupby(["instrument", "time", "sign", "price"], as_index=False).sum(min_count=1)
-    )
-    orders = orders[orders["time"] <= bars.now]
-    ids = bars.ids_before(orders["instrument"].tolist(), orders["time"])
-    orders = orders.assign(id=ids, contract_id=orders["instrument"], fee=orders["price"].abs() * costs.fee)
+    same_order = pd.concat(tables).groupby(["instrument", "time", "sign", "price"], as_index=False)
+    orders = bars.made_so_far(same_order.sum(min_count=1))
+    orders = orders.assign(contract_id=orders["instrument"], fee=orders["price"].abs() * costs.fee)
     return PaperFills(orders, float(ledger.turnover[ledger.times <= bars.now].sum()))
 
 

@@ -126,9 +126,8 @@ def _recorded_bets(panel: Panel, recorded: Recorded) -> tuple[Ints, pd.DataFrame
         found = near[(contracts.market_name[own] == market) & (contracts.label[own] == label)]
         if not len(found):
             raise InputError(
-                f"the journal bet on {market!r}, bin {label!r}, at {format_time(time)}, and the data "
-                "no longer has that "
-                "quote; keep old rows when adding new ones, or start another journal"
+                f"the journal bet on {market!r}, bin {label!r}, at {format_time(time)}, and the data no longer has "
+                "that quote; keep old rows when adding new ones, or start another journal"
             )
         rows.append(found[0])
     return np.array(rows, np.int64), table

@@ -46,16 +46,13 @@ def paper_account(
         pinned[symbol] = replace(each, choice=choice[rows], series=np.ascontiguousarray(series[:, :, rows]))
     ledger = ledger_of(bars.longer, replace(plan, wishes=pinned), bars.window)
     multiplier, trades = settings.options.multiplier, ledger.trades
-    positions = _positions(
-        trades, np.datetime64(bars.now, "ns"), recorded.edge * ledger.equity[0] / multiplier
-    )
+    edge = recorded.edge * ledger.equity[0] / multiplier
+    positions = _positions(trades, np.datetime64(bars.now, "ns"), edge)
     at_risk = np.zeros(len(ledger.times) + 1)
     for name, sign in (("entry_time", 1), ("exit_time", -1)):  # both are at a close
         periods = np.searchsorted(ledger.times, trades[name].astype(np.int64), side="right")
         np.add.at(at_risk, periods, sign * trades["at_risk"].to_numpy() / ledger.equity[0])
-    return bars.account(
-        ledger, positions, lambda: _fills(bars, trades, settings), {}, np.cumsum(at_risk)[:-1]
-    )
+    return bars.account(ledger, positions, lambda: _fills(bars, trades, settings), {}, at_risk.cumsum()[:-1])
 
 
 def _orders(wishes: Wishes) -> dict[str, str]:
@@ -107,8 +104,6 @@ def _fills(bars: PaperBars, trades: pd.DataFrame, settings: OptionSettings) -> P
     entries = both.assign(time=trades["entry_time"], paid=trades["entry_price"] - fee, pnl=trades["pnl"])
     exits = both.assign(time=trades["exit_time"], paid=-trades["exit_price"] - fee, pnl=0.0)
     table = pd.concat([entries, exits[trades["exit_reason"] != "expiry"]]).astype({"time": np.int64})
-    table = table[table["time"] <= bars.now]
-    ids = bars.ids_before(table["instrument"].tolist(), table["time"])
-    table = table.assign(id=ids, sign=np.sign(table["paid"]), price=table["paid"].abs())
+    table = bars.made_so_far(table.assign(sign=np.sign(table["paid"]), price=table["paid"].abs()))
     traded = float((table["price"] * table["quantity"]).sum()) * multiplier
     return PaperFills(table.drop(columns="paid"), traded, multiplier=multiplier)
