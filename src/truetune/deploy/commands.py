@@ -37,6 +37,20 @@ def promote(
     """Put a run's winner into production, with its model refitted on all the data. The gate raises `Refused`.
 
     A run with no GO passes if it has earned one on paper, in its own journal or in `journal`.
+
+    Args:
+        run: A run folder.
+        name: Its name in the registry. By default, the strategy's.
+        data: What to refit on. By default, the study's data as it is now.
+        journal: Where it earned its GO, if not in its own journal.
+        registry: The registry's folder.
+        **given: What the record could not store, such as `strategy=`.
+
+    Returns:
+        The version that is now in production.
+
+    Example:
+        print(tt.promote("runs/sma_cross").card["version"])
     """
     found = find_run(Path(run) if isinstance(run, str) else run, _path(registry), given)
     return run_promote(found, name, _path(registry), data, _path(journal) if journal else None)
@@ -115,8 +129,20 @@ def settle(
 ) -> Settlement:
     """Book the journal's results, and test them against the backtest. It may be called as often as you like.
 
-    `fills` is a file or a DataFrame of real fills. `read_fills` may give its `timezone`, `date_format`, `decimal`
-    and `encoding`.
+    Args:
+        run: A promoted name, "NAME@VERSION" or a run folder.
+        data: A path or a table. By default, the study's.
+        journal: A journal other than the run's own.
+        fills: A file or a DataFrame of real fills, to set beside the paper ones.
+        read_fills: Their `timezone`, `date_format`, `decimal` or `encoding`.
+        registry: The registry's folder.
+        **given: What the record could not store, such as `strategy=`.
+
+    Returns:
+        The trades, the return, and their `standing` against the backtest.
+
+    Example:
+        print(tt.settle("sma_cross", fills="fills.csv").standing)
     """
     found, path = find_run(run, _path(registry), given), _path(journal) if journal else None
     return run_settle(found, data, path, fills, Spelling.parse(read_fills or {}, "read_fills"))

@@ -189,7 +189,7 @@ def _card(run: StoredRun, loaded: Loaded, history: Data) -> dict[str, Any]:
         "hyperparameters": record["pick"][0] if len(record["pick"]) == 1 else {"blend": record["pick"]},
         "feature_names": model.feature_names(history, loaded.pick[0]) if model else (),
         "policy": {key: study[key] for key in own if key in study and key not in ("costs", "read")},
-        "costs": study["costs"],
+        "costs": study.get("costs"),
         "verdict": record.get("verdict"),
         "p_value": record.get("p_value"),
         "reasons": record.get("reasons"),
