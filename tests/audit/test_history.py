@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -198,6 +199,13 @@ def test_unrelated_searches_add_up_and_those_built_on_multiply():
     filtered = np.where((base < 0) & (random.random(1000) < 0.1), 0, base)
     again = np.where((base < 0) & (random.random(1000) < 0.1), 0, filtered)
     assert charged([entry(lead, 10) for lead in (base, filtered, again)]).times == approx(100, rel=0.1)
+
+
+def test_mending_a_loser_is_building_on_it():
+    loser = np.random.default_rng(4).normal(-0.1, 1, 1000)
+    mended = replace(entry(np.where(loser < -1, 0, loser)), idea="edited")
+    assert loser.sum() < 0
+    assert charged([entry(loser), mended]).times == 100
 
 
 def test_a_refinement_may_claim_the_evidence_of_what_it_refines_and_no_more():

@@ -189,14 +189,14 @@ class _Work:
         return float(np.clip(4 / math.sqrt(stretches + 1), _LOOSELY_RELATED, _RELATED))
 
     def line(self, at: int) -> list[int]:
-        """The earlier work that this entry may build on: what it resembles, where that did well, or opposes,
-        where that did badly; and what those in turn improved on.
+        """The earlier work that this entry may build on: what it resembles, and losers that it opposes; and
+        what those in turn improved on.
         """
         alike = self.correlations(at)[:at]
-        inside = (np.abs(alike) >= self._related) & (alike * self._z[:at] > 0)
+        inside = (np.abs(alike) >= self._related) & ((alike > 0) | (self._z[:at] < 0))
         for member in range(at - 1, 0, -1):
             if inside[member]:
-                improved_on = (self._z[:member] > 0) & (self._z[:member] <= self._z[member])
+                improved_on = self._z[:member] <= self._z[member]
                 inside[:member] |= improved_on & (self.correlations(member)[:member] >= _CLOSELY_RELATED)
         members: list[int] = np.flatnonzero(inside).tolist()
         return members
@@ -205,13 +205,14 @@ class _Work:
         """The other lines of work that could have led as far as this entry."""
         if not (line := self.line(at)):
             return 1.0
-        tries = self._tries(line)
+        tries, turned = self._tries(line), self.correlations(at) < 0
+        merits = np.where(turned, -self._z, self._z)
         # Each new best is kept and built on, and was chosen among all that was tried since the one before.
-        log_paths, options, best = 0.0, 0.0, 0.0
+        log_paths, options, best = 0.0, 0.0, -math.inf
         for member, own in zip(line, tries, strict=True):
             options += own
-            if abs(self._z[member]) > best:
-                log_paths, options, best = log_paths + math.log(max(options, 1)), 1.0, abs(self._z[member])
+            if merits[member] > best:
+                log_paths, options, best = log_paths + math.log(max(options, 1)), 1.0, merits[member]
         log_paths += math.log(max(options, 1))
         # Each idea that the line starts from was chosen among the unrelated ones too.
         roots = [
@@ -226,7 +227,7 @@ class _Work:
         )
         for number, root in enumerate(roots, start=1):
             log_paths += math.log1p(unrelated / self.reach[root] / number)
-            log_paths += math.log(2) * (self._z[root] < 0)  # a loser turned round could have gone either way
+            log_paths += math.log(2) * turned[root]  # a loser turned round could have gone either way
         return max(math.exp(min(log_paths, math.log(_USED_UP))), self._behind_edits(at, line))
 
     def _behind_edits(self, at: int, line: Sequence[int]) -> float:
