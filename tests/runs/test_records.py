@@ -266,3 +266,12 @@ def test_a_record_from_before_cash_earned_interest_keeps_its_figures():
     del record["study"]["account"]["cash_rate"]
     Path("old/record.json").write_text(json.dumps(record))
     assert tt.reproduce("old").reproduced
+
+
+def test_a_stored_class_that_fills_in_an_abstract_base_can_be_made_again():
+    class Scattered(tt.Sampler):
+        def ask(self, seed):
+            return self.untried(4, np.random.default_rng(seed), [])
+
+    tt.tune(lambda x: -abs(x - 3), space={"x": (1, 9)}, sampler=Scattered, trials=6, workers=1, out="run")
+    assert tt.reproduce("run", search=True, workers=1).reproduced

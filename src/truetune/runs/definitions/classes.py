@@ -5,7 +5,7 @@ import dataclasses
 import enum
 import inspect
 import types
-from abc import ABCMeta
+from abc import ABCMeta, update_abstractmethods
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -78,6 +78,7 @@ def fill_class(cls: type, members: dict[str, Any]) -> None:
         dataclasses.dataclass(**options)(cls)
         for name in fields.keys() & members.keys():  # it may have been set since the class was made
             setattr(cls, name, members[name])
+    update_abstractmethods(cls)  # it was made empty, and so abstract if a base is
 
 
 def _is_named_tuple(cls: type) -> bool:
