@@ -129,6 +129,45 @@ def test_a_tuned_backtest_reproduces_and_its_search_can_be_repeated(command, tmp
     assert not again.reproduced and "prices" in again.data and again.metrics
 
 
+def test_every_front_enters_the_research_history_and_a_later_verdict_knows():
+    tuned()
+    tt.rolling_origin_eval(two_models(), Feature("feature_b"))
+    tt.run_backtest(two_models(), tt.BacktestConfig.resolve(model_params={"n_estimators": 3}))
+    runs = tt.history(two_models()).runs
+    assert runs[["strategy", "trials", "holdout"]].to_numpy().tolist() == [
+        ["<lambda>", 2, "none"],
+        ["Feature", 1, "none"],
+        ["lightgbm", 1, "none"],
+    ]
+    later = tt.backtest(
+        Feature, two_models(), {"name": "feature_a"}, space={"name": "feature_a"}, min_train_rows=20
+    )
+    assert (later.spent.earlier_runs, later.looks) == (3, 4)
+
+
+@pytest.mark.parametrize("file", ["metrics.json", "record.json"])
+def test_a_captured_backtest_is_paper_traded_as_it_would_have_gone_on(file):
+    panel = make_panel().head(1200)
+    early = panel[panel["decision_date"] < panel["decision_date"].iloc[900]]
+    config = tt.BacktestConfig.resolve(
+        model_params={"n_estimators": 5}, stride=20, policy=tt.TradePolicy.live(0.05)
+    )
+    seeds = tt.resolve_seeds()
+    metrics = tt.run_backtest(early, config, seeds).metrics
+    record = tt.capture_backtest(early, config, seeds, metrics, source="panel.parquet")
+    Path(file).write_text(json.dumps({"reproducibility": record.to_dict()}))
+
+    panel.to_parquet("panel.parquet")
+    bets = tt.run_backtest(panel, config, seeds).trades
+    later = bets[bets["decision_date"] > early["decision_date"].max()]
+    assert tt.record_trades(file, max_age="none").recorded == len(later) > 0
+    settled = tt.settle(file)
+    assert settled.trades["pnl"].sum() == pytest.approx(later["realized_pnl"].sum())
+    assert settled.expected is not None
+    with pytest.raises(tt.Refused):
+        tt.promote(file)
+
+
 def test_the_forecaster_predicts_alike_in_and_out_of_a_search():
     panel = make_panel().head(1200)
     model, early = tt.LGBMForecaster(n_estimators=8, subsample=0.7, random_state=2, n_jobs=1), panel.head(480)

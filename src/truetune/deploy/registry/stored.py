@@ -52,10 +52,11 @@ class StoredRun:
 
     folder: Path
     given: Mapping[str, Any] = field(default_factory=dict)  # what a record could not store
+    record_name: str = RECORD  # another for a record that stands alone, as `capture_backtest` makes it
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        return read_record(self.folder / RECORD)
+        return read_record(self.folder / self.record_name)
 
     @property
     def run_id(self) -> str:
@@ -146,7 +147,8 @@ class StoredRun:
     @cached_property
     def curves(self) -> pd.DataFrame:
         """The equity of the pick and its twins as tuned, with each period's window and time in nanoseconds."""
-        table = pd.read_csv(self.folder / EQUITY, engine="pyarrow")
+        own = self.record.get("equity")
+        table = pd.DataFrame(own) if own else pd.read_csv(self.folder / EQUITY, engine="pyarrow")
         return table.assign(time=pd.to_datetime(table["time"]).dt.as_unit("ns").astype(np.int64))
 
     @cached_property
@@ -186,10 +188,10 @@ def is_users_module(module: ModuleType) -> bool:
 
 
 def find_run(reference: "str | Path | StoredRun", registry: Path, given: Mapping[str, Any]) -> StoredRun:
-    """A run folder or its record, a promoted name, or NAME@VERSION."""
+    """A run folder, a record, a promoted name, or NAME@VERSION."""
     stop_if_loading()
     if isinstance(reference, StoredRun):
-        return StoredRun(reference.folder, {**reference.given, **given})
+        return StoredRun(reference.folder, {**reference.given, **given}, reference.record_name)
     path, (name, _, version) = Path(reference).expanduser(), str(reference).partition("@")
     folder = path.parent if path.name == RECORD else path
     if isinstance(reference, str) and name in names_in(registry):
@@ -197,6 +199,8 @@ def find_run(reference: "str | Path | StoredRun", registry: Path, given: Mapping
     if (folder / RECORD).is_file():
         settle_results(folder)
         return StoredRun(folder, given)
+    if path.suffix.lower() == ".json" and path.is_file():
+        return StoredRun(path.parent, given, path.name)
     if (index := Index.read(folder)).versions:
         return StoredRun(folder / index.current, given)
     refuse_lost_index(registry / name)
