@@ -14,7 +14,7 @@ import truetune as tt
 from benchmarks._loopback import loopback_cluster
 from tests.making import walk
 from truetune.search import cluster as cluster_module
-from truetune.search.remote import Host
+from truetune.search.cluster import Host
 
 RULE = """
 import os
@@ -127,7 +127,7 @@ def test_workers_with_other_code_or_a_missing_package_are_named(cluster, monkeyp
 
     with pytest.raises(tt.InputError, match=r"cannot load the strategy.*only_here"):
         tt.tune(score, space={"x": (1, 3)}, cluster=cluster.client)
-    monkeypatch.setattr("truetune.search.remote.installation", lambda: "Python 2.7")
+    monkeypatch.setattr("truetune.search.cluster.installation", lambda: "Python 2.7")
     with pytest.raises(tt.InputError, match=r"the worker at tcp://127.0.0.1.*this machine has Python 2.7"):
         tt.tune(lambda x: x, space={"x": (1, 3)}, cluster=cluster.client)
 

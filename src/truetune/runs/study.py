@@ -22,7 +22,7 @@ from truetune.search.plan import SearchSettings
 from truetune.search.walk_forward import WalkForwardSettings
 
 _LARGEST_FILE = 2**20
-_SPELLED_OUT = (str, int, float, range, Path, datetime.date, np.generic, np.ndarray, Range, Settings)
+_PLAIN_VALUES = (str, int, float, range, Path, datetime.date, np.generic, np.ndarray, Range, Settings)
 
 
 class StudySettings(Settings):
@@ -47,7 +47,7 @@ class StudySettings(Settings):
 
     @field_validator("direction", "pick", mode="before")
     @classmethod
-    def _any_spelling(cls, word: Any) -> Any:
+    def _any_case(cls, word: Any) -> Any:
         return word.lower().replace("mize", "mise") if isinstance(word, str) else word
 
     @field_validator("constraints", mode="before")
@@ -120,7 +120,7 @@ def holds_code(value: Any) -> bool:
     """Whether a record could only name `value`, or a part of it."""
     if isinstance(value, Mapping | list | tuple | set):
         return any(map(holds_code, value.values() if isinstance(value, Mapping) else value))
-    return value is not None and not isinstance(value, _SPELLED_OUT)
+    return value is not None and not isinstance(value, _PLAIN_VALUES)
 
 
 def gather_study(strategy: Any, data: Any, settings: Mapping[str, Any]) -> Study:

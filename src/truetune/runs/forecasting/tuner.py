@@ -1,8 +1,8 @@
 """A search for the forecaster that does best under the policy that will be traded."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
@@ -11,16 +11,16 @@ import pandas as pd
 
 from truetune.core.arrays import Floats
 from truetune.core.costs import CostModel
+from truetune.core.dimensions import Choice, Dimension, Range
 from truetune.core.errors import InputError, unknown
 from truetune.core.progress import Progress
-from truetune.core.space import Params
+from truetune.core.space import Params, Space
 from truetune.core.venue import Resolver, StrategySpec
 from truetune.io.documents import plain_data
 from truetune.learn.estimators import Estimator
 from truetune.learn.model import Fitted
 from truetune.runs.definitions.working_state import watching
 from truetune.runs.forecasting.evaluation import Terms, TradePolicy
-from truetune.runs.forecasting.suggesting import Suggester, space_of, suggested
 from truetune.runs.tuning import run_tune
 from truetune.search.loop import Searched
 from truetune.venues.markets.data import Panel
@@ -32,6 +32,61 @@ if TYPE_CHECKING:
     import optuna
 
 _METRICS = ("total_pnl", "mean_pnl", "hit_rate")
+_PROBES = 200  # random walks through the function, to meet the parameters behind its conditions
+
+
+@dataclass
+class Suggester:
+    """Stands in for `optuna.Trial`. It answers with the nearest allowed to `values`, or else at random."""
+
+    values: Mapping[str, Any]
+    seed: int = 0
+    params: Params = field(default_factory=dict)
+    asked: dict[str, Dimension] = field(default_factory=dict)
+
+    def suggest_float(
+        self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
+    ) -> Any:
+        return self._suggest(name, Range(float(low), float(high), step, log))
+
+    def suggest_int(self, name: str, low: int, high: int, step: int = 1, log: bool = False) -> Any:
+        return self._suggest(name, Range(int(low), int(high), step, log))
+
+    def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
+        return self._suggest(name, Choice(list(choices)))
+
+    def _suggest(self, name: str, dimension: Dimension) -> Any:
+        if name in self.values:
+            code = dimension.code(self.values[name])
+        else:
+            code = float(dimension.spread(np.random.default_rng([self.seed, len(self.asked)]).random(1))[0])
+        self.asked[name] = dimension
+        return self.params.setdefault(name, dimension.value(code))
+
+
+def suggested(function: Callable[[Any], Any], trial: Suggester) -> Params:
+    params = function(trial)
+    if not isinstance(params, Mapping):
+        raise InputError(f"param_space must return a dict of parameters, not {type(params).__name__}")
+    return dict(params)
+
+
+def space_of(function: Callable[[Any], Any]) -> Space:
+    """Every parameter that the function asks for, each over the widest of the ranges it is given."""
+    dimensions: dict[str, Dimension] = {}
+    for probe in range(_PROBES):
+        suggested(function, trial := Suggester({}, probe))
+        for name, new in trial.asked.items():
+            old = dimensions.setdefault(name, new)
+            if isinstance(old, Range) and isinstance(new, Range):
+                dimensions[name] = replace(old, low=min(old.low, new.low), high=max(old.high, new.high))
+            elif isinstance(old, Choice) and isinstance(new, Choice):
+                dimensions[name] = Choice([*old.choices, *new.choices])
+            else:
+                raise InputError(
+                    f"param_space asks for {name!r} both as a number and as a choice; use two names"
+                )
+    return Space.parse(dimensions)
 
 
 class _Built(Estimator):

@@ -30,7 +30,7 @@ class Anneal(Sampler):
         self._chains: list[Point] = []
         self._proposed: list[tuple[Point, bool]] = []  # for each chain; True when it is a restart
         self._changes: deque[float] = deque(maxlen=64)
-        self._idle_threads: list[Point] = []
+        self._restart_points: list[Point] = []
         self._started = False
         self._stage = 0
 
@@ -106,9 +106,9 @@ class Anneal(Sampler):
         return None
 
     def _restart(self, seed: int, taken: dict[Point, None]) -> Point | None:
-        while self._idle_threads:
-            point = self._idle_threads.pop()
+        while self._restart_points:
+            point = self._restart_points.pop()
             if point not in self.history.merits and point not in taken:
                 return point
-        self._idle_threads = self.untried(64, np.random.default_rng(seed), list(taken))
-        return self._idle_threads.pop() if self._idle_threads else None
+        self._restart_points = self.untried(64, np.random.default_rng(seed), list(taken))
+        return self._restart_points.pop() if self._restart_points else None
