@@ -71,6 +71,7 @@ from truetune.venues.options.orders import Leg as Leg
 from truetune.venues.options.orders import OpenTrade as OpenTrade
 from truetune.venues.options.orders import Order as Order
 from truetune.venues.options.orders import option_strategy as option_strategy
+from truetune.venues.options.pricing import Greeks as Greeks
 from truetune.venues.options.pricing import black_scholes as black_scholes
 from truetune.venues.options.pricing import implied_volatility as implied_volatility
 

@@ -26,6 +26,8 @@ _EARLIEST, _LATEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
 @dataclass(frozen=True)
 class LeakCheck:
+    """What cutting the data at `cuts` times showed. It is `clean` if there are no `problems`."""
+
     cuts: int
     problems: tuple[str, ...]
     first_difference: str | None  # the time of the earliest decision that later data changed

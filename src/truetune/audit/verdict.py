@@ -26,6 +26,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Verdict:
+    """A result's `audit`: the `checks` that decide GO or NO_GO, and the tests behind them."""
+
     checks: tuple[Check, ...]
     finding: advice.Finding
     next_step: str

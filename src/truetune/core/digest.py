@@ -10,6 +10,7 @@ from truetune.core.arrays import Ints
 
 
 def digest(*parts: Any) -> str:
+    """Sixteen hex digits that change when any of the arrays, texts or plain values does."""
     state = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray) and part.dtype.kind == "f":

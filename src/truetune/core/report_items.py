@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text for the report."""
+
     title: str
     header: tuple[str, ...]
     rows: Sequence[tuple[str, ...]]
@@ -18,6 +20,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Series:
+    """One line, or one set of points or bars, in a `Chart`."""
+
     name: str
     x: ArrayLike  # numbers, datetime64 or labels
     y: ArrayLike
@@ -27,6 +31,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
+    """Series on shared axes, for the report."""
+
     title: str
     caption: str  # one sentence on how to read it
     series: Sequence[Series]

@@ -50,7 +50,12 @@ def promote(
         The version that is now in production.
 
     Example:
-        print(tt.promote("runs/sma_cross").card["version"])
+        >>> run = tt.tune("sma_cross", "prices.csv.gz", trials=10, audit=False, out="run")
+        >>> try:
+        ...     print(tt.promote("run").card["version"])
+        ... except tt.Refused as refusal:
+        ...     print(len(refusal.reasons) > 0)  # it has no verdict
+        True
     """
     found = find_run(Path(run) if isinstance(run, str) else run, _path(registry), given)
     return run_promote(found, name, _path(registry), data, _path(journal) if journal else None)
@@ -101,8 +106,9 @@ def record_trades(run: Run, data: Any = None, **options: Unpack[TradeOptions]) -
         The decisions to act on now, as the broker's file has them. Stale data raises `Refused`.
 
     Example:
-        for order in tt.record_trades("sma_cross", "prices.csv").decisions:
-            print(order["instrument"], order["target"], order["worst_price"])
+        >>> run = tt.backtest("sma_cross", "prices.csv.gz", out="run", read={"end": "2012-12-31"})
+        >>> tt.record_trades("run", "prices.csv.gz", max_age="none").as_of
+        '2013-03-01'
     """
     with _trader(run, data, options) as trader:
         return trader.trade(trader.read())
@@ -142,7 +148,10 @@ def settle(
         The trades, the return, and their `standing` against the backtest.
 
     Example:
-        print(tt.settle("sma_cross", fills="fills.csv").standing)
+        >>> run = tt.backtest("sma_cross", "prices.csv.gz", out="run", read={"end": "2012-12-31"})
+        >>> recorded = tt.record_trades("run", max_age="none")
+        >>> len(tt.settle("run").trades) > 0
+        True
     """
     found, path = find_run(run, _path(registry), given), _path(journal) if journal else None
     return run_settle(found, data, path, fills, Spelling.parse(read_fills or {}, "read_fills"))

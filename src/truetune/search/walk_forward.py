@@ -51,6 +51,8 @@ class WalkForwardWindow:
 
 @dataclass(frozen=True)
 class WalkForwardResult:
+    """The `stretches` that were each traded by the pick tuned before them, joined into one curve."""
+
     stretches: tuple[WalkForwardWindow, ...]
     times: Times
     growth: Floats  # of one unit of money: the opening 1, then a value for each period

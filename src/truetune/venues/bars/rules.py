@@ -62,7 +62,22 @@ def strategy(
     """Give `function(bars, **params)` its parameter ranges.
 
     The function returns the position wanted at each bar's close, as a share of equity: 1 is fully long,
-    -1 fully short, 0 or NaN flat. With `universe`, it sees all symbols at once and returns a column for each.
+    -1 fully short, 0 or NaN flat.
+
+    Args:
+        constraints: Rules between parameters, such as "fast < slow".
+        universe: The function sees all symbols at once, and returns a column for each.
+        **space: For each parameter, `(low, high)`, `(low, high, step)` or a list of choices.
+
+    Returns:
+        A decorator. The function can still be called as it was.
+
+    Example:
+        >>> @tt.strategy(days=(20, 60, 20))
+        ... def momentum(bars, days=40):
+        ...     return bars.returns(days) > 0
+        >>> tt.tune(momentum, "prices.csv.gz", audit=False).trials["days"].tolist()
+        [20, 40, 60]
     """
     return _pin(RuleSpec(space, _listed(constraints), universe))
 
