@@ -44,17 +44,18 @@ class CompiledStep:
         columns = self._columns(bars, params)
         names, arguments = tuple(columns), tuple(params[name] for name in self.signature.names)
         given = (tuple(columns.values()), self._first_state.copy(), arguments, out)
-        driver = self.step.once(names, lambda: self._driver(names))
+        driver, advice = self.step.once(names, lambda: self._driver(names))
         kinds = (names, *(each.dtype for each in columns.values()), *map(_kind_of, arguments))
-        state, bar = ", ".join(self.spec.state or ()), ", ".join(names)
-        advice = f". A step may use numbers, math, state.{{{state}}} and bar.{{{bar}}}"
         self.step.once(kinds, lambda: driver.compile(tuple(map(driver.typeof_pyval, given))), advice)
         driver(*given)
 
-    def _driver(self, names: tuple[str, ...]) -> Any:
+    def _driver(self, names: tuple[str, ...]) -> tuple[Any, str]:
+        """The loop over bars with these columns, and what to tell a user whose step does not fit it."""
+        state, bar = ", ".join(self.spec.state or ()), ", ".join(names)
+        advice = f". A step may use numbers, math, state.{{{state}}} and bar.{{{bar}}}"
         # Written out column by column, the compiler drops the columns that the step never reads.
         fields = ", ".join(f"columns[{column}][row]" for column in range(len(names)))
-        return self.step.called_by(_DRIVER.format(fields=fields), {"Bar": namedtuple("Bar", names)})
+        return self.step.called_by(_DRIVER.format(fields=fields), {"Bar": namedtuple("Bar", names)}), advice
 
     def _columns(self, bars: Bars, params: Params) -> dict[str, Floats]:
         columns = {name: bars[name] for name in bars.columns if bars[name].dtype == np.float64}
