@@ -13,7 +13,8 @@ from truetune.venues.exchange.data import StreamData
 from truetune.venues.exchange.market import HEDGE, IMMEDIATE, Market, send
 from truetune.venues.exchange.replay import Played, Replayer
 
-_FIELDS = 5  # of a planned bet: seconds to the start, runner, side, stake, whether it is a hedge
+# A planned bet has the seconds to the start, the runner, the side, the stake, and whether it is a hedge.
+_FIELDS = 5
 
 
 @kernel
