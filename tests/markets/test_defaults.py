@@ -132,7 +132,7 @@ def test_fair_bets_stay_fair_with_non_runners_and_so_do_their_redraws(sides):
     draws = np.array([*islice(run.chance_timing(0), 400)]) * 1000
     assert abs(draws.mean()) < 0.2 * draws.std() and abs(run.bets.pnl.sum()) < 2.5 * draws.std()
     model, data = ready(panel, "price_bias", costs="free")
-    learned = model.betting(data, {"penalty": 10.0}).chance
+    learned = betting(model, data, {"penalty": 10.0}).chance
     assert np.nanmean(learned[len(learned) // 2 :]) == pytest.approx(0.25, abs=0.01)
 
 
@@ -189,7 +189,7 @@ def test_a_model_is_refitted_before_it_is_old_and_a_cut_moves_no_refit():
     assert (np.diff(fitted) <= np.maximum(30 * DAY, 0.02 * fitted[:-1]) + DAY).all() and len(starts) < 110
     assert strategy.signal.walk(data.up_to(2500)).starts.tolist() == starts[starts < 2500].tolist()
     seldom = ready(daily(4000), "price_bias", stride="growth")[0]
-    assert seldom.walk(data).starts[:3].tolist() == [200, 250, 313]
+    assert seldom.signal.walk(data).starts[:3].tolist() == [200, 250, 313]
     with pytest.raises(tt.InputError, match='stride: give a whole number from 1 up, "auto" or "growth"'):
         ready(daily(9), stride=0)
 
@@ -246,7 +246,7 @@ def test_a_level_is_met_in_spite_of_rounding():
 
 
 def test_a_blend_of_bets_is_refused():
-    with pytest.raises(tt.InputError, match="cannot be blended"):
+    with pytest.raises(tt.NotSupported, match="a blend is not supported"):
         tt.backtest("column", daily(9), {"blend": [EAGER, {"min_edge": 0.1}]}, costs=FREE)
 
 
