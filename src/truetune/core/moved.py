@@ -1,7 +1,7 @@
 """Stored models and definitions name our classes by their modules, some of which have moved since."""
 
 _MOVED = {
-    "truetune.bars.models.entrants": "truetune.venues.bars.models.candidates",
+    "truetune.bars.models.entrants": "truetune.learn.estimators",
     **{
         f"truetune.{name}.": f"truetune.venues.{name}." for name in ("bars", "markets", "exchange", "options")
     },

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from truetune.core.arrays import Floats
 from truetune.core.errors import InputError, unknown
 from truetune.core.space import Params
+from truetune.learn.dataset import Examples
 from truetune.learn.model import Fitted, Model, Training
 
 # Trials run side by side on one thread each, which is faster than sharing one fit, and repeatable.
@@ -143,17 +144,17 @@ def _bin(training: Training, binning: Params) -> _Binned:
     # With the filter on, the bins would hold only for one minimum leaf size.
     options = {**binning, **_FIXED, "feature_pre_filter": False}
     categories = options.pop("categorical_feature", "auto")
-    sets: list[Any] = []
-    for rows in (training.rows, training.valid):
-        if rows is not None:
-            reference = sets[0] if sets else None
-            unbinned = lightgbm.Dataset(
-                rows.features,
-                rows.target,
-                reference,
-                rows.weights,
-                categorical_feature=categories,
-                params=options,
-            )
-            sets.append(unbinned.construct())
-    return _Binned(sets[0], sets[1] if len(sets) > 1 else None, training.rows.features.nbytes // 2)
+
+    def binned(rows: Examples, reference: Any = None) -> Any:
+        return lightgbm.Dataset(
+            rows.features,
+            rows.target,
+            reference,
+            rows.weights,
+            categorical_feature=categories,
+            params=options,
+        ).construct()
+
+    train = binned(training.rows)
+    valid = None if training.valid is None else binned(training.valid, train)
+    return _Binned(train, valid, training.rows.features.nbytes // 2)

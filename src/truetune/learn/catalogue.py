@@ -14,7 +14,7 @@ MODELS = {
 }
 
 
-def as_model(given: Any) -> Model:
+def as_model(given: Any, votes: bool = False) -> Model:
     """The model for a ready-made one's name, an estimator, or a class or function that builds one."""
     if isinstance(given, str):
         if given.lower() not in MODELS:
@@ -28,4 +28,4 @@ def as_model(given: Any) -> Model:
         raise InputError(
             f"a model is a name, an estimator or a function that builds one, not {type(given).__name__}"
         )
-    return Estimator(given)
+    return Estimator(given, votes)

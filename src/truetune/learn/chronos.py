@@ -76,7 +76,7 @@ class _Pretrained(Fitted):
 class Chronos(SequenceModel):
     """Its one feature is the log return. `contents` is a digest of the files, when `checkpoint` is a folder."""
 
-    needs = "chronos"
+    needs, learns = "chronos", False
     defaults: Mapping[str, Any] = {"context": 512, "device": "auto"}
 
     def __init__(self, checkpoint: str, contents: str = "") -> None:

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,14 +45,26 @@ class FittedEstimator(Fitted):
         return chances
 
 
+@dataclass(frozen=True)
+class _Votes(Fitted):
+    """A classifier that gives no probabilities, taken to be sure of its class."""
+
+    fitted: FittedEstimator
+
+    def predict(self, features: Any, size: int | None = None) -> Floats:
+        chosen = replace(self.fitted, classes=0).predict(features).round().clip(0, self.fitted.classes - 1)
+        return np.asarray(np.eye(self.fitted.classes)[chosen.astype(np.int64)])
+
+
 class Estimator(Model):
     """An estimator to copy for each fit, or a class or function that builds one from the parameters.
 
-    It gets a DataFrame of features, and sample weights if its `fit` takes them.
+    It gets a DataFrame of features, and sample weights if its `fit` takes them. With `votes`, a classifier
+    needs no probabilities.
     """
 
-    def __init__(self, source: Any) -> None:
-        self.source = source
+    def __init__(self, source: Any, votes: bool = False) -> None:
+        self.source, self.votes = source, votes
         self._is_instance = hasattr(source, "fit") and not inspect.isclass(source)
 
     def check(self, names: Mapping[str, Any]) -> None:
@@ -92,7 +104,12 @@ class Estimator(Model):
         weights = {} if rows.weights is None else _weights_for(estimator, rows.weights)
         with one_thread():
             estimator.fit(pd.DataFrame(rows.features, columns=rows.names), pd.Series(target), **weights)
-        return FittedEstimator(estimator, rows.names, rows.classes, np.unique(target))
+        fitted = FittedEstimator(estimator, rows.names, rows.classes, np.unique(target))
+        return (
+            _Votes(fitted)
+            if self.votes and rows.classes and not hasattr(estimator, "predict_proba")
+            else fitted
+        )
 
 
 def _weights_for(estimator: Any, weights: Floats) -> dict[str, Floats]:

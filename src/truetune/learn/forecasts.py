@@ -72,7 +72,7 @@ class Forecaster:
 
     def fitted(self, params: Params, split: Split, size: int = 0) -> Fitted:
         """The model on the split's training rows. A nested one has at least `size` members."""
-        if not len(split.train):
+        if self.model.learns and not len(split.train):
             raise InputError("a fold has no rows to train on; add data, or shorten the gap or the labels")
         params, training = {**self.model.defaults, **params}, Training(split, self._shared)
         if self.model.nested is None:

@@ -59,6 +59,7 @@ class Model(ABC):
 
     space: Mapping[str, Any] = {}  # ranges to search, as a study spells them
     defaults: Mapping[str, Any] = {}
+    learns: bool = True  # False where it is ready to forecast with no training rows
     nested: str | None = None  # the parameter k for which a larger fit's first k members are the k-model
 
     def check(self, names: Mapping[str, Any]) -> None:

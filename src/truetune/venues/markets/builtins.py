@@ -62,14 +62,11 @@ class _Read(Fitted):
 class ColumnModel(Model):
     """The forecast is a feature that already holds probabilities: the one named, or else the first."""
 
+    learns = False
     defaults: Mapping[str, Any] = {"column": ""}
 
     def fit(self, params: Params, training: Training) -> Fitted:
-        return self.reader(params, training.rows.names)
-
-    @staticmethod
-    def reader(params: Params, names: tuple[str, ...]) -> Fitted:
-        params = {**ColumnModel.defaults, **params}
+        names = training.names
         if params["column"] and params["column"] not in names:
             raise InputError(f"space.column: {unknown('feature', params['column'], names)}")
         name = params["column"] or names[0]

@@ -17,7 +17,6 @@ from truetune.core.space import Params
 from truetune.learn.dataset import Dataset, Split
 from truetune.learn.forecasts import Forecaster
 from truetune.learn.splits import in_order_known, refit_schedule
-from truetune.venues.markets.builtins import ColumnModel
 from truetune.venues.markets.data import Panel
 from truetune.venues.markets.odds import brier, corrected, fit_correction, log_loss, log_odds
 from truetune.venues.markets.policy import Policy
@@ -128,7 +127,7 @@ def forecast(
     folds = walk.folds[first : np.searchsorted(walk.starts, window.stop)]
     earlier = [] if calibration == "none" else [*walk.rehearsal, *walk.folds[:first]]
     raw = raw_chances(panel, forecaster, params, [*earlier, *folds])
-    if folds and np.isnan(raw).all() and not isinstance(forecaster.model, ColumnModel):
+    if folds and np.isnan(raw).all() and forecaster.model.learns:
         raise StrategyError("the model gave NaN for every bin")
     chance = raw.copy()
     for fold in folds if calibration != "none" else ():
@@ -140,11 +139,9 @@ def forecast(
 
 
 def raw_chances(panel: Panel, forecaster: Forecaster, params: Params, folds: Sequence[Split]) -> Floats:
-    if isinstance(forecaster.model, ColumnModel) and folds:  # it needs no training rows
-        dataset, tested = folds[0].dataset, np.concatenate([fold.test for fold in folds])
-        read = np.full(len(panel.payout), np.nan)
-        read[tested] = ColumnModel.reader(params, dataset.names).predict(dataset.features[tested])[:, 1]
-        return read
+    if folds and not forecaster.model.learns:  # one reading serves them all
+        tested = np.concatenate([fold.test for fold in folds])
+        folds = [Split(folds[0].dataset, tested[:0], tested)]
     chances = forecaster.out_of_sample(params, folds, len(panel.payout))
     return chances[:, 1] if folds else chances
 

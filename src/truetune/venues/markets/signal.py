@@ -19,7 +19,7 @@ from truetune.core.strategy import Strategy
 from truetune.learn.forecasts import Forecaster
 from truetune.learn.model import Fitted, Model
 from truetune.venues.markets import forecasts, leaky_features, report
-from truetune.venues.markets.builtins import ColumnModel, PriceBias
+from truetune.venues.markets.builtins import PriceBias
 from truetune.venues.markets.data import Panel
 from truetune.venues.markets.forecasts import Calibration, Chances, MarketOrders, Walk
 from truetune.venues.markets.policy import POLICY_NAMES, Policy
@@ -42,7 +42,7 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
         self._forecaster = Forecaster(model, stops_early=False)  # its rows come in order of settlement
         self._forecaster.prepare(self._models)
         self.costly_trials = (self._models.size or np.inf) > _FEW_MODELS
-        self._learns = not isinstance(model, ColumnModel)
+        self._learns = model.learns
         self._policy = settings.policy.model_dump()
         for share in (0, 0.25, 0.5, 0.75, 0.999):  # a wrong value is refused now, not in every trial
             self._stages(space.batch(space.spread(np.full((1, len(space.dimensions)), share)))[0])

@@ -58,14 +58,8 @@ SETS: dict[str, tuple[Feature, ...]] = {
     "squeeze": _set(
         *(prices.volatility, squeeze.squeeze_depth, squeeze.squeeze_clock, squeeze.squeeze_energy),
         *(squeeze.squeeze_decay, squeeze.squeeze_release, squeeze.squeeze_momentum, squeeze.awesome),
-        *(
-            prices.macd,
-            prices.rsi,
-            prices.channel,
-            prices.crossover,
-            (prices.momentum, 21),
-            (prices.momentum, 126),
-        ),
+        *(prices.macd, prices.rsi, prices.channel, prices.crossover),
+        *((prices.momentum, 21), (prices.momentum, 126)),
     ),
     "microstructure": _MICROSTRUCTURE,
     "intraday": (

@@ -69,7 +69,7 @@ class ModelRows:
             )
         else:
             chunks = np.split(np.arange(len(dataset)), range(_CHUNK, len(dataset), _CHUNK))
-            splits = [Split(dataset, np.arange(1), chunk) for chunk in chunks if len(chunk)]
+            splits = [Split(dataset, chunk[:0], chunk) for chunk in chunks if len(chunk)]
         return [Segment(each, int(each.test[0]), int(each.test[-1]) + 1) for each in splits]
 
     @cached_property
@@ -86,7 +86,7 @@ class ModelRows:
         """Every row that a model would learn from today."""
         dataset, every = self.dataset, np.arange(len(self.dataset))
         if not self.learns:
-            return Split(dataset, every[:1], every[:0])
+            return Split(dataset, every[:0], every[:0])
         labelled = np.unique(dataset.starts[~np.isnan(dataset.target)])
         oldest = labelled[-self.settings.train :][0] if self.settings.rolling else 0
         return dataset.split(every[dataset.starts >= oldest], every[:0])
@@ -103,10 +103,8 @@ class RowMaker:
     corners: tuple[Params, ...] = ()  # the ends of the space, where the longest warm-up lies
 
     def tuned(self, data: BarData, params: Params) -> tuple[list[Feature], list[Feature]]:
-        features, context = (
-            [each.tuned(params) for each in usable(listed, data)] for listed in (self.features, self.context)
-        )
-        return features, context
+        features = [each.tuned(params) for each in usable(self.features, data)]
+        return features, [each.tuned(params) for each in usable(self.context, data)]
 
     def warm(self, data: BarData) -> tuple[int, str]:
         """The first period in which every feature can have a value, whatever the trial; and the slowest one."""

@@ -7,7 +7,7 @@ Any window that starts later, and every decision, comes from models fitted on ea
 import math
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -24,20 +24,20 @@ from truetune.core.space import Params
 from truetune.core.venue import Resolver, StrategySpec
 from truetune.learn.chronos import Chronos
 from truetune.learn.dataset import Path, thrifty_paths
+from truetune.learn.forecasts import Forecast
 from truetune.learn.forest import ForestForecaster
-from truetune.learn.scorecard import SCORECARD
+from truetune.learn.scorecard import SCORECARD, error, scorecard
 from truetune.learn.stack import Stack
 from truetune.venues.bars.account import BarOrders, Broker, exit_rules
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.features.catalogue import named_features
 from truetune.venues.bars.features.feature import peeking_features
 from truetune.venues.bars.models import report
-from truetune.venues.bars.models.candidates import candidates_of
-from truetune.venues.bars.models.dataset import RowMaker
+from truetune.venues.bars.models.candidates import MODEL, Candidate, Stages, candidates_of
+from truetune.venues.bars.models.dataset import VOLATILITY, ModelRows, RowMaker
 from truetune.venues.bars.models.policies import POLICIES
 from truetune.venues.bars.models.settings import LearnSettings
-from truetune.venues.bars.models.stages import MODEL, Stages
-from truetune.venues.bars.models.trial import Trial
+from truetune.venues.bars.rules import as_targets, running_user_code
 from truetune.venues.bars.signal import BarSignal, BarStrategy
 
 _LATER_ROWS = (
@@ -45,6 +45,48 @@ _LATER_ROWS = (
     "The hold-out and live decisions use earlier dates alone."
 )
 _UNSEEN_DATES = "Start the hold-out later; for your own weights, give learn.checkpoint_date."
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One parameter set on one set of bars: its forecasts, its targets, and how right it was."""
+
+    data: BarData
+    params: Params
+    candidate: Candidate
+    model_params: Params
+    rows: ModelRows
+
+    def forecast(self, path: Path) -> Floats:
+        """The fields of a `Forecast` for each row of the dataset, and then a column of NaN for rows that have none."""
+        return self.candidate.forecaster.along(self.model_params, path, len(self.rows.dataset) + 1)
+
+    def orders(self, forecast: Floats) -> BarOrders:
+        candidate, data, standing = self.candidate, self.data, self.rows.standing
+        annual = VOLATILITY.values(data) * math.sqrt(data.periods_per_year)
+        own = {name: self.params[name] for name in candidate.signature.names}
+        out, widths = np.empty(data.offsets[-1]), self.rows.widths
+        with running_user_code():
+            for bars, rows in data.listed:
+                shown = Forecast(*forecast[:, standing[rows]])._replace(volatility=annual[rows])
+                out[rows] = as_targets(candidate.policy(bars, shown, **own), bars)
+        out[np.isnan(forecast[0, standing] + out)] = 0.0
+        return BarOrders(out, self.params if widths is None else {"max_bars": self.params["horizon"]}, widths)
+
+    def figures(self, paths: Sequence[Path], forecast: Floats, window: Window) -> dict[str, float]:
+        """Errors averaged over the splits of all `paths`, and the scorecard of one path's `forecast`."""
+        dataset, forecaster = self.rows.dataset, self.candidate.forecaster
+        graded = (dataset.starts >= window.start - 1) & (dataset.ends < window.stop)
+        target, told = np.where(graded, dataset.target, np.nan), dict[str, list[float]]()
+        for split in dict.fromkeys(each.split for path in paths for each in path):
+            predicted = forecaster.forecast(self.model_params, split).predicted
+            own = {"cv_error": error(predicted, target[split.test], dataset.classes)}
+            for name, value in (own | forecaster.figures(self.model_params, split)).items():
+                told.setdefault(name, []).extend([] if math.isnan(value) else [value])
+        veto = self.params.get("veto") if isinstance(forecaster, Stack) else None
+        returns = np.where(graded, dataset.returns, np.nan)
+        card = scorecard(Forecast(*forecast[:, :-1]), returns, self.params.get("threshold", 0.0), veto)
+        return {name: sum(values) / len(values) for name, values in told.items() if values} | card
 
 
 class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
@@ -66,14 +108,10 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         label = settings.label or ("barrier" if "barrier" in labels else min(labels))
         usual = ["intraday" if "barrier" in labels else "technical"]
         stacked = any(isinstance(each, Stack) for each in forecasters)
-        maker = RowMaker(
-            settings,
-            label,
-            named_features(
-                usual if settings.features is None else settings.features, resolve, "learn.features"
-            ),
-            named_features(settings.meta_features, resolve, "learn.meta_features") if stacked else (),
-        )
+        listed = usual if settings.features is None else settings.features
+        features = named_features(listed, resolve, "learn.features")
+        context = named_features(settings.meta_features, resolve, "learn.meta_features") if stacked else ()
+        maker = RowMaker(settings, label, features, context)
         self.stages = Stages.of(maker, self.candidates, study.space, study.constraints)
         self.space = self.stages.space
         self.maker = replace(maker, corners=tuple(map(self.stages.of_rows, self.space.corners())))
@@ -93,10 +131,9 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
                 "add data, shorten its period, or leave it out"
             )
         settings = self.settings
-        learns = settings.splits == "walk_forward" and any(
-            each.inputs != "returns" for each in self.candidates.values()
-        )
-        natural = (math.ceil(warm / settings.every) + settings.train * learns) * settings.every + 1
+        learns = any(each.forecaster.model.learns for each in self.candidates.values())
+        waits = settings.train if learns and settings.splits == "walk_forward" else 0
+        natural = (math.ceil(warm / settings.every) + waits) * settings.every + 1
         return natural if self.warmup is None else self.warmup
 
     def preview(self, window: Window, share: float) -> tuple[Self, Window]:
@@ -132,12 +169,12 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
     def orders(self, data: BarData, params: Params, window: Window | None) -> BarOrders:
         trial = self.trial(data, params)
         if window is None:
-            return trial.orders(trial.forecast(trial.rows.past_only))
-        if window.stop > len(data.times):  # on paper: only the models that those trades need are fitted
-            return trial.orders(
-                trial.forecast(self._deciding(trial, trial.rows.kept_current(window.start), window))
-            )
-        return self._median_path(trial, window)[0]
+            path = trial.rows.past_only
+        elif window.stop > len(data.times):  # on paper: only the models that those trades need are fitted
+            path = self._deciding(trial, trial.rows.kept_current(window.start), window)
+        else:
+            return self._median_path(trial, window)[0]
+        return trial.orders(trial.forecast(path))
 
     def _median_path(self, trial: Trial, window: Window) -> tuple[BarOrders, Floats]:
         """The path with the median Sharpe ratio, which could have been traded as a mean could not; and each one's."""
@@ -160,20 +197,17 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         self, strategy: BarStrategy, data: BarData, pick: Pick, window: Window, ledger: Ledger
     ) -> Ledger:
         trial, notes = self.trial(data, pick[0]), []
-        model = trial.candidate.forecaster.model
-        if isinstance(model, Chronos) and (
-            seen := model.warning(int(ledger.times[0]), self.settings.checkpoint_date)
-        ):
+        model, objections = trial.candidate.forecaster.model, dict(ledger.objections)
+        trained_up_to = self.settings.checkpoint_date
+        if isinstance(model, Chronos) and (seen := model.warning(int(ledger.times[0]), trained_up_to)):
             notes.append(seen)
             if not self._is_searched(data, window):
-                ledger = replace(
-                    ledger, objections={**ledger.objections, "unseen dates": f"{seen} {_UNSEEN_DATES}"}
-                )
+                objections["unseen dates"] = f"{seen} {_UNSEEN_DATES}"
         if self.settings.splits != "walk_forward" and self._is_searched(data, window):
             notes.append(_LATER_ROWS)
         if (blank := trial.rows.share_blank(window)) >= 0.01:
             notes.append(f"{blank:.0%} of the bars were not traded, since a feature had no value there.")
-        return replace(ledger, notes=(*notes, *ledger.notes))
+        return replace(ledger, notes=(*notes, *ledger.notes), objections=objections)
 
     def feature_names(self, data: BarData, params: Params) -> Sequence[str]:
         return self.trial(data, params).rows.dataset.names
