@@ -47,8 +47,8 @@ class PriceBias(Model):
 
 @dataclass(frozen=True)
 class _Read(Fitted):
-    name: str
     position: int
+    name: str = "column"  # the first release stored none
 
     def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
         chance = features[:, self.position]
@@ -70,4 +70,4 @@ class ColumnModel(Model):
         if params["column"] and params["column"] not in names:
             raise InputError(f"space.column: {unknown('feature', params['column'], names)}")
         name = params["column"] or names[0]
-        return _Read(name, names.index(name))
+        return _Read(names.index(name), name)
