@@ -1,8 +1,6 @@
 """A broker's fills set beside the paper ones, and what is left of the edge at those costs."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,11 +15,9 @@ from truetune.io.tables import (
     Column,
     Spelling,
     TextTable,
-    find_files,
-    from_frame,
     holds_clocks,
     read_numbers,
-    read_tables,
+    read_source,
     read_times,
 )
 
@@ -80,11 +76,10 @@ def _rows(table: TextTable) -> pd.DataFrame:
     for role in ("price", "quantity", "stake", "fee"):
         rows[role] = read_numbers(table, roles[role]) if role in roles else np.nan
     rows["sign"] = rows["side"].str.split(r"[ _.]").str[0].map(_SIDES).astype(float)
-    if (odd := rows["sign"].isna() & (rows["side"] != "")).any():
-        raise table.fault(
-            roles["side"], int(odd.argmax()), "is no side; write buy, sell, back, lay, yes or no"
-        )
-    if "side" not in roles and (rows["quantity"] < 0).any():
+    if "side" in roles:
+        odd = (rows["sign"].isna() & (rows["side"] != "")).to_numpy()
+        table.refuse(roles["side"], odd, "is no side; write buy, sell, back, lay, yes or no")
+    elif (rows["quantity"] < 0).any():
         rows["sign"] = np.sign(rows["quantity"])
     if "fee" in roles:  # some brokers write what was paid as negative; otherwise that is a rebate
         rows["fee"] = rows["fee"].fillna(0) * (1 if (rows["fee"] > 0).any() else -1)
@@ -101,11 +96,7 @@ def _rows(table: TextTable) -> pd.DataFrame:
 
 
 def read_fills(source: Any, spelling: Spelling) -> pd.DataFrame:
-    if isinstance(source, pd.DataFrame):
-        return _rows(from_frame(source, "the fills", spelling, _KNOWN)).reset_index(drop=True)
-    if not isinstance(source, str | os.PathLike):
-        raise DataError(f"fills must be a path or a DataFrame, not {type(source).__name__}")
-    tables = read_tables(find_files(Path(source)), spelling, _KNOWN)
+    tables = read_source(source, "the fills", spelling, _KNOWN)
     return pd.concat(map(_rows, tables), ignore_index=True)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from truetune.core.clock import SECOND
-from truetune.core.paper import Paper, PaperFills, Recorded, decision_ids, period_returns
+from truetune.core.paper import OUTCOME, Paper, PaperFills, Recorded, decision_ids, period_returns
 from truetune.venues.exchange import ledgers
 from truetune.venues.exchange.data import StreamData
 from truetune.venues.exchange.kernel import PNL
@@ -56,14 +56,13 @@ def paper_account(
     late = (now == "CLOSED") | (places & ((now != "OPEN") | (decisions["time"] < as_of - _IN_TIME)))
     fresh_until = np.where(places, decisions["time"], as_of + round(account.max_gap * SECOND)) + _IN_TIME
     returns = [sum(market.totals[PNL] for market in event) / account.bank for event in events]
+    names = [event[0].market.listing.event for event in events]
     return Paper(
         as_of=as_of,
         max_age=round(account.max_gap * SECOND),
         decisions=decisions.assign(late=late, fresh_until=fresh_until),
         trades=bets[bets["matched"] > 0],
-        returns=period_returns(
-            data.times[first:], returns, [each[0].market.listing.event for each in events]
-        ),
+        returns=period_returns(data.times[first:], returns, names),
         capital=account.bank,
         compounding=False,
         pinned=False,
@@ -93,7 +92,7 @@ def _outcomes(
         if len(bets) and (recorded.recorded_at(bets["instrument"], sent.tolist()) < closed).all():
             at_risk = len(event) * account.max_exposure / account.bank
             rows.append((event[0].market.listing.event, sent.min(), gain, gain, gain, at_risk))
-    return pd.DataFrame(rows, columns=["name", "time", "gain", "timing", "lead", "at_risk"])
+    return pd.DataFrame(rows, columns=OUTCOME)
 
 
 def _fills(bets: pd.DataFrame) -> PaperFills:
