@@ -16,7 +16,7 @@ from truetune.core.report_items import Table
 from truetune.deploy.registry.backtested import judge
 from truetune.deploy.registry.stored import StoredRun
 from truetune.report.wording import number
-from truetune.runs.grading import enter, grade, imported
+from truetune.runs.grading import enter, grade, imported_pick
 from truetune.runs.result import Result
 from truetune.runs.setup import MarketSetup, Setup, prepare
 
@@ -44,7 +44,7 @@ class Retuning:
         if outdated := setup.definitions.outdated(last, int(setup.data.times[-1])):
             raise InputError(f"--from: {old} cannot be graded on the new dates. {outdated[0]}")
         self.setup, self.changed_code = setup, files.changed_code(setup.definitions)
-        self.pick = [imported(setup.strategy.space, each)[0][0] for each in old.record["pick"]]
+        self.pick = imported_pick(setup.strategy.space, old.record["pick"])
         self.graded = grade(setup, self.pick, [HOLDOUT], with_twins=False)[HOLDOUT]
         enter(setup, self.pick, {HOLDOUT: self.graded})
 

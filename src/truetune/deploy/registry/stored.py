@@ -26,7 +26,7 @@ from truetune.runs.definitions.capturing import Definitions
 from truetune.runs.definitions.running import stop_if_loading
 from truetune.runs.definitions.sources import is_users_scope
 from truetune.runs.folder import EQUITY, RECORD
-from truetune.runs.grading import imported
+from truetune.runs.grading import imported_pick
 from truetune.runs.record import read_record
 from truetune.runs.recorded import RecordedFiles, recorded_study
 from truetune.runs.replacing import settle_results
@@ -131,7 +131,7 @@ class StoredRun:
                 f"the code has changed since {self.folder} was tuned: {', '.join(changed[:8])}. "
                 "Undo the change, or tune again"
             )
-        pick = [imported(strategy.space, params | own)[0][0] for params in members]
+        pick = imported_pick(strategy.space, [params | own for params in members])
         flagged = {name: {"tuned": tuned[name], "used": value} for name, value in used.items()}
         return Loaded(venue, strategy, pick, files, definitions, flagged)
 
