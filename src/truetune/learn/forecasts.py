@@ -66,7 +66,10 @@ class Forecaster:
     def prepare(self, refitting: Space) -> None:
         """Get ready for a search, given those of its parameters that change a fit."""
         if (nested := refitting.dimensions.get(self.model.nested or "")) and nested.size:
-            self.sizes = tuple(sorted(nested.values(np.arange(float(nested.size))).tolist()))
+            sizes = nested.values(np.arange(float(nested.size))).tolist()
+            if not all(isinstance(size, int | float) for size in sizes):
+                raise InputError(f"space.{self.model.nested} takes numbers, not {sizes}")
+            self.sizes = tuple(sorted(sizes))
             others = math.prod(each.size or 0 for each in refitting.dimensions.values() if each is not nested)
             self.largest = int(self.sizes[-1]) if 0 < others <= _REVISITED else 0
 
