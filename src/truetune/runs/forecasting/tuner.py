@@ -101,7 +101,7 @@ class _Suggested(MarketSignal):
         self._param_space = param_space
         super().__init__(_Built(build), space_of(param_space), settings)
 
-    def spelled(self, params: Params) -> Params:
+    def expanded(self, params: Params) -> Params:
         return suggested(self._param_space, Suggester(params))
 
 
@@ -174,7 +174,7 @@ class TunedForecaster:
         self._result = result
         (self._point,) = result.space.batch(trials.points[[best or 0]])
         self.best_params_, self.best_score_ = (
-            self._signal.spelled(self._point),
+            self._signal.expanded(self._point),
             float(trials.scores[best or 0]),
         )
         vars(self).pop("_final", None)

@@ -49,12 +49,12 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
         if settings.compare_rules and self.costly_trials:
             raise InputError(f"compare_rules fits every model, so the space may hold at most {_FEW_MODELS}")
 
-    def spelled(self, params: Params) -> Params:
+    def expanded(self, params: Params) -> Params:
         """The parameters that a point of the space stands for."""
         return params
 
     def _stages(self, params: Params) -> tuple[Params, Calibration, Policy]:
-        own = dict(self.spelled(params))
+        own = dict(self.expanded(params))
         changes = {name: own.pop(name) for name in self.reserved if name in own}
         calibration = changes.pop("calibration", self.settings.calibration)
         if calibration not in get_args(Calibration):
