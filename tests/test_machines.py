@@ -17,7 +17,7 @@ import pytest
 
 import truetune as tt
 from tests.making import walk
-from truetune.core.cache_folder import cache_folder
+from truetune.core.folders import cache_folder
 from truetune.examples.exchange.generate import streams
 from truetune.search import processes
 

@@ -1,7 +1,7 @@
 """The audit of one finished search: the verdict, and the evidence beside it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,6 @@ from pydantic import Field
 from truetune.audit.case import HOLDOUT, SEARCH, Case
 from truetune.audit.effective import effective_trials
 from truetune.audit.effort import effort_for
-from truetune.audit.fairness import why_copies_mislead
 from truetune.audit.holdout import holdout_test
 from truetune.audit.importance import importance
 from truetune.audit.leaks import StartDrift, start_drift
@@ -29,21 +28,25 @@ from truetune.audit.stress import (
 )
 from truetune.audit.verdict import Verdict, decide
 from truetune.core.clock import Window
-from truetune.core.errors import InputError, NotSupported
+from truetune.core.errors import InputError, NotSupported, StrategyError
 from truetune.core.ledger import Ledger
 from truetune.core.metrics import rate_per_period
 from truetune.core.objective import State
 from truetune.core.progress import Progress
 from truetune.core.protocols import Data, Pick
+from truetune.core.seeds import derive
 from truetune.core.settings import Settings
 from truetune.core.space import Params
 from truetune.core.strategy import Strategy
 from truetune.search.backtests import BacktestScorer
 from truetune.search.loop import Searched
 from truetune.search.store import Store
+from truetune.search.trials import Trials
 from truetune.search.workers import Workers
 
 __all__ = ["HOLDOUT", "SEARCH", "AuditSettings", "Auditor", "Evidence"]
+_COPIES, _TRIALS = 4, 6
+_UNLIKE = 3  # times as many trades, or as few
 
 
 class AuditSettings(Settings):
@@ -171,3 +174,32 @@ class Auditor:
 def _finite(values: np.ndarray) -> np.ndarray:
     finite: np.ndarray = values[np.isfinite(values)]
     return finite
+
+
+def why_copies_mislead(
+    scorer: BacktestScorer, trials: Trials, pick: Pick, columns: Sequence[str], seed: int
+) -> str | None:
+    """`columns` are the supplied ones that the pick reads.
+
+    A supplied column may follow the real prices, as a stored mean does, and then means something else on a
+    copy. Nothing shows whether it does, so any trial that reads one is enough.
+    """
+    strategy, data, window = scorer.strategy, scorer.data, scorer.window
+    if columns:
+        return f"it reads {', '.join(map(repr, columns))}, which cannot follow a copy's prices"
+    if not effort_for(strategy).reruns_pick:
+        return None
+    counted = trials.points[trials.complete]
+    others = scorer.space.batch(counted[:: math.ceil(len(counted) / _TRIALS)])
+    if any(strategy.signal.supplied_columns(strategy, data, [params]) for params in others):
+        return "some trials read a supplied column, which cannot follow a copy's prices"
+    copies = (scorer.edge_free(derive(seed, "luck", number)).data for number in range(_COPIES))
+    try:
+        real, *copied = (
+            float(strategy.run_pick(each, pick, window).figures["trades"][0]) for each in (data, *copies)
+        )
+    except StrategyError:
+        return "it fails on a copy's prices"
+    if real + 2 > _UNLIKE * (max(copied) + 2) or _UNLIKE * (real + 2) < min(copied) + 2:
+        return f"it makes {real:,.0f} trades on the real prices, and {min(copied):,.0f} to {max(copied):,.0f} on copies"
+    return None

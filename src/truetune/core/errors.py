@@ -1,7 +1,8 @@
 """The errors a user can mend. The command prints them without a traceback."""
 
 import errno
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -80,3 +81,14 @@ def some_of(names: Collection[str]) -> str:
     """The first few, for a message."""
     more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
     return ", ".join(sorted(names)[:5]) + more if names else "none"
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Turns a failed import into the command that mends it."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f'{feature} needs the {extra} extra ({error}); from the project, pip install ".[{extra}]"'
+        ) from None

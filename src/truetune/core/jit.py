@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from truetune.core.arrays import Floats
-from truetune.core.cache_folder import cache_folder
+from truetune.core.folders import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 

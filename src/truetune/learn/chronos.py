@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from truetune.core.arrays import Floats
-from truetune.core.cache_folder import cache_folder, is_writable
 from truetune.core.clock import format_time, parse_time
 from truetune.core.errors import InputError
+from truetune.core.folders import cache_folder, is_writable
 from truetune.core.space import Params
 from truetune.learn.model import Fitted, Training
 from truetune.learn.sequences import SequenceModel, Windows, device_for

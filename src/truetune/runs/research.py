@@ -17,7 +17,7 @@ from truetune.audit.verdict import Verdict
 from truetune.core.clock import parse_time
 from truetune.core.digest import digest
 from truetune.core.errors import RunError
-from truetune.core.home import user_home
+from truetune.core.folders import user_home
 from truetune.core.ledger import Ledger
 from truetune.core.protocols import Data, Pick
 from truetune.io.documents import plain_data, read_json, utc_now

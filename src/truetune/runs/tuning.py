@@ -17,8 +17,7 @@ from truetune.audit.case import HOLDOUT, SEARCH, Case
 from truetune.audit.effective import worth_of
 from truetune.audit.leaks import leak_check
 from truetune.audit.verdict import Check, Verdict
-from truetune.core.errors import InputError
-from truetune.core.extras import needs_extra
+from truetune.core.errors import InputError, needs_extra
 from truetune.core.objective import State
 from truetune.core.progress import Progress
 from truetune.core.space import Params

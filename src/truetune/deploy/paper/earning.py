@@ -10,7 +10,7 @@ import numpy as np
 from truetune.audit.sequential import ALPHA, dependence, evidence_of_edge, p_value, worst_case
 from truetune.core.clock import DAY
 from truetune.core.errors import RunError
-from truetune.core.home import user_home
+from truetune.core.folders import user_home
 from truetune.deploy.paper.journal import Journal
 from truetune.deploy.registry.stored import StoredRun
 from truetune.io.documents import read_versioned, write_json

@@ -1,14 +1,34 @@
-"""What the reader hands to the rest of the venue."""
+"""What the reader hands to the rest of the venue: a symbol's bars, and when they fall on its market's clock."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Floats, Ints, Times
-from truetune.venues.bars.sessions import Sessions
+from truetune.core.clock import DAY
+
+
+@dataclass(frozen=True, eq=False)
+class Sessions:
+    # Each bar's open on the local clock, moved so that a trading day runs from midnight to midnight.
+    clock: Times
+    end: Times  # when each bar closes, on the clock of `History.time`
+    next_clock: int  # of the bar after the last: the true one in a cut of the data, else the calendar's
+    zoned: bool = False  # whether `History.time` is UTC
+    week_starts_on_sunday: bool = False
+
+    @property
+    def days(self) -> Times:
+        return self.clock - self.clock % DAY
+
+    def rows(self, which: slice | Ints) -> Self:
+        count = len(self.clock)
+        stop = which.indices(count)[1] if isinstance(which, slice) else count
+        following = int(self.clock[stop]) if stop < count else self.next_clock
+        return replace(self, clock=self.clock[which], end=self.end[which], next_clock=following)
 
 
 @dataclass(frozen=True)

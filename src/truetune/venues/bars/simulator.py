@@ -1,4 +1,4 @@
-"""Target positions on bars, turned into ledgers."""
+"""Target positions on bars, turned into ledgers, beside twins with the skill taken out."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +13,10 @@ from truetune.core.jit import scratch
 from truetune.core.ledger import Decisions, Ledger, Ledgers
 from truetune.core.paper import Paper, Recorded
 from truetune.core.protocols import Simulator
-from truetune.venues.bars import layout, twins
+from truetune.venues.bars import layout
 from truetune.venues.bars.account import BarOrders, Broker, Simulated, exit_rules
 from truetune.venues.bars.data import BarData
+from truetune.venues.bars.layout import Records
 from truetune.venues.bars.ledgers import full_ledger, place_of
 from truetune.venues.bars.paper import paper_account
 
@@ -83,8 +84,8 @@ class BarSimulator(Simulator[BarData, BarOrders]):
     def twins(self, data: BarData, orders: BarOrders, window: Window) -> Mapping[str, Ledger]:
         run, exits = self._simulate(data, [orders], window, detail=True), exit_rules([orders.exits])
         return {
-            "buy and hold": twins.buy_and_hold(self.broker, data, window),
-            "same trades on a timer": twins.on_a_timer(self.broker, data, window, run, exits),
+            "buy and hold": buy_and_hold(self.broker, data, window),
+            "same trades on a timer": on_a_timer(self.broker, data, window, run, exits),
         }
 
     def paper(self, data: BarData, orders_for: Callable[[Window], BarOrders], recorded: Recorded) -> Paper:
@@ -97,3 +98,29 @@ def _refuse_faulty(data: BarData, targets: Floats, account: layout.Record) -> No
         raise StrategyError(f"the strategy returned an infinite target for {place_of(data, row - 1)}")
     if np.isnan(targets).all():
         raise StrategyError("the strategy returned NaN for every bar")
+
+
+def buy_and_hold(broker: Broker, data: BarData, window: Window) -> Ledger:
+    """Equal parts of every listed symbol, bought at the first open and evened out when the list changes."""
+    holder = replace(
+        broker, account=broker.account.model_copy(update={"max_positions": None}), equal_slots=True
+    )
+    targets = np.ones((1, data.offsets[-1]))
+    return full_ledger(data, window, holder.run(data, window, targets, exit_rules([{}]), detail=True))
+
+
+def on_a_timer(broker: Broker, data: BarData, window: Window, run: Simulated, exits: Records) -> Ledger:
+    """Each symbol's trades again, with their sides, mean size, mean length and exits, at even intervals."""
+    targets = np.zeros((1, data.offsets[-1]))
+    trades = run.log.trades[: int(run.accounts["trades"][0])]
+    for symbol, own in enumerate(data.periods):
+        sides = np.sign(trades["units"][trades["symbol"] == symbol])
+        first, stop = data.offsets[symbol] + np.searchsorted(own, (window.start, window.stop))
+        sizes = np.abs(run.log.held[first:stop])
+        if sizes.any():
+            # A position held on a bar was decided on the bar before.
+            deciding = targets[0, max(first - 1, data.offsets[symbol]) : stop - 1]
+            turn, elapsed = np.divmod(np.arange(len(deciding)) * len(sides) / len(deciding), 1)
+            inside = elapsed < np.count_nonzero(sizes) / len(sizes)
+            deciding[:] = sides[turn.astype(np.int64)] * sizes[sizes > 0].mean() * inside
+    return full_ledger(data, window, broker.run(data, window, targets, exits, detail=True))

@@ -1,33 +1,37 @@
-"""Steps replayed on exchange streams, under an account and its costs."""
+"""Steps replayed on exchange streams, under an account and its costs, beside the same bets on a timer."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
+from truetune.core.arrays import Floats
 from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
+from truetune.core.jit import kernel
 from truetune.core.ledger import Decisions, Ledger, Ledgers
 from truetune.core.paper import Paper, Recorded
 from truetune.core.protocols import Simulator
 from truetune.core.report_items import ReportItem
-from truetune.venues.exchange import ledgers
+from truetune.venues.exchange import book, ledgers
 from truetune.venues.exchange.data import StreamData
 from truetune.venues.exchange.kernel import TRADES
+from truetune.venues.exchange.market import HEDGE, IMMEDIATE, Market, send
 from truetune.venues.exchange.paper import paper_account
 from truetune.venues.exchange.replay import Played, Replayer
 from truetune.venues.exchange.report import market_items
 from truetune.venues.exchange.settings import ExchangeSettings
 from truetune.venues.exchange.signal import StepOrders
 from truetune.venues.exchange.tape import BACK, MILLISECOND, Recording
-from truetune.venues.exchange.twins import on_a_timer
 
 _MOMENTS = 400  # at which the report looks at its market
 
 
 OrdersFor = Callable[[Window], StepOrders]
+# A planned bet has the seconds to the start, the runner, the side, the stake, and whether it is a hedge.
+_FIELDS = 5
 
 
 class ExchangeSimulator(Simulator[StreamData, StepOrders]):
@@ -106,3 +110,44 @@ class ExchangeSimulator(Simulator[StreamData, StepOrders]):
         spec = orders.step.spec
         rows = enumerate(spec.runner_state, start=len(spec.state))
         return market_items(end, times, moments, {name: row for row, name in rows if name[0] != "_"})
+
+
+@kernel
+def _follow_plan(market: Market, state: Floats, plan: Floats) -> None:
+    """Take the best price once a bet is due, waiting until there is one."""
+    at = int(state[0])
+    if at < len(plan) and market.to_start <= plan[at] and market.is_open:
+        runner, side = market._runners[int(plan[at + 1])], int(plan[at + 2])
+        spot = book.best(runner, side)
+        if (spot > 0 and not runner.unmatched) or not runner.active:
+            state[0] += _FIELDS
+            if plan[at + 4]:
+                market.hedge(runner)
+            else:
+                price = book.level(runner, side, spot).price
+                send(market, runner, side, price, plan[at + 3], IMMEDIATE)
+
+
+def on_a_timer(
+    replayer: Replayer, data: StreamData, events: Sequence[Sequence[Played]]
+) -> list[list[Played]]:
+    """Each market's matched bets in their order, spread evenly over the times at which the pick usually bets."""
+    to_start = [(market.start - _matched(market)["_sent"]) / 1000 for event in events for market in event]
+    every = np.concatenate(to_start)
+    first, last = np.quantile(every, (0.95, 0.05)) if len(every) else (0.0, 0.0)
+    # Its place in the plan must outlast any gap in the data.
+    account = replayer.settings.account.model_copy(update={"max_gap": np.finfo(np.float32).max.item()})
+    settings = replayer.settings.model_copy(update={"account": account})
+    timer = replace(replayer, step=_follow_plan, first_state=np.zeros(1), settings=settings)
+
+    def again(market: Played) -> Played:
+        bets = _matched(market)
+        due = first + (last - first) * (np.arange(len(bets)) + 0.5) / max(len(bets), 1)
+        plan = (due, bets["runner"], bets["_side"], bets["matched"], bets["_terms"] & HEDGE)
+        return timer.play(data, market.market, np.column_stack(plan).reshape(1, -1))
+
+    return [[again(market) for market in event] for event in events]
+
+
+def _matched(market: Played) -> Any:
+    return market.orders[market.orders["matched"] > 0]

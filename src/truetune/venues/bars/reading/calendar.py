@@ -10,9 +10,9 @@ from truetune.core.arrays import Bools, Ints, Times
 from truetune.core.clock import DAY, FRIDAY, HOUR, MINUTE, SATURDAY, SUNDAY, YEAR, weekday
 from truetune.core.errors import DataError
 from truetune.io.tables import wall_clock
+from truetune.venues.bars.history import Sessions
 from truetune.venues.bars.reading.options import ReadOptions
 from truetune.venues.bars.reading.rows import Rows
-from truetune.venues.bars.sessions import Sessions
 
 SHORTEST_BREAK = 45 * MINUTE  # between two sessions
 _LONG_WEEKEND = 5 * DAY

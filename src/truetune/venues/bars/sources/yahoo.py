@@ -8,8 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from truetune.core.errors import DownloadError, InputError
-from truetune.core.extras import needs_extra
+from truetune.core.errors import DownloadError, InputError, needs_extra
 from truetune.io.downloads import Pace, Passing, Report, Source
 
 with needs_extra("yahoo", "a download from Yahoo"):

@@ -16,9 +16,9 @@ from typing import IO, Any
 import numpy as np
 import orjson
 
-from truetune.core.cache_folder import cache_folder
 from truetune.core.clock import format_time
 from truetune.core.errors import DataError
+from truetune.core.folders import cache_folder
 from truetune.io.tables.files import find_files
 from truetune.io.unpacking import THREADS, UNREADABLE, decompressed, members
 from truetune.venues.exchange.reading.flatten import flatten

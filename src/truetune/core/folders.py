@@ -1,4 +1,4 @@
-"""Where results that can be made again are kept, also on a machine with no writable home."""
+"""Where a user's own state and caches are kept, also on a machine with no writable home."""
 
 import os
 import stat
@@ -7,6 +7,26 @@ from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+
+from truetune.core.errors import RunError
+
+
+def user_home(otherwise: Path | None = None) -> Path:
+    """`TRUETUNE_HOME`, or else the user's data folder; `otherwise` serves a user who has no writable one."""
+    if named := os.environ.get("TRUETUNE_HOME"):
+        places = [Path(named).expanduser()]
+    else:
+        places = [platformdirs.user_data_path("truetune", appauthor=False), *filter(None, [otherwise])]
+    for place in places:
+        try:
+            place.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            continue
+        if os.access(place, os.W_OK):
+            return place
+    raise RunError(
+        f"cannot write to {places[0]}; set TRUETUNE_HOME to a folder that can be written and is kept"
+    )
 
 
 def cache_folder() -> Path | None:
