@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-IDLE_THREADS: ContextVar[Executor | None] = ContextVar("spare threads", default=None)
+IDLE_THREADS: ContextVar[Executor | None] = ContextVar("idle threads", default=None)
 
 
 def side_by_side(function: Callable[[T], R], parts: Sequence[T]) -> list[R]:

@@ -265,15 +265,15 @@ class _Walk(ValueWriter):
         for name, (imported, names, level) in source.imports.items():
             with suppress(Exception):  # the function will tell of it when it is called
                 module.contents[name] = __import__(imported, module.scope, None, names, level)
-        spelled = set(source.reads)
+        read = set(source.reads)
         if not source.names.isdisjoint(("query", "eval")):  # pandas reads "@LEVEL" from its caller
-            spelled.update(*(re.findall(r"@(\w+)", text) for text in source.strings))
+            read.update(*(re.findall(r"@(\w+)", text) for text in source.strings))
         by_name = source.names & _BY_NAME
         words = {word for text in source.strings for word in re.findall(r"\w+", text)} if by_name else set()
         self._names |= source.names | words
         if "globals" in source.reads or "eval" in source.reads:
-            return self._looked_up(module, spelled | words | by_name)
-        return self._looked_up(module, spelled - _BY_NAME)
+            return self._looked_up(module, read | words | by_name)
+        return self._looked_up(module, read - _BY_NAME)
 
     def _looked_up(self, module: _Module, names: set[str]) -> list[str]:
         """Where code may look up a name that it was handed, the module's own functions and constants count too."""

@@ -87,14 +87,14 @@ class _Script:
         if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
             return [_root_of(node)]
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):  # a call made for its effect
-            call, spelled = node.value, ast.unparse(node.value.func)
-            if spelled.startswith("sys.path.") or spelled.endswith(".seed"):
-                return ["sys.path" if spelled.startswith("sys.path.") else "seed"]
+            call, called = node.value, ast.unparse(node.value.func)
+            if called.startswith("sys.path.") or called.endswith(".seed"):
+                return ["sys.path" if called.startswith("sys.path.") else "seed"]
             if isinstance(call.func, ast.Attribute):
                 is_harmless = _root_of(call.func) in self._modules or call.func.attr.startswith(_OUTPUT)
                 return [] if is_harmless else [_root_of(call.func)]
-            function = self._functions.get(spelled)
-            if spelled == "setattr" or (function and _changes_arguments(function)):
+            function = self._functions.get(called)
+            if called == "setattr" or (function and _changes_arguments(function)):
                 return [_root_of(each) for each in call.args]
         return []
 

@@ -153,8 +153,8 @@ def _time_column(table: TextTable) -> Column:
     if len(dated) > 1:  # of a date and a stamp, the one that tells more rows apart
         return max(dated, key=lambda column: pc.count_distinct(column.cells).as_py())
     # A time in a spelling of its own goes by its name, but a ticker such as T must not.
-    spelled = [column for column in named if len(column.key) > 3 and not holds_clocks(column)]
-    found = dated or spelled or [column for column in table.columns if holds_dates(column)] or named
+    by_name = [column for column in named if len(column.key) > 3 and not holds_clocks(column)]
+    found = dated or by_name or [column for column in table.columns if holds_dates(column)] or named
     if not found:
         raise missing(table, "time")
     return found[0]
