@@ -89,6 +89,7 @@ def test_a_file_that_python_never_sees_opened_gives_itself_away():
 
     result = tt.tune(peeks, PRICES, audit={"repeats": 0, "evidence": False})
     assert (result.verdict, result.finding) == ("NO_GO", "untrustworthy")
+    assert result.expected is None
     assert "even when handed others" in result.reasons[0]
 
 

@@ -14,7 +14,7 @@ from truetune.audit.significance import ALPHA
 Finding = Literal["edge", "too little evidence", "no edge", "untrustworthy"]
 _WORTHWHILE = 0.5  # an edge that adds less to the Sharpe ratio would take over ten years to show
 _STEADIER = 0.95  # of the twin's volatility
-_FAINT = 20  # times the data that there is
+LONGEST_WAIT = 20  # years; nobody is told to wait for more data than that
 
 
 def advise(case: Case, failed: Collection[str]) -> tuple[Finding, str]:
@@ -34,16 +34,16 @@ def advise(case: Case, failed: Collection[str]) -> tuple[Finding, str]:
         return "no edge", "Do not trade it: it lost the whole account."
     if "still there" in failed:
         return "no edge", "Do not trade it: it had an edge once, and the recent dates no longer show it."
-    if _is_ruled_out(case):
+    if is_evidence_against(case):
         return "no edge", "Try another idea, since more data is unlikely to change this one's verdict."
     return "too little evidence", _for_more_evidence(case, failed)
 
 
-def _is_ruled_out(case: Case) -> bool:
-    """Whether the evidence is against any edge worth having."""
+def is_evidence_against(case: Case) -> bool:
+    """Whether the results speak against any edge worth having."""
     edge, whole = case.expected_edge, case.expected
-    if edge is None or whole is None:
-        return False
+    if case.ruined or edge is None or whole is None:
+        return case.ruined
     # A position that hardly changes has few bets, and yet nothing is left to learn about its timing.
     only_holds = case.latest.lead.std() < case.latest.returns.std() / 2
     return (len(case.bets) >= FEWEST_BETS or only_holds) and (edge.high < _WORTHWHILE or whole.high < 0)
@@ -65,7 +65,7 @@ def _for_more_evidence(case: Case, failed: Collection[str]) -> str:
     if (replace(case, charges={}).p_value or 1) <= ALPHA:
         return "Paper trade it unchanged, since earlier research has used up these dates and only new ones can tell."
     z = z_score(case.p_value)
-    if z <= 0 or (more := (z_score(ALPHA) / z) ** 2 - 1) > _FAINT:
+    if z <= 0 or (more := (z_score(ALPHA) / z) ** 2 - 1) * case.years > LONGEST_WAIT:
         return (
             "Add instruments or try another idea, since this much data shows neither an edge nor its absence."
         )

@@ -75,7 +75,7 @@ def decide(case: Case) -> Verdict:
         case.luck,
         case.holdout,
         case.leaks,
-        case.expected,
+        case.expected if case.leaks.clean else None,
         {name: charge for name, charge in charges if charge},
         {name: ProfitSplit.of(ledger) for name, ledger in case.ledgers.items()},
         eras(dict(case.ledgers)),
@@ -220,7 +220,9 @@ def _enough_losses(case: Case) -> Check:
 
 def _enough(name: str, count: int, fewest: int, what: str, case: Case) -> Check:
     detail = f"It has {count:,} {what} on the tested dates; GO needs {fewest}."
-    if count >= fewest or case.ruined:
+    more = case.years * (fewest / max(count, 0.5) - 1)
+    if count >= fewest or advice.is_evidence_against(case):
         return Check(name, count >= fewest, detail)
-    more = advice.duration(case.years * (fewest / max(count, 0.5) - 1))
-    return Check(name, False, detail, f"At this rate that takes about {more} more data.")
+    if more > advice.LONGEST_WAIT:
+        return Check(name, False, detail, "At this rate only more instruments could supply them.")
+    return Check(name, False, detail, f"At this rate that takes about {advice.duration(more)} more data.")

@@ -4,6 +4,7 @@ import glob
 import io
 import os
 import re
+import warnings
 import zipfile
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -199,7 +200,8 @@ def _sheet_as_text(path: Path, known: Collection[str]) -> str:
     from python_calamine import CalamineError
 
     try:
-        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # calamine's, to pandas
+            sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
     except CalamineError as error:
         raise DataError(f"{path} cannot be read as a workbook: {error}") from None
     filled = {name: sheet for name, sheet in sheets.items() if not sheet.empty}
