@@ -105,7 +105,8 @@ def as_targets(result: Any, view: View) -> NDArray[Any]:
         raise StrategyError(
             f"the strategy must return numbers or booleans, not values of type {result.dtype}"
         )
-    return np.array(result)
+    targets: NDArray[Any] = result.copy()
+    return targets
 
 
 def _as_series(result: Any, view: View) -> Any:

@@ -69,9 +69,13 @@ class RuleSignal(BarSignal):
 
     def orders(self, data: BarData, params: Params, window: Window | None) -> BarOrders:
         if not (self.universe or self.step):
-            call, function = self.signature.call, self.function
-            parts = [as_targets(call(function, params, bars), bars) for bars, _ in data.listed]
-            return BarOrders(parts[0] if len(parts) == 1 else np.concatenate(parts), params)
+            if len(data.listed) == 1:  # the sweep's path, where a microsecond shows
+                bars = data.listed[0][0]
+                return BarOrders(as_targets(self.signature.call(self.function, params, bars), bars), params)
+            parts = [
+                as_targets(self.signature.call(self.function, params, bars), bars) for bars, _ in data.listed
+            ]
+            return BarOrders(np.concatenate(parts), params)
         targets = np.empty(data.offsets[-1])
         if self.step:
             for bars, rows in data.listed:

@@ -34,8 +34,7 @@ class BarSimulator(Simulator[BarData, BarOrders]):
 
     def _simulate(self, data: BarData, batch: Sequence[BarOrders], window: Window, detail: bool) -> Simulated:
         targets = scratch("targets", len(batch), data.offsets[-1])
-        for row, orders in enumerate(batch):
-            targets[row] = orders.targets
+        np.concatenate([orders.targets for orders in batch], out=targets.reshape(-1))
         exits = exit_rules([orders.exits for orders in batch])
         run = self.broker.run(data, window, targets, exits, detail, batch[0].widths)
         for row in np.flatnonzero(
