@@ -93,6 +93,7 @@ def test_the_same_markets_are_known_under_other_names_or_prices():
     assert graded(panel(0, "{0}"), 0.02) == 2
     assert graded(panel(0).iloc[::3].assign(price=0.5), 0.03) == 2
     assert graded(panel(1, "{0}"), 0.04) == 1
+    assert graded(panel(1, "{0}").query("price < 0.45"), 0.05) == 2
 
 
 def test_a_repeat_costs_nothing_whatever_came_between():
@@ -234,7 +235,7 @@ def test_looks_that_the_first_release_counted_are_imported_once():
 def test_processes_that_write_at_once_lose_nothing():
     program = (
         "import sys, numpy, pathlib; from truetune.audit.history import *\n"
-        "history, data = HistoryFile(pathlib.Path('shared.sqlite')), DataSet('id', 'name', 0, 9, numpy.arange(3))\n"
+        "history, data = HistoryFile(pathlib.Path('shared.sqlite')), DataSet('id', 'name', 0, 9, *numpy.ones((2, 3)))\n"
         "for n in range(15): history.add(data, [Entry(data='id', created='', strategy='', params='', idea='',"
         " search=sys.argv[1], pick=str(n), first=0, searched_until=5, last=9)])"
     )

@@ -24,7 +24,7 @@ _REPEATED = (
     "last",
 )  # what makes a run the same
 _SCHEMA = (
-    "CREATE TABLE data (id TEXT PRIMARY KEY, name TEXT, first INTEGER, last INTEGER, landmarks BLOB)",
+    "CREATE TABLE data (id TEXT PRIMARY KEY, name TEXT, first INTEGER, last INTEGER, landmarks BLOB, faint BLOB)",
     f"""CREATE TABLE entries (
         number INTEGER PRIMARY KEY, data TEXT, created TEXT, strategy TEXT, params TEXT,
         idea TEXT, search TEXT, pick TEXT, first INTEGER, searched_until INTEGER, last INTEGER, sealed INTEGER,
@@ -37,6 +37,7 @@ _SCHEMA = (
 )
 _WAIT_SECONDS = 120  # for other processes
 _STRETCHES = 2048
+_MOST, _FEWEST_FAINT = 0.75, 20  # of the faint marks of the smaller data set
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,13 +104,18 @@ _COLUMNS = [each.name for each in fields(Entry)]
 
 @dataclass(frozen=True)
 class DataSet:
-    """Two are the same history, in whole or in part, if they share a landmark."""
-
     id: str
     name: str
     first: int
     last: int
     landmarks: Ints
+    faint_marks: Ints
+
+    def overlaps(self, landmarks: Ints, faint_marks: Ints) -> bool:
+        """Whether data with these marks is the same history, in whole or in part."""
+        fewest = min(len(faint_marks), len(self.faint_marks))
+        shared = np.count_nonzero(np.isin(faint_marks, self.faint_marks))
+        return bool(np.isin(landmarks, self.landmarks).any() or shared >= max(_MOST * fewest, _FEWEST_FAINT))
 
 
 class HistoryFile:
@@ -140,8 +146,9 @@ class HistoryFile:
     def add(self, data: DataSet, entries: Sequence[Entry]) -> int:
         """Store the entries, and return the number of the last. A repeat keeps the number that it had."""
         with self._opened() as db:
-            row = (data.id, data.name, data.first, data.last, data.landmarks.astype("<i8").tobytes())
-            db.execute("INSERT OR IGNORE INTO data VALUES (?, ?, ?, ?, ?)", row)
+            marks = (each.astype("<i8").tobytes() for each in (data.landmarks, data.faint_marks))
+            row = (data.id, data.name, data.first, data.last, *marks)
+            db.execute("INSERT OR IGNORE INTO data VALUES (?, ?, ?, ?, ?, ?)", row)
             for entry in entries:
                 values = vars(entry) | {"lead": entry.lead and entry.lead.packed()}
                 db.execute(f"INSERT OR IGNORE INTO entries VALUES (:{', :'.join(_COLUMNS)})", values)
@@ -160,11 +167,11 @@ class HistoryFile:
         with self._opened() as db:
             if data is None:
                 return _entries(db, "1", (), with_leads)
-            overlapping = "SELECT id, landmarks FROM data WHERE first <= ? AND last >= ?"
+            overlapping = "SELECT id, landmarks, faint FROM data WHERE first <= ? AND last >= ?"
             same = [
                 (id_,)
-                for id_, landmarks in db.execute(overlapping, (data.last, data.first))
-                if id_ == data.id or np.isin(np.frombuffer(landmarks, "<i8"), data.landmarks).any()
+                for id_, *marks in db.execute(overlapping, (data.last, data.first))
+                if id_ == data.id or data.overlaps(*(np.frombuffer(each, "<i8") for each in marks))
             ]
             db.execute("CREATE TEMP TABLE same (id TEXT)")
             db.executemany("INSERT INTO same VALUES (?)", same)

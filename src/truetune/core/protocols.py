@@ -56,6 +56,10 @@ class Data(ABC):
         """
         return hashed(name.upper() for name in self.instruments)
 
+    def faint_marks(self) -> Ints:
+        """Numbers that other histories share now and then. They tell a part of this one when most are shared."""
+        return hashed(())
+
     def beginnings(self) -> dict[str, int]:
         """What a run that is tuned on this data may trade later, with when each first appears. Empty allows all."""
         return dict.fromkeys(self.instruments, int(self.times[0]))

@@ -34,7 +34,13 @@ def open_history(study_folder: Path) -> HistoryFile:
 def data_set(data: Data, fingerprint: Mapping[str, str]) -> DataSet:
     name = ", ".join(data.instruments[:3]) + (", ..." if len(data.instruments) > 3 else "")
     times = int(data.times[0]), int(data.times[-1])
-    return DataSet(digest(sorted(fingerprint.values())), name, *times, np.unique(data.landmarks()))
+    return DataSet(
+        digest(sorted(fingerprint.values())),
+        name,
+        *times,
+        np.unique(data.landmarks()),
+        np.unique(data.faint_marks()),
+    )
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Floats, Ints, Times
 from truetune.core.cache import StageCache
-from truetune.core.clock import MINUTE
+from truetune.core.clock import DAY, MINUTE
 from truetune.core.costs import CostModel
 from truetune.core.digest import digest
 from truetune.core.protocols import Data
@@ -180,6 +180,13 @@ class Panel(Data):
 
     def beginnings(self) -> dict[str, int]:
         return {}  # its markets are new each day
+
+    def faint_marks(self) -> Ints:
+        """Each bin's last day and price, with its result: they outlast any choice of markets."""
+        rows = np.unique(self.quotes.contract[::-1], return_index=True)[1]
+        columns = [self.quotes.time // DAY, self.quotes.price.round(4), self.payout]
+        table = pd.DataFrame({at: column[::-1][rows] for at, column in enumerate(columns)})
+        return np.asarray(pd.util.hash_pandas_object(table, index=False)).view(np.int64)
 
     def landmarks(self) -> Ints:
         quotes = self.quotes
