@@ -125,7 +125,7 @@ def three_failures(random, edge):
     return go(cross, data, **WIDE)
 
 
-# Traps in the data. The last three have no honest edge to find: there, any GO is false.
+# Traps in the data. Where a leak is planted, any GO is false.
 
 
 def stored_means(random, edge, side):

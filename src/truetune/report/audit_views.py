@@ -38,9 +38,10 @@ def sources(contents: Contents) -> list[Table]:
         ),
         Table(
             "Edge by era",
-            ("", "Window", "Summed returns", "Beyond exposure", "Standard errors"),
+            ("", "Window", "Returns", "Less exposure", "Std errors"),
             eras,
-            "An edge that lasts shows in most eras, and in the last ones. Under 2 standard errors is within chance.",
+            "Returns are summed. An edge that lasts shows in most eras, and in the last ones. "
+            "Under 2 standard errors is within chance.",
         ),
     ]
 
