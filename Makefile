@@ -10,9 +10,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
 
-# PyTorch is large, so `make test` leaves out the tests that need it.
+# PyTorch is large, so `make test` leaves out the tests that need it, and the slow ones.
 test-deep: deep .venv/installed-dev
-	$(BIN)/pytest -q -n auto -m deep
+	$(BIN)/pytest -q -n auto -m "deep or slow"
 
 deep: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet torch==2.13.0

@@ -77,6 +77,7 @@ def test_a_faulty_model_is_caught(chance, told):
 
 
 @pytest.mark.parametrize("name", ["grid", "random", "anneal", "tpe"])
+@pytest.mark.slow
 def test_built_in_samplers_keep_the_sampler_contract(name):
     check_sampler(name)
 

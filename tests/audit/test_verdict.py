@@ -35,6 +35,7 @@ def test_a_clear_edge_is_go():
 
 
 @pytest.mark.parametrize("drift", [0, 0.001, -0.001])
+@pytest.mark.slow
 def test_edge_free_markets_are_rarely_go_and_their_p_values_are_spread_evenly(drift):
     @tt.strategy(period=(1, 12), side=[-1, 1], bias=[0, 1])
     def anything(bars, period, side, bias):

@@ -29,6 +29,7 @@ def digests(source):
     return {market.listing.market_id: market.listing.digest for market in read_streams(source).markets}
 
 
+@pytest.mark.slow
 def test_every_real_file_reads_as_expected(shared_data):
     root = shared_data / "exchange"
     expected, idle, checked = json.loads((root / "expected.json").read_text())["files"], replayer(), 0

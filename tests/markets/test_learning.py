@@ -235,6 +235,7 @@ def test_markets_of_one_group_are_one_bet():
     assert len(run.ledger().bets) == len(run.window) and spreads[1] > 1.7 * spreads[0]
 
 
+@pytest.mark.slow
 def test_fair_panels_rarely_get_go_and_a_planted_edge_does():
     def go(kind, seed):
         space = {"column": ["feature_view", "feature_other"], "min_edge": (0.0, 0.1, 0.05)}

@@ -221,6 +221,7 @@ def test_studies_on_real_markets(shared_data, files, settings, markets, split):
     assert (f"{split} markets had a dead heat or a split result." in result.notes) == (split > 0)
 
 
+@pytest.mark.slow
 def test_the_manuals_studies_read_real_markets(shared_data):
     for study in studies():
         result = tt.backtest(

@@ -77,6 +77,7 @@ def test_a_copys_index_foretells_the_variance_of_its_next_month():
         assert seen[days].sum() / promised[days].sum() == pytest.approx(1, abs=0.07)
 
 
+@pytest.mark.slow
 def test_selling_fairly_priced_options_seldom_gets_go():
     kinds = [kind for kind in fair_options.KINDS if "dear" not in kind]
     verdicts = [fair_options.judge(kind, seed, 1500).verdict for kind in kinds for seed in range(3)]

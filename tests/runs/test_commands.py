@@ -3,10 +3,12 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import truetune as tt
 
 
+@pytest.mark.slow
 def test_the_demo_gives_a_verdict_and_a_whole_run_folder(command):
     told = command("demo", "--out", "run", "--json").json
     assert told["verdict"] in ("GO", "NO_GO")
@@ -60,6 +62,7 @@ def test_help_and_the_api_load_nothing_they_do_not_need():
     }
 
 
+@pytest.mark.slow
 def test_all_real_daily_symbols_and_a_year_of_five_minute_bars_tune(shared_data):
     for folder, symbols, year in (("daily", 91, 252), ("crypto_5m", 3, 105_120)):
         result = tt.tune("sma_cross", shared_data / "bars" / folder, trials=20, audit=False)

@@ -79,6 +79,7 @@ def test_a_backtest_never_overwrites_tuned_results():
         tt.backtest("sma_cross", walk(500), out="run")
 
 
+@pytest.mark.slow
 def test_defaults_that_hang_are_no_twin():
     def rule(bars, period=20):
         time.sleep(600 * (period == 20))

@@ -34,6 +34,8 @@ walk_forward = { windows = 2 }
 audit = { evidence = false }
 """
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):

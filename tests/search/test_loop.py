@@ -161,6 +161,7 @@ def test_one_seed_gives_the_same_trials_on_any_number_of_workers(sampler):
     assert one.trials.equals(other.trials) == (sampler == "grid")
 
 
+@pytest.mark.slow
 def test_a_function_that_holds_the_gil_moves_to_processes_with_the_same_trials(monkeypatch, tmp_path):
     def in_pandas(bars, window=5):
         (tmp_path / f"pid-{os.getpid()}").touch()
@@ -260,6 +261,7 @@ def fitness(x, y):
 @pytest.mark.parametrize(
     ("sampler", "stop"), [*((each, signal.SIGKILL) for each in SAMPLERS), ("anneal", signal.SIGINT)]
 )
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(sampler, stop):
     Path("fitness.py").write_text(KILLED)
     Path("study.toml").write_text(
@@ -360,6 +362,7 @@ def test_pruning_stops_trials_that_trail_and_is_the_same_on_any_workers():
         assert Search(scorer, plan, three).run().trials.scores.tolist() == pruned.scores.tolist()
 
 
+@pytest.mark.slow
 def test_a_rule_that_hangs_at_the_end_of_its_range_is_timed_out(monkeypatch):
     def sleepy(bars, period):
         time.sleep(600 * (period == 4 and bars.close[-1] == last_searched))
