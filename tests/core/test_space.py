@@ -2,11 +2,11 @@ import threading
 
 import numpy as np
 import pytest
-from truetune.search.samplers.lattice import walk_grid
 
 import truetune as tt
 from truetune.core.cache import StageCache
 from truetune.core.space import Space
+from truetune.search.samplers.base import walk_grid
 
 
 def every_point(specs, **options):
