@@ -123,6 +123,7 @@ def two_way(close, span):
 
 LEAKS = {
     "centred mean": lambda close: close.rolling(61, center=True).mean(),
+    "slope of a short centred mean": lambda close: close.rolling(7, center=True).mean().diff(),
     "long centred mean": lambda close: close.rolling(201, center=True).mean() / close,
     "centred median": lambda close: close.rolling(41, center=True).median(),
     "two-way smoothing": lambda close: two_way(close, 50).pct_change(),
@@ -140,6 +141,7 @@ def honest_columns(close):
     yield from (close.ewm(span=400).mean() / close, close / close.cummax(), close.expanding().mean())
     yield from (moves.rolling(20).std(), (moves > 0).rolling(14).mean(), noise.cumsum())
     yield 0.2 * moves.shift(-1) / moves.std() + noise
+    yield 0.4 * moves.shift(-3) / moves.std() + noise
     yield 0.2 * month / month.std() + noise.ewm(span=21).mean() * 21**0.5
 
 

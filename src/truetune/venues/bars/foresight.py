@@ -17,8 +17,9 @@ _HORIZONS = (1, 2, 3, 5, 10, 21, 63)
 _TOO_GOOD = 0.5  # rank correlation with a later return; honest signals stay far below it
 _SURE = 5.0  # standard errors
 _MOST_LAGS, _ROWS_A_LAG = 128, 12
-_SPANS = (2, 3, 5, 8, 13, 21, 34, 55, 89, 128)
-_NEWS_SHARE = 0.1  # explained by returns after the next one
+_NEAR = 3  # bars; an honest signal may tell much of these, so only the correlation judges them
+_SPANS = (5, 8, 13, 21, 34, 55, 89, 128)
+_NEWS_SHARE = 0.1  # explained by returns after those
 _LEVEL_SHARE = 0.2
 _OUTLIER = 5.0  # standard deviations
 
@@ -74,22 +75,22 @@ class Foresight:
 
     @cached_property
     def _returns(self) -> tuple[Floats, Floats]:
-        """For each row, the returns up to it and the next one; and the returns after that."""
+        """For each row, the returns up to it and the near ones; and the returns after those."""
         moves = np.nan_to_num(np.diff(np.log(self.close), prepend=np.nan), posinf=0.0, neginf=0.0)
         padded = np.pad(moves / max(float(moves.std()), 1e-12), self._lags)
         around = np.lib.stride_tricks.sliding_window_view(padded, 2 * self._lags + 1)
-        return around[:, : self._lags + 2], around[:, self._lags + 2 :]
+        return around[:, : self._lags + 1 + _NEAR], around[:, self._lags + 1 + _NEAR :]
 
     def _made_of_later_returns(self, series: Floats) -> str | None:
         own = np.column_stack([np.roll(series, lag) for lag in range(3)])
         rows = np.flatnonzero(np.isfinite(own).all(axis=1))
         rows = rows[(rows >= self._lags) & (rows < len(series) - self._lags)]
-        if self._lags < _SPANS[2] or len(rows) < 8 * self._lags or not own[rows, 0].std() > 0:
+        if self._lags < _SPANS[0] or len(rows) < 8 * self._lags or not own[rows, 0].std() > 0:
             return None
         own = (own[rows] - own[rows, 0].mean()) / own[rows, 0].std()
         past, later = (each[rows] for each in self._returns)
         past = np.column_stack([np.ones(len(rows)), past])
-        spans = np.cumsum(later, axis=1)[:, [span - 2 for span in _SPANS if span <= self._lags]]
+        spans = np.cumsum(later, axis=1)[:, [span - 1 - _NEAR for span in _SPANS if span <= self._lags]]
         news = _left_over(own[:, 0], np.column_stack([past, own[:, 1:]]))
         if news.std() < 1e-6:
             return None
