@@ -44,7 +44,6 @@ from truetune.search.store import Store
 from truetune.search.trials import Trials
 from truetune.search.workers import Workers
 
-__all__ = ["HOLDOUT", "SEARCH", "AuditSettings", "Auditor", "Evidence"]
 _COPIES, _TRIALS = 4, 6
 _UNLIKE = 3  # times as many trades, or as few
 
@@ -127,7 +126,8 @@ class Auditor:
             )
             case = replace(case, holdout=test)
         if repeats:
-            timing = best_of(self.searched.trials)[0] - fixed * max(self.ledgers[SEARCH].hindsight, 0)
+            hindsight = max(self.ledgers[SEARCH].hindsight, 0) if fixed else 0
+            timing = best_of(self.searched.trials)[0] - hindsight
             needed, repeat = case.scales.search_p_needed(case.holdout_p), Repeat(scorer, plan, fixed)
             case = replace(
                 case,

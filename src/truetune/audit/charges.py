@@ -61,7 +61,7 @@ class Charge:
 
 def charge(current: Entry, earlier: Sequence[Entry], first: int, last: int) -> Charge:
     """The charge on the dates from `first` to `last`. `earlier` is in the order that it was done."""
-    seen = [entry for entry in earlier if entry.first <= last and first <= entry.last]
+    seen = [entry for entry in earlier if entry.saw_any_of(first, last)]
     if not seen:
         return Charge()
     looks = _Work([current, *seen], first, last)

@@ -98,6 +98,9 @@ class Entry:
     verdict: str | None = None
     lead: Lead | None = None
 
+    def saw_any_of(self, first: int, last: int) -> bool:
+        return self.first <= last and first <= self.last
+
 
 _COLUMNS = [each.name for each in fields(Entry)]
 

@@ -53,8 +53,11 @@ def holdout_test(
     claimed = timing - max(ledger.hindsight, 0)
     if draws is None and strategy.null_model.has_copies and effort_for(strategy).reruns_pick:
         draws = _on_copies(strategy, data, pick, window, seed, fixed_decisions)
-        method = "its own decisions, filled on " * fixed_decisions + "edge-free copies of the hold-out"
-        claimed = claimed if fixed_decisions else timing
+        method = "edge-free copies of the hold-out"
+        if fixed_decisions:
+            method = f"its own decisions, filled on {method}"
+        else:
+            claimed = timing
         most = _FEWEST_DRAWS if len(data.times) * len(data.instruments) > _LARGE else most
     elif draws is None:
         draws, method = _with_signs_flipped(ledger, seed), "random sign flips of its lead over the twin"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from truetune.audit.auditor import HOLDOUT, SEARCH
+from truetune.audit.case import HOLDOUT, SEARCH
 from truetune.audit.expected import total_of
 from truetune.audit.stress import bootstrap_interval
 from truetune.core.clock import Window, format_time, parse_time

@@ -4,7 +4,8 @@ from dataclasses import astuple
 
 import numpy as np
 
-from truetune.audit.auditor import SEARCH, Evidence
+from truetune.audit.auditor import Evidence
+from truetune.audit.case import SEARCH
 from truetune.core.report_items import Chart, ReportItem, Series, Table
 from truetune.report.contents import Contents
 from truetune.report.performance import histogram

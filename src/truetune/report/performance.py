@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from truetune.audit.auditor import HOLDOUT
+from truetune.audit.case import HOLDOUT
 from truetune.core.arrays import Floats, Times
 from truetune.core.clock import format_time
 from truetune.core.report_items import Chart, ReportItem, Series, Table

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from truetune.audit.auditor import HOLDOUT, SEARCH
+from truetune.audit.case import HOLDOUT, SEARCH
 from truetune.audit.verdict import Verdict
 from truetune.core.calling import name_of
 from truetune.core.clock import format_time

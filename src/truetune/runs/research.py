@@ -152,7 +152,7 @@ class Entered:
         return [
             each
             for each in self._before(self.history.of_idea(entry.idea))
-            if each.data not in here and each.first <= entry.last and entry.first <= each.last
+            if each.data not in here and each.saw_any_of(entry.first, entry.last)
         ]
 
     def _before(self, entries: list[Entry]) -> list[Entry]:
@@ -161,7 +161,7 @@ class Entered:
     @cached_property
     def spent(self) -> Spent:
         first, last = [*self.dates.values()][-1]
-        picks = {each.pick for each in self._on_this_data if each.first <= last and first <= each.last}
+        picks = {each.pick for each in self._on_this_data if each.saw_any_of(first, last)}
         earlier = self._before(self._on_this_data)
         return Spent(
             trials=self.entry.trials,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from truetune.audit.auditor import HOLDOUT, SEARCH
+from truetune.audit.case import HOLDOUT, SEARCH
 from truetune.audit.expected import Expected, expected_range, growth_of
 from truetune.audit.sequential import standing
 from truetune.core.arrays import Floats

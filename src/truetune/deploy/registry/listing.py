@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from truetune.audit.auditor import HOLDOUT, SEARCH
+from truetune.audit.case import HOLDOUT, SEARCH
 from truetune.core.errors import InputError
 from truetune.core.report_items import Table
 from truetune.deploy.registry.index import Index, names_in

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from truetune.audit.auditor import HOLDOUT, SEARCH, AuditSettings
+from truetune.audit.auditor import AuditSettings
+from truetune.audit.case import HOLDOUT, SEARCH
 from truetune.core.clock import format_time
 from truetune.core.errors import InputError, Refused, RunError, some_of
 from truetune.core.protocols import Data

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from truetune.audit.auditor import HOLDOUT
+from truetune.audit.case import HOLDOUT
 from truetune.core.clock import parse_time
 from truetune.core.errors import InputError, RunError, unknown
 from truetune.core.feed import Tuned
