@@ -14,6 +14,7 @@ from truetune.core.protocols import NullModel as NullModel
 from truetune.core.protocols import Signal as Signal
 from truetune.core.protocols import Simulator as Simulator
 from truetune.core.report_items import Chart as Chart
+from truetune.core.report_items import PriceLine as PriceLine
 from truetune.core.report_items import Series as Series
 from truetune.core.report_items import Table as Table
 from truetune.core.space import Space as Space

@@ -13,7 +13,7 @@ from truetune.core.digest import hashed
 from truetune.core.errors import NotSupported, some_of
 from truetune.core.ledger import Decisions, Ledger, Ledgers
 from truetune.core.paper import Paper, Recorded, paper_of_backtest
-from truetune.core.report_items import ReportItem
+from truetune.core.report_items import PriceLine, ReportItem
 from truetune.core.space import Params, Space
 
 if TYPE_CHECKING:
@@ -67,6 +67,10 @@ class Data(ABC):
     def without(self, strays: Collection[str]) -> Self:
         """The data less some of its `beginnings`."""
         raise NotSupported(f"leaving out what was not tuned ({some_of(strays)})", "this venue", "remove it")
+
+    def prices(self, instruments: Collection[str]) -> list[PriceLine]:
+        """For the report's chart of entries and exits. `instruments` are named as in a ledger's trades."""
+        return []
 
     def holdout_start(self, share: float) -> int:
         """The first period of a hold-out that takes this share of the data."""

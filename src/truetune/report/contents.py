@@ -3,15 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import pandas as pd
+
 from truetune.audit.auditor import Evidence
 from truetune.audit.verdict import Verdict
 from truetune.core.ledger import Ledger
 from truetune.core.objective import Objective, State
-from truetune.core.protocols import Pick
-from truetune.core.report_items import ReportItem, Table
+from truetune.core.protocols import Data, Pick
+from truetune.core.report_items import PriceLine, ReportItem, Table
 from truetune.core.space import Space
 from truetune.search.loop import Searched
 from truetune.search.walk_forward import WalkForwardResult
+
+_MOST_PRICED = 100  # instruments; the page's size must not grow with the universe
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ class Contents:
     evidence: Evidence | None = None
     walk_forward: WalkForwardResult | None = None
     report_items: tuple[ReportItem, ...] = ()  # the venue's own
+    prices: tuple[PriceLine, ...] = ()
+    note: str = ""  # the study's own, which stands beside the verdict; it is among the `notes` too
     notes: tuple[str, ...] = ()
 
     @property
@@ -60,3 +66,11 @@ class Contents:
     @property
     def headline_tables(self) -> list[Table]:
         return [each for each in self.report_items if isinstance(each, Table) and each.headline]
+
+
+def traded_prices(data: Data, grades: Mapping[str, Graded]) -> tuple[PriceLine, ...]:
+    """Those of the instruments that won or lost the most, largest first. `data` ends with the last window."""
+    trades = pd.concat([graded.ledger.trades[["instrument", "pnl"]] for graded in grades.values()])
+    sizes = trades.groupby("instrument")["pnl"].sum().astype(float).abs().nlargest(_MOST_PRICED)
+    places = {name: place for place, name in enumerate(sizes.index)}
+    return tuple(sorted(data.prices(places.keys()), key=lambda line: places[line.instrument]))

@@ -23,6 +23,7 @@ from truetune.core.progress import Progress
 from truetune.core.space import Params
 from truetune.io.documents import is_plain
 from truetune.io.files import claimed
+from truetune.report.contents import traded_prices
 from truetune.report.wording import WINDOW_NAMES
 from truetune.runs.comparing import comparisons
 from truetune.runs.folder import continued_plan, open_run, require_room_for_backtest
@@ -158,10 +159,11 @@ def _graded(setup: MarketSetup, result: Result, search_only: bool) -> Result:
         items = strategy.report_items(setup.data, pick, windows)
         models = strategy.model.exports(setup.scorer.data, pick[0], windows[SEARCH]) if strategy.model else {}
         notes += [f"{WINDOW_NAMES[name]}: {note}" for name in grades for note in grades[name].ledger.notes]
-        result = replace(result, grades=grades, report_items=tuple(items), models=models)
+        prices = traded_prices(setup.data_for([*windows][-1]), grades)
+        result = replace(result, grades=grades, report_items=tuple(items), prices=prices, models=models)
     # Reports get passed on, so files go by their place in the study's folder.
     notes += [note.replace(f"{setup.study.folder}{os.sep}", "") for note in setup.data.notes]
-    return replace(result, notes=(*notes,))
+    return replace(result, note=setup.settings.note, notes=(*notes,))
 
 
 def _winner(

@@ -1,6 +1,6 @@
 """Price bars for one or many symbols on one time axis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,6 +12,7 @@ from truetune.core.cache import DEFAULT_BYTES, StageCache
 from truetune.core.digest import digest, hashed
 from truetune.core.errors import DataError
 from truetune.core.protocols import Data
+from truetune.core.report_items import PriceLine
 from truetune.core.seeds import stream
 from truetune.venues.bars.history import History
 from truetune.venues.bars.landmarks import landmarks
@@ -109,6 +110,13 @@ class BarData(Data):
 
     def beginnings(self) -> dict[str, int]:
         return {each.symbol: int(each.time[0]) for each in self.histories if len(each.time)}
+
+    def prices(self, instruments: Collection[str]) -> list[PriceLine]:
+        return [
+            PriceLine(each.symbol, each.time, each.close)
+            for each in self.histories
+            if each.symbol in instruments
+        ]
 
     def require_settled(self) -> None:
         if self.question:

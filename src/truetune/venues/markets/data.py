@@ -1,6 +1,6 @@
 """Quotes on the bins of many markets, and how each market settled."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,6 +15,7 @@ from truetune.core.clock import DAY, MINUTE
 from truetune.core.costs import CostModel
 from truetune.core.digest import digest
 from truetune.core.protocols import Data
+from truetune.core.report_items import PriceLine
 from truetune.core.seeds import stream
 from truetune.venues.markets.landmarks import landmarks
 
@@ -180,6 +181,21 @@ class Panel(Data):
 
     def beginnings(self) -> dict[str, int]:
         return {}  # its markets are new each day
+
+    def prices(self, instruments: Collection[str]) -> list[PriceLine]:
+        """The price of YES in each bin that was quoted more than once."""
+        quotes, contracts = self.quotes, self.contracts
+        wanted = pd.Index(contracts.market_name).isin(instruments)
+        wanted &= np.bincount(quotes.contract, minlength=len(wanted)) > 1
+        rows = np.flatnonzero(wanted[quotes.contract])
+        rows = rows[np.argsort(quotes.contract[rows], kind="stable")]
+        by_bin = np.split(rows, run_starts(quotes.contract[rows])[1:-1])
+        return [
+            PriceLine(market, quotes.time[own], quotes.price[own], {"bin": label}, is_traded=False)
+            for market, label, own in zip(
+                contracts.market_name[wanted], contracts.label[wanted], by_bin, strict=False
+            )
+        ]
 
     def faint_marks(self) -> Ints:
         """Each bin's last day and price, with its result: they outlast any choice of markets."""
