@@ -10,7 +10,7 @@ from truetune.learn.catalogue import as_model
 from truetune.learn.dataset import Dataset, Split
 from truetune.learn.forecasts import Forecast, Forecaster
 from truetune.learn.forest import ForestForecaster
-from truetune.learn.scorecard import scorecard
+from truetune.learn.scorecard import precisions
 from truetune.learn.stack import Primary, Stack
 from truetune.venues.bars.models.policies import POLICIES, ensemble, kelly_share
 
@@ -71,7 +71,7 @@ def test_early_stopping_and_inner_splits_use_purged_training_rows():
 
 def test_the_meta_model_learns_when_the_primary_is_right():
     rows = sample()
-    card = scorecard(forecast(Stack(), rows), rows.returns[TEST], 0.0, veto=0.6)
+    card = precisions(forecast(Stack(), rows), rows.returns[TEST], 0.0, veto=0.6)
     assert card["meta_precision"] > card["call_precision"] + 0.08
     assert 0.3 < card["share_vetoed"] < 0.8
 
@@ -154,7 +154,7 @@ def test_a_confident_meta_model_strengthens_a_short():
 
 def test_the_scorecard_counts_calls_vetoes_and_the_base_rate():
     found = called(np.array([0.3, -0.3, 0.3, 0.3, 0.01, 0.3]), [0.6, 0.6, 0.6, 0.5, 0.6, 0.6])
-    card = scorecard(found, np.array([1, -1, -1, -1, -1, np.nan]), 0.05, 0.55)
+    card = precisions(found, np.array([1, -1, -1, -1, -1, np.nan]), 0.05, 0.55)
     assert card == pytest.approx(
         {"base_rate": 0.8, "call_precision": 0.5, "meta_precision": 2 / 3, "share_vetoed": 0.25}
     )

@@ -38,11 +38,15 @@ from truetune.deploy.registry.listing import RunList as RunList
 from truetune.deploy.registry.stored import StoredRun as StoredRun
 from truetune.learn.forecaster import LGBMForecaster as LGBMForecaster
 from truetune.learn.forecasts import Forecast as Forecast
+from truetune.learn.scorecard import auc as auc
+from truetune.learn.scorecard import scorecard as scorecard
+from truetune.learn.scorecard import spearman as spearman
 from truetune.learn.splits import CombinatorialPurged as CombinatorialPurged
 from truetune.learn.splits import PurgedKFold as PurgedKFold
 from truetune.learn.splits import WalkForward as WalkForward
 from truetune.report.contents import Spent as Spent
 from truetune.runs.fetching import Download as Download
+from truetune.runs.fitted import FittedModel as FittedModel
 from truetune.runs.forecasting.evaluation import BacktestConfig as BacktestConfig
 from truetune.runs.forecasting.evaluation import BacktestRecord as BacktestRecord
 from truetune.runs.forecasting.evaluation import Evaluation as Evaluation

@@ -166,6 +166,14 @@ class ModelSignal(Signal[D, O]):
         """What a `fitted_state` says for each row of `data`: time, instrument, then the venue's columns."""
         raise NotSupported("forecasting from a stored model", "this kind of strategy")
 
+    def out_of_sample(self, data: D, params: Params, window: Window) -> "pd.DataFrame | None":
+        """What the backtest over `window` traded on, in the columns of `forecasts`, beside the outcomes."""
+        return None
+
+    def winner_figures(self, data: D, params: Params, window: Window) -> Mapping[str, float]:
+        """More metrics for a pick, which cost too much to give for every trial."""
+        return {}
+
     def exports(self, data: D, params: Params, window: Window) -> Mapping[str, Any]:
         """Fitted models that are plain numbers, for `models.json`. `data` ends with the search's `window`."""
         return {}

@@ -60,6 +60,10 @@ class Boosted(Fitted):
     losses: tuple[float, ...]  # on the validation rows after each round, with early stopping
     nbytes: int = 0
 
+    @property
+    def native(self) -> Any:
+        return self.booster
+
     def rounds(self, size: int | None = None) -> int:
         """How many rounds predict: the best of the first `size` with early stopping, or else all of those."""
         if self.losses:

@@ -48,6 +48,7 @@ class Dataset(Examples):
     ends: Ints  # the period in which its label becomes known
     returns: Floats = field(default_factory=lambda: np.empty(0))  # of a long position held over the label
     context: NDArray[Any] = field(default_factory=lambda: np.empty(0))  # a meta-model's own features
+    standardised: bool = True  # False for a number to predict that comes in the user's own units
 
     def split(self, train: Ints, test: Ints) -> "Split":
         return Split(self, train[~np.isnan(self.target[train])], test)
@@ -114,6 +115,13 @@ class Split:
     @cached_property
     def test_key(self) -> str:
         return digest(self.dataset.features[self.test])
+
+    @cached_property
+    def unit(self) -> float:
+        """The usual size of the number to predict, by the training rows."""
+        if self.dataset.standardised or not len(self.train):
+            return 1.0
+        return float(np.sqrt(np.mean(self.dataset.target[self.train] ** 2))) or 1.0
 
     @cached_property
     def stopping(self) -> "Split":

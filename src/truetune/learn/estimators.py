@@ -26,6 +26,10 @@ class FittedEstimator(Fitted):
     classes: int
     seen: NDArray[Any]  # the classes among the training rows
 
+    @property
+    def native(self) -> Any:
+        return self.estimator
+
     @one_thread()
     def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
         table = pd.DataFrame(features, columns=self.names) if self.names else features
@@ -50,6 +54,10 @@ class _Votes(Fitted):
     """A classifier that gives no probabilities, taken to be sure of its class."""
 
     fitted: FittedEstimator
+
+    @property
+    def native(self) -> Any:
+        return self.fitted.estimator
 
     def predict(self, features: Any, size: int | None = None) -> Floats:
         chosen = replace(self.fitted, classes=0).predict(features).round().clip(0, self.fitted.classes - 1)

@@ -28,18 +28,37 @@ class Forecast(NamedTuple):
     meta: Floats  # a meta-model's probability of the same; `confidence` where there is none
     sharpe_weight: Floats  # the primary model's share of the two models' cross-validated Sharpe ratios
     volatility: Floats = np.empty(0)  # of the instrument, a year; the venue fills it in
+    # The chance of each class: NaN for a regression, and no neutral one where there are two.
+    p_short: Floats = np.empty(0)
+    p_neutral: Floats = np.empty(0)
+    p_long: Floats = np.empty(0)
 
     @classmethod
     def of(cls, predictions: Floats) -> "Forecast":
+        blank = np.broadcast_to(np.nan, len(predictions))
         if predictions.ndim == 1:
-            from scipy.special import ndtr
-
-            score, confidence, predicted = predictions, ndtr(np.abs(predictions)), predictions
+            score, confidence, predicted = predictions, _chance_of_its_sign(predictions), predictions
+            chances = blank, blank, blank
         else:
             short, long = predictions[:, 0], predictions[:, -1]
             score, predicted = long - short, predictions.argmax(axis=1).astype(np.float64)
             confidence = 0.5 + np.abs(score) / (2 * np.maximum(long + short, 1e-12))
-        return cls(score, confidence, predicted, confidence, np.ones(len(score)))
+            chances = short, predictions[:, 1:-1].sum(axis=1), long
+        return cls(score, confidence, predicted, confidence, np.ones(len(score)), blank, *chances)
+
+    def in_units(self, unit: float) -> "Forecast":
+        """A regression's score as a multiple of `unit`. `predicted` stays as the model gave it."""
+        if unit == 1:
+            return self
+        confidence = _chance_of_its_sign(score := self.score / unit)
+        meta = confidence if self.meta is self.confidence else self.meta
+        return self._replace(score=score, confidence=confidence, meta=meta)
+
+
+def _chance_of_its_sign(standard_deviations: Floats) -> Floats:
+    from scipy.special import ndtr
+
+    return np.asarray(ndtr(np.abs(standard_deviations)))
 
 
 class Forecaster:
@@ -100,7 +119,8 @@ class Forecaster:
         return joined
 
     def forecast(self, params: Params, split: Split) -> Forecast:
-        return self._forecasts.get((repr(params), split.token), self._forecast, params, split)
+        key = repr(params), split.token
+        return self._forecasts.get(key, lambda: self._forecast(params, split).in_units(split.unit))
 
     def along(self, params: Params, path: Path, rows: int) -> Floats:
         """The fields of a `Forecast` for each of `rows` rows, and NaN off the path. Idle cores help."""
@@ -110,7 +130,7 @@ class Forecaster:
         table = np.full((len(Forecast._fields), rows), np.nan)
         for split, start, stop in path:
             first = int(np.searchsorted(split.test, start))
-            for field, values in zip(table[:-1], self.forecast(params, split), strict=False):  # no volatility
+            for field, values in zip(table, self.forecast(params, split), strict=True):
                 field[start:stop] = values[first : first + stop - start]
         return table
 

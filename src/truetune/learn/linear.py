@@ -1,6 +1,7 @@
 """Penalised linear models on standardised features."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,6 +42,12 @@ class FittedLinear(Fitted):
     means: Floats  # for blanks
     scaler: Any
     fitted: FittedEstimator
+
+    @property
+    def native(self) -> Any:
+        from sklearn.pipeline import make_pipeline
+
+        return make_pipeline(copy(self.scaler).set_params(copy=True), self.fitted.estimator)
 
     def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
         return self.fitted.predict(self.scaler.transform(_filled(features, self.means)))

@@ -49,6 +49,11 @@ class Training:
 class Fitted(ABC):
     nbytes: int = 0  # a nested model's fit is kept, and counts against the cache
 
+    @property
+    def native(self) -> Any:
+        """The library's own object, where one is behind it."""
+        return self
+
     @abstractmethod
     def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
         """A number a row, or a probability a row and class. `size` keeps a nested model's first members."""

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from truetune.core.arrays import Bools, Floats, Ints
+from truetune.core.errors import InputError
 from truetune.learn.forecasts import Forecast
 
 SCORECARD = {
@@ -38,7 +40,7 @@ def _share(part: Bools, whole: Bools) -> float:
     return np.count_nonzero(part & whole) / count if (count := int(np.count_nonzero(whole))) else math.nan
 
 
-def scorecard(forecast: Forecast, returns: Floats, threshold: float, veto: float | None) -> dict[str, float]:
+def precisions(forecast: Forecast, returns: Floats, threshold: float, veto: float | None) -> dict[str, float]:
     """A call is a score beyond `threshold`. It is right when the price moved its way over the label."""
     graded = ~np.isnan(forecast.score + returns)
     calls, right = graded & (np.abs(forecast.score) > threshold), forecast.score * returns > 0
@@ -134,3 +136,65 @@ class Grader:
         counts = self._sums(long, short, long & self.up, short & ~self.up)
         card = {name: _estimate(statistic, counts) for name, statistic in statistics.items()}
         return card | {"lift": card["hit"] - card["base_rate"]}
+
+
+def _paired(score: ArrayLike, outcome: ArrayLike) -> tuple[Floats, Floats]:
+    """The rows that have both."""
+    if (
+        isinstance(score, pd.Series)
+        and isinstance(outcome, pd.Series)
+        and not score.index.equals(outcome.index)
+    ):
+        raise InputError("the scores and the outcomes have different indexes; align them first")
+    try:
+        scores, outcomes = (
+            pd.Series(each).to_numpy(np.float64, na_value=np.nan) for each in (score, outcome)
+        )  # type: ignore[arg-type]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"scores and outcomes are each one series of numbers: {error}") from None
+    if len(scores) != len(outcomes):
+        raise InputError(
+            f"there are {len(scores):,} scores and {len(outcomes):,} outcomes; give one of each a row"
+        )
+    known = ~(np.isnan(scores) | np.isnan(outcomes))
+    return scores[known], outcomes[known]
+
+
+def _in_one_block(outcomes: Floats) -> Grader:
+    return Grader(outcomes, np.zeros(len(outcomes), np.int64), 1)
+
+
+def auc(score: ArrayLike, outcome: ArrayLike) -> float:
+    """The chance that a row whose `outcome` is above 0, or true, scores above one whose is not.
+
+    Ties count half, and rows with a NaN are left out. 0.5 tells nothing.
+    """
+    scores, outcomes = _paired(score, outcome)
+    return _in_one_block(outcomes).auc(scores).value if 0 < (outcomes > 0).sum() < len(scores) else math.nan
+
+
+def spearman(score: ArrayLike, outcome: ArrayLike) -> float:
+    """The correlation of their ranks. Ties share their mean rank, and rows with a NaN are left out."""
+    scores, outcomes = _paired(score, outcome)
+    return _in_one_block(outcomes).spearman(scores).value
+
+
+def scorecard(strength: ArrayLike, returns: ArrayLike, threshold: float = 0.0) -> dict[str, float]:
+    """Grade calls as an era study does: up where `strength` is positive, and down where it is negative.
+
+    Args:
+        strength: A number for each row. Those at least `threshold` from 0 are calls.
+        returns: What followed each row. One that is NaN or exactly 0 has no direction, and is left out.
+        threshold: The least strength that counts.
+
+    Returns:
+        `calls`, `coverage`, `hit`, `base_rate` (of always calling the commoner side, on the called rows), `lift`,
+        `balanced_hit` and `long_share`; and over all rows, `spearman` and `auc`. What is undefined is NaN.
+    """
+    if not threshold >= 0:
+        raise InputError(f"threshold is a distance from 0, so it cannot be {threshold!r}")
+    scores, outcomes = _paired(strength, returns)
+    scores, outcomes = scores[outcomes != 0], outcomes[outcomes != 0]
+    card = _in_one_block(outcomes).calls(np.sign(scores) * (np.abs(scores) >= threshold))
+    ranked = {"spearman": spearman(scores, outcomes), "auc": auc(scores, outcomes)}
+    return {name: each.value for name, each in card.items()} | ranked

@@ -37,6 +37,7 @@ def grade(
             twins |= {UNTUNED: untuned[name]} if name in untuned else {}
         score, state = setup.scorer.score_of(ledger)
         metrics = {"score": score, **measure(ledger, risk_free)}
+        metrics |= strategy.model.winner_figures(data, pick[0], window) if strategy.model else {}
         grades[name] = Graded(
             ledger, metrics, state, twins, {twin: measure(each, risk_free) for twin, each in twins.items()}
         )

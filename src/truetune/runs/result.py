@@ -19,6 +19,7 @@ from truetune.report.contents import Contents
 from truetune.report.page import page
 from truetune.report.terminal import summary, summary_text
 from truetune.runs import folder as names
+from truetune.runs.fitted import FittedModel
 from truetune.runs.grading import exported
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Result(Contents):
 
     folder: Path | None = None
     models: Mapping[str, Any] = field(default_factory=dict)  # as in `models.json`, where a venue writes one
+    forecasts: pd.DataFrame | None = None  # a model's, out of sample, beside what followed them
+    model: FittedModel | None = None
     previous: Mapping[str, Any] | None = None  # with `tune --from`: the old winner's grade, and the decision
 
     @property

@@ -26,6 +26,7 @@ from truetune.io.files import claimed
 from truetune.report.contents import traded_prices
 from truetune.report.wording import WINDOW_NAMES
 from truetune.runs.comparing import comparisons
+from truetune.runs.fitted import FittedModel, against_untuned, forecasts_of
 from truetune.runs.folder import continued_plan, open_run, require_room_for_backtest
 from truetune.runs.grading import enter, grade, imported, imported_pick
 from truetune.runs.research import Entered
@@ -161,6 +162,13 @@ def _graded(setup: MarketSetup, result: Result, search_only: bool) -> Result:
         notes += [f"{WINDOW_NAMES[name]}: {note}" for name in grades for note in grades[name].ledger.notes]
         prices = traded_prices(setup.data_for([*windows][-1]), grades)
         result = replace(result, grades=grades, report_items=tuple(items), prices=prices, models=models)
+        if signal := strategy.model:
+            result = replace(
+                result,
+                report_items=(*items, *against_untuned(grades)),
+                forecasts=forecasts_of(setup, signal, pick[0], grades),
+                model=FittedModel.of(setup, signal, pick[0], last=[*grades][-1]),
+            )
     # Reports get passed on, so files go by their place in the study's folder.
     notes += [note.replace(f"{setup.study.folder}{os.sep}", "") for note in setup.data.notes]
     return replace(result, note=setup.settings.note, notes=(*notes,))

@@ -74,10 +74,7 @@ class BarVenue(VenueOnBars):
         keys["costs"] |= {"funding": data.funding} if data.funding else {}
         if self.settings.learn is None:
             return keys
-        learn = dict(vars(self.settings.learn))
-        if trained := learn.pop("checkpoint_date"):
-            learn["checkpoint_date"] = str(trained)
-        return keys | {"learn": self.resolve.named(learn)}
+        return keys | {"learn": self.resolve.named(self.settings.learn.described())}
 
     def load(self, source: Any, until: int | None = None) -> BarData:
         reading = read_bars(source, self.settings.read, until)

@@ -115,10 +115,12 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
     def forecasts(self, data: Panel, params: Params, state: Any) -> pd.DataFrame:
         model, past, won = state
         raw = model.predict(forecasts.feature_rows(data, self.feature_names(data)))[:, 1]
-        contracts, own = data.contracts, data.quotes.contract
-        names = {"instrument": contracts.market_name[own], "bin": contracts.label[own]}
-        chance = forecasts.calibrated(self._stages(params)[1], past, won, raw)
-        return pd.DataFrame({"time": data.quotes.time.view("M8[ns]"), **names, "probability": chance})
+        return _by_quote(data, forecasts.calibrated(self._stages(params)[1], past, won, raw))
+
+    def out_of_sample(self, data: Panel, params: Params, window: Window) -> pd.DataFrame:
+        table = _by_quote(data, self.orders(data, params, window).forecast.chance)
+        table = table.assign(price=data.quotes.price, outcome=np.where(data.payout < 0, np.nan, data.payout))
+        return table[data.periods[window.start] : data.periods[window.stop]]
 
     def supplied_columns(self, strategy: MarketStrategy, data: Panel, pick: Pick) -> list[str]:
         return [name for name in self.feature_names(data) if name not in PRICE_FEATURES]
@@ -165,6 +167,12 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
             profits[rule] = made.tolist()
         names = [", ".join(f"{name} = {value}" for name, value in model.items()) for model in models]
         return [report.rules_compared(names, profits)]
+
+
+def _by_quote(data: Panel, chance: Floats) -> pd.DataFrame:
+    contracts, own = data.contracts, data.quotes.contract
+    names = {"instrument": contracts.market_name[own], "bin": contracts.label[own]}
+    return pd.DataFrame({"time": data.quotes.time.view("M8[ns]"), **names, "probability": chance})
 
 
 def _refuse_blind_favourite(data: Panel, policy: Policy) -> None:

@@ -37,6 +37,13 @@ class LearnSettings(Settings):
     checkpoint: str = "amazon/chronos-bolt-base"
     checkpoint_date: date | None = None  # the last that its weights may have seen
 
+    def described(self) -> dict[str, Any]:
+        """Every key, for a record."""
+        keys = dict(vars(self))
+        if trained := keys.pop("checkpoint_date"):
+            keys["checkpoint_date"] = str(trained)
+        return keys
+
     @field_validator("label", "splits", mode="before")
     @classmethod
     def _any_case(cls, word: Any) -> Any:

@@ -26,7 +26,7 @@ from truetune.learn.chronos import Chronos
 from truetune.learn.dataset import Path, thrifty_paths
 from truetune.learn.forecasts import Forecast
 from truetune.learn.forest import ForestForecaster
-from truetune.learn.scorecard import SCORECARD, error, scorecard
+from truetune.learn.scorecard import SCORECARD, error, precisions
 from truetune.learn.stack import Stack
 from truetune.venues.bars.account import BarOrders, Broker, exit_rules
 from truetune.venues.bars.data import BarData
@@ -85,7 +85,7 @@ class Trial:
                 told.setdefault(name, []).extend([] if math.isnan(value) else [value])
         veto = self.params.get("veto") if isinstance(forecaster, Stack) else None
         returns = np.where(graded, dataset.returns, np.nan)
-        card = scorecard(Forecast(*forecast[:, :-1]), returns, self.params.get("threshold", 0.0), veto)
+        card = precisions(Forecast(*forecast[:, :-1]), returns, self.params.get("threshold", 0.0), veto)
         return {name: sum(values) / len(values) for name, values in told.items() if values} | card
 
 
