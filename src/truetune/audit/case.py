@@ -29,6 +29,14 @@ FEWEST_BETS = 10
 FEWEST_LOSSES = 5  # for a lopsided payoff: one where under a quarter of the bets lose
 
 
+@dataclass(frozen=True)
+class OtherTest:
+    """What stands in for the luck test where there is no search to repeat."""
+
+    p_value: float
+    finding: str  # a sentence on how it was found, less the figure and the full stop
+
+
 @dataclass(frozen=True, kw_only=True)
 class Case:
     ledgers: Mapping[str, Ledger]  # the pick's, by window
@@ -40,6 +48,7 @@ class Case:
     risk_free: float = 0.0
     unfair_copies: str | None = None  # why the pick cannot decide afresh on copies
     luck: Luck | None = None
+    other_test: OtherTest | None = None
     holdout: HoldoutTest | None = None
 
     @property
@@ -66,7 +75,8 @@ class Case:
     def search_p(self) -> float | None:
         if self.carry_trade:
             return after_tries(carry_p(self.ledgers[SEARCH], self.risk_free), self.tries)
-        return self.luck.p_value if self.luck else None
+        test = self.luck or self.other_test
+        return test.p_value if test else None
 
     @cached_property
     def holdout_p(self) -> float | None:

@@ -125,7 +125,9 @@ def _on_the_search_dates(case: Case) -> list[str]:
     told, luck, charge = [], case.luck, case.scales.search
     if case.search_p is None:
         return []
-    if luck is None:
+    if case.other_test and not case.carry_trade:
+        told.append(f"{case.other_test.finding} (p = {_p(case.search_p)}).")
+    elif luck is None:
         told.append(
             "Its profit is funding, so it is judged as carry: against cash, and not by its timing. "
             f"Over long stretches of the search dates, chance would pay as steadily with p = {_p(case.search_p)}."
