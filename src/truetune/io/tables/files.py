@@ -151,8 +151,9 @@ def read_table(path: Path, spelling: Spelling, known: Collection[str] = ()) -> T
             return from_frame(feather.to_table().to_pandas(), str(path), spelling, known)
         if ending in _WORKBOOKS:
             _limit(path, _unpacked_size(path), MAX_FILE_BYTES, "bytes once unpacked")
-            return parse_delimited(_sheet_as_text(path, known), str(path), spelling, known)
-        text = _text(path, spelling.encoding, spelling.undecodable)
+            text = _sheet_as_text(path, known)
+        else:
+            text = _text(path, spelling.encoding, spelling.undecodable)
     except UnicodeError:
         mend = 'save it as UTF-8, or set encoding, such as "cp1252" or "utf-16"'
         raise DataError(f"{path} is not {spelling.encoding.removesuffix('-sig')} text; {mend}") from None
@@ -160,7 +161,8 @@ def read_table(path: Path, spelling: Spelling, known: Collection[str] = ()) -> T
         raise
     except (pa.ArrowException, *UNREADABLE) as error:
         raise DataError(f"{path} cannot be read: {error}") from None
-    table = (_parse_json if ending in _JSON else parse_delimited)(text, str(path), spelling, known)
+    parse = _parse_json if ending in _JSON else parse_delimited
+    table = parse(spelling.wanted_part(text), str(path), spelling, known)
     _limit(path, len(table), MAX_ROWS, "rows")
     return table
 

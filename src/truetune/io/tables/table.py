@@ -77,6 +77,10 @@ class Spelling(Settings):
     undecodable: ClassVar[str] = "strict"  # as `errors` in `bytes.decode`
     ragged: ClassVar[bool] = False  # cells past the last name are dropped, and are no sign of a shifted row
 
+    def wanted_part(self, text: str) -> str:
+        """For files that hold more than one table: the text of the one to read."""
+        return text
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
