@@ -27,13 +27,13 @@ class RecordedFiles(StudyFiles):
 
     def __init__(self, record: Mapping[str, Any], run: Path, folder: Path, was_given_code: bool) -> None:
         super().__init__(folder)
-        self._record, self._run, self._was_given_code = record, run, was_given_code
+        self._record, self.run, self._was_given_code = record, run, was_given_code
         self._stored = record.get("definitions", {"given": [], "named": {}, "modules": {}})
         self._loader = Loader(self._stored, run, self._moved)
 
     def path(self, name: str) -> str:
         copy = self._record.get("code_copies", {}).get(name)
-        return str(self._run / copy) if copy else self._moved(super().path(name))
+        return str(self.run / copy) if copy else self._moved(super().path(name))
 
     def with_stored_objects(self, keys: Mapping[str, Any], but: Mapping[str, Any]) -> dict[str, Any]:
         """`keys`, with the objects that the study held where the record could only name them."""

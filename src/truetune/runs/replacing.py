@@ -87,4 +87,5 @@ def _record_in(folder: Path) -> dict[str, Any]:
 def _what_was_judged(record: Mapping[str, Any], windows: Iterable[str]) -> tuple[Any, ...]:
     """The trial store has seen to the rest of the study."""
     metrics = [record["metrics"].get(name) for name in windows]
-    return record["pick"], metrics, record["tuning"]["trials"], record["study"].get("walk_forward")
+    trials = record.get("tuning", {}).get("trials")  # a mix is judged, and was not tuned
+    return record["pick"], metrics, trials, record["study"].get("walk_forward")

@@ -15,13 +15,13 @@ from truetune.deploy.paper.earning import ForwardTest, forward_test
 from truetune.deploy.paper.journal import open_journal
 from truetune.deploy.paper.orders import default_journal, take_over
 from truetune.deploy.registry.index import CARD, WEIGHTS, Index, folder_name
-from truetune.deploy.registry.stored import CARD_VERSION, Loaded, StoredRun
+from truetune.deploy.registry.stored import CARD_VERSION, StoredRun
 from truetune.io.documents import utc_now, write_bytes, write_json
 from truetune.io.files import claimed
 from truetune.learn import storing
-from truetune.runs.definitions.arrays import ARRAYS
+from truetune.runs.finished import Loaded
 from truetune.runs.folder import EQUITY, PARAMS, RECORD, REPORT
-from truetune.runs.record import FORMAT_VERSION, library_versions, study_places
+from truetune.runs.record import library_versions
 from truetune.runs.recorded import copied_data
 
 
@@ -134,7 +134,7 @@ def _fill(draft: Path, run: StoredRun, data: Any, heading: dict[str, Any]) -> No
     for file in (PARAMS, EQUITY, REPORT):
         if (run.folder / file).exists():
             shutil.copyfile(run.folder / file, draft / file)
-    _copy_record(run, draft)
+    run.copy_record_to(draft)
     copy = StoredRun(draft, run.given)  # it must stand alone, so all the rest is made from it
     loaded = copy.load()
     history, strays = loaded.venue.load_tuned(run.source(data), run.tuned)
@@ -150,20 +150,6 @@ def _fill(draft: Path, run: StoredRun, data: Any, heading: dict[str, Any]) -> No
         raise RunError(
             "the model predicts differently once stored and loaded; check its __getstate__ and seeds"
         )
-
-
-def _copy_record(run: StoredRun, draft: Path) -> None:
-    """With its definitions. Those of a version 1 record are taken now."""
-    loaded, record = run.load(), dict(run.record)
-    record["study_folder"] = study_places(loaded.files.folder, draft)
-    if "definitions" not in record:
-        loaded.definitions.write_arrays(draft)
-        record = {key: value for key, value in record.items() if key not in ("code_copies", "working_state")}
-        record |= {"code": loaded.definitions.digests, "definitions": loaded.definitions.content}
-        record["format_version"] = FORMAT_VERSION
-    elif (run.folder / ARRAYS).is_dir():
-        shutil.copytree(run.folder / ARRAYS, draft / ARRAYS)
-    write_json(draft / RECORD, record)
 
 
 def _card(run: StoredRun, loaded: Loaded, history: Data) -> dict[str, Any]:
