@@ -48,6 +48,13 @@ def _in_a_fresh_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TRUETUNE_CACHE", str(tmp_path / ".cache"))
 
 
+@pytest.fixture(autouse=True)
+def _as_on_a_slow_machine(monkeypatch):
+    """A test of a model gets the luck test by setting `audit.repeats`, so that none depends on the clock."""
+    monkeypatch.setattr("truetune.audit.duration.LUCK_BUDGET", 0)
+    monkeypatch.setattr("truetune.audit.duration._START_UP", 0)
+
+
 @pytest.fixture
 def command():
     """Runs `truetune` in a new process. With --json, the result has the parsed object as `.json`."""

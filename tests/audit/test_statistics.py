@@ -1,4 +1,5 @@
 import math
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import truetune as tt
 from tests.making import walk
 from truetune.audit.chance import p_value
 from truetune.audit.charges import Charge
-from truetune.audit.luck import Luck
+from truetune.audit.luck import Luck, planned_repeats
 from truetune.audit.overfit import overfit_probability
 from truetune.audit.sharpe import TrackRecord, expected_maximum
 from truetune.audit.significance import ALPHA, Scales, combine
@@ -111,9 +112,30 @@ def test_stopping_the_luck_test_early_keeps_its_answer_and_does_not_inflate_p():
         pairs.append((early.p_value, Luck(real, copies, (), 99).p_value, needed, len(early.copies)))
     early, whole, needed, copies = np.array(pairs).T
     assert np.mean((early <= needed) == (whole <= needed)) > 0.98
-    assert early.mean() == approx(whole.mean(), rel=0.05)
+    assert early.mean() == approx(whole.mean(), rel=0.1)
     assert (early[whole <= 0.01] <= 0.01).all()
-    assert np.count_nonzero(copies < 50) > 60
+    assert np.count_nonzero(copies < 19) > 45
+
+
+@pytest.mark.parametrize("needed", [0, 0.004, 0.03, 0.05, 0.11, 0.2, 0.37, 0.8, 1])
+def test_with_no_edge_a_luck_test_that_stops_early_gives_an_exact_p_value(needed):
+    """Over every order of matches. With no edge, the next copy matches with chance (matches + 1) / (copies + 2)."""
+    planned, going, ends = planned_repeats(99, needed), {0: 1.0}, []
+    for drawn in range(planned + 1):
+        following = defaultdict(float)
+        for matched, chance in going.items():
+            luck = Luck(1.0, (2.0,) * matched + (0.0,) * (drawn - matched), (), planned)
+            if luck.settled(needed):
+                ends.append((luck.p_value, chance, drawn))
+            else:
+                following[matched + 1] += chance * (matched + 1) / (drawn + 2)
+                following[matched] += chance * (1 - (matched + 1) / (drawn + 2))
+        going = following
+    p_values, chances, copies = np.array(ends).T
+    assert chances.sum() == approx(1)
+    assert all(chances[p_values <= level].sum() <= level + 1e-9 for level in p_values)
+    assert chances[p_values <= needed].sum() >= 0.95 * needed - 1 / (planned + 1)
+    assert copies @ chances < 19
 
 
 def test_at_the_break_even_cost_the_profit_is_gone():

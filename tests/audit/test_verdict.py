@@ -123,7 +123,7 @@ def test_the_repeats_are_the_same_search(monkeypatch):
     result = tt.tune(
         "sma_cross", walk(), sampler="anneal", trials=30, prune=True, limits={"min_trades": 2}, **QUICK
     )
-    assert len(plans) >= 19
+    assert len(plans) == len(result.audit.luck.copies) >= 3
     assert all(each == (result.searched.plan, result.objective) for each in plans)
 
 

@@ -73,7 +73,7 @@ def test_trials_luck_test_and_folds_match_a_local_run_and_the_data_is_sent_once(
     remote = tt.tune(study, cluster=cluster.client)
 
     assert_frame_equal(remote.trials, local.trials)
-    assert remote.audit.luck == local.audit.luck and len(local.audit.luck.copies) >= 19
+    assert remote.audit.luck == local.audit.luck and len(local.audit.luck.copies) >= 3
     assert remote.walk_forward.stretches == local.walk_forward.stretches
     assert {worker.pid for worker in cluster.workers} <= parents()
     first, *later = sizes  # then the search, the luck test and two folds

@@ -51,12 +51,13 @@ _UNLIKE = 3  # times as many trades, or as few
 class AuditSettings(Settings):
     """The `[audit]` table."""
 
-    # The most searches on edge-free copies. By default 99, or none for a strategy that fits models.
+    # The most searches on edge-free copies. By default 99; for a model 39, or none if they take too long.
     repeats: int | None = Field(None, ge=0, le=9_999)
     evidence: bool = True  # False gives the verdict alone
     min_deflated_sharpe: float = Field(0.75, ge=0, lt=1)  # what `promote` requires, beside a GO
 
-    def repeats_for(self, strategy: Strategy[Any, Any]) -> int:
+    def repeats_for(self, strategy: Strategy[Any, Any]) -> int | None:
+        """None where it depends on how long the search takes."""
         has_copies = strategy.null_model.has_copies
         if self.repeats and not has_copies:
             raise NotSupported(
@@ -66,7 +67,9 @@ class AuditSettings(Settings):
             raise InputError(
                 f"audit.repeats: p cannot reach 0.05 with under {FEWEST_REPEATS}; 0 turns them off"
             )
-        return (effort_for(strategy).repeats if has_copies else 0) if self.repeats is None else self.repeats
+        if self.repeats is not None or not has_copies:
+            return self.repeats or 0
+        return None if strategy.model else effort_for(strategy).repeats
 
 
 @dataclass(frozen=True)
@@ -128,7 +131,8 @@ class Auditor:
         if repeats:
             hindsight = max(self.ledgers[SEARCH].hindsight, 0) if fixed else 0
             timing = best_of(self.searched.trials)[0] - hindsight
-            needed, repeat = case.scales.search_p_needed(case.holdout_p), Repeat(scorer, plan, fixed)
+            needed = case.scales.search_p_needed(case.holdout_p) if case.leaks.clean else 0.0
+            repeat = Repeat(scorer, plan, fixed)
             case = replace(
                 case,
                 luck=luck_test(repeat, timing, repeats, needed, workers, self.store, timeout, self.progress),

@@ -8,7 +8,7 @@ from truetune.core.strategy import Strategy
 
 @dataclass(frozen=True)
 class Effort:
-    repeats: int  # of the search, unless the study says
+    repeats: int  # of the search, unless the study says; a model gets them only if they fit a time budget
     leak_cuts: int
     reruns_pick: bool  # on copies of the hold-out, and on data that starts later
     neighbour_shares: tuple[float, ...]  # of a parameter's range
@@ -17,7 +17,7 @@ class Effort:
 
 
 _FULL = Effort(99, 48, True, (-0.1, -0.03, 0.03, 0.1), (0.1, 0.25, 0.5, 1.0), 3)
-_THRIFTY = Effort(0, 6, False, (-0.1, 0.1), (0.25, 1.0), 1)
+_THRIFTY = Effort(39, 6, False, (-0.1, 0.1), (0.25, 1.0), 1)
 
 
 def effort_for(strategy: Strategy[Any, Any]) -> Effort:

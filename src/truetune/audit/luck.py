@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from truetune.audit import chance
+from truetune.audit.significance import ALPHA
 from truetune.core.errors import StrategyError
 from truetune.core.progress import Progress
 from truetune.core.seeds import derive
@@ -20,8 +21,9 @@ from truetune.search.store import Store
 from truetune.search.trials import Trials
 from truetune.search.workers import Workers
 
-FEWEST_REPEATS = 19  # even when the answer is settled sooner, so that there is a distribution to show
+FEWEST_REPEATS = 19  # with which p can reach 0.05
 _ENOUGH_MATCHES = 3
+_HOPELESS = 0.01  # the chance of so many matches, were the p-value only just small enough
 _PLAINLY_SMALL = 0.002  # a p-value that more copies could only lower
 Best = tuple[float, float]  # timing, Sharpe ratio
 _UNKNOWN: Best = (math.inf, math.nan)  # a repeat that could not be run counts against GO
@@ -48,20 +50,36 @@ class Luck:
         return chance.p_value(self.timing, self.copies, self.stopped_early)
 
     def settled(self, p_needed: float) -> bool:
-        """Whether the p-value is known well enough, and lies clearly on one side of `p_needed`."""
-        if not self.stopped_early or len(self.copies) < FEWEST_REPEATS:
-            return not self.stopped_early
-        if not self.matched:
-            return self.p_value <= min(_PLAINLY_SMALL, p_needed or 1)
-        at_best = (self.matched + 1) / (self.planned + 1)
-        at_worst = at_best + (self.planned - len(self.copies)) / (self.planned + 1)
-        return self.matched >= _ENOUGH_MATCHES and not at_best <= p_needed < at_worst
+        """Whether more copies would leave the p-value on the same side of `p_needed`."""
+        drawn, matched = len(self.copies), self.matched
+        if not self.stopped_early:
+            return True
+        if not matched:
+            return drawn >= FEWEST_REPEATS and self.p_value <= min(_PLAINLY_SMALL, p_needed or 1)
+        if matched < _ENOUGH_MATCHES:
+            return False
+        if not 0 < p_needed < 1 or matched + 1 > p_needed * (self.planned + 1):
+            return True
+        return _chance_of_so_many(matched, drawn, p_needed) <= _HOPELESS
 
     def likely_left(self, p_needed: float) -> float:
         """Repeats until it is settled, if copies go on matching at this rate."""
-        needed = max(p_needed * (self.planned + 1), _ENOUGH_MATCHES)
-        until_refuted = needed * (len(self.copies) + 1) / (self.matched + 1)
-        return min(max(until_refuted, FEWEST_REPEATS), self.planned) - len(self.copies)
+        needed = max(p_needed * (self.planned + 1) if p_needed < 1 else 0, _ENOUGH_MATCHES)
+        return min(needed * (len(self.copies) + 1) / (self.matched + 1), self.planned) - len(self.copies)
+
+
+def _chance_of_so_many(matches: int, draws: int, chance: float) -> float:
+    from scipy.special import bdtrc
+
+    return float(bdtrc(matches - 1, draws, chance))
+
+
+def planned_repeats(most: int, p_needed: float) -> int:
+    """Enough to tell `p_needed` as finely as `most` would tell 0.05.
+
+    It is fixed before any copy is seen, so the p-value stays exact.
+    """
+    return min(max(math.ceil((most + 1) * ALPHA / (p_needed or 1)) - 1, FEWEST_REPEATS), most)
 
 
 def best_of(trials: Trials) -> Best:
@@ -107,6 +125,7 @@ def luck_test(
     """Repeat the search until it is settled whether p <= `p_needed`. Finished repeats are stored."""
     fact = f"luck {'of fixed decisions ' if repeat.fixed_decisions else ''}after {repeat.plan.trials} trials"
     stored: list[Best] = store.fact(fact, [])
+    repeats = planned_repeats(repeats, p_needed)
 
     def after(count: int) -> Luck:
         timings, sharpes = (tuple(best[part] for best in stored[:count]) for part in (0, 1))

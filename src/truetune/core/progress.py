@@ -6,3 +6,6 @@ class Progress:
 
     def update(self, task: str, done: float, total: float, detail: str = "") -> None:
         """`done` of `total` steps of `task` are finished."""
+
+    def announce(self, message: str) -> None:
+        """Something that the user should know now, such as a long wait."""

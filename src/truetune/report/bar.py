@@ -13,8 +13,17 @@ from truetune.core.progress import Progress
 _LOG_EVERY = 5.0  # seconds
 
 
-class _Bar(Progress):
+class _Announcing(Progress):
+    def __init__(self, console: Console) -> None:
+        self._console = console
+
+    def announce(self, message: str) -> None:
+        self._console.out(message)
+
+
+class _Bar(_Announcing):
     def __init__(self, live: RichProgress) -> None:
+        super().__init__(live.console)
         self._live, self._task, self._shown = live, "", TaskID(-1)
 
     def update(self, task: str, done: float, total: float, detail: str = "") -> None:
@@ -25,9 +34,10 @@ class _Bar(Progress):
         self._live.update(self._shown, completed=done, total=total, detail=detail)
 
 
-class _Log(Progress):
+class _Log(_Announcing):
     def __init__(self, console: Console) -> None:
-        self._console, self._task = console, ""
+        super().__init__(console)
+        self._task = ""
         self._began = self._told = self._first = 0.0
 
     def update(self, task: str, done: float, total: float, detail: str = "") -> None:
@@ -43,7 +53,7 @@ class _Log(Progress):
 
 @contextmanager
 def progress_display(wanted: bool | None) -> Iterator[Progress]:
-    """With None, progress shows only where someone is watching."""
+    """With None, progress shows only where someone is watching, and a long wait is announced in any case."""
     console = Console(stderr=True, highlight=False)
     if wanted is not False and (console.is_terminal or console.is_jupyter):
         columns = (
@@ -54,5 +64,7 @@ def progress_display(wanted: bool | None) -> Iterator[Progress]:
         )
         with RichProgress(*columns, console=console, transient=True, refresh_per_second=5) as live:
             yield _Bar(live)
+    elif wanted is None:
+        yield _Announcing(console)
     else:
         yield _Log(console) if wanted else Progress()

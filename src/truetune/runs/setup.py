@@ -1,10 +1,10 @@
 """A study made ready to run: its code loaded, its data read, its hold-out cut off."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -121,8 +121,14 @@ class MarketSetup(Setup):
         return _source(self.study, self.files)
 
     @property
-    def repeats(self) -> int:
+    def repeats(self) -> int | None:
         return self.settings.audit.repeats_for(self.strategy)
+
+    def repeating(self, repeats: int) -> Self:
+        """As if the study had set `audit.repeats`."""
+        audit = self.settings.audit.model_copy(update={"repeats": repeats})
+        settings = self.settings.model_copy(update={"audit": audit})
+        return replace(self, study=replace(self.study, settings=settings))
 
     @property
     def deciding_code(self) -> list[Any]:
@@ -141,7 +147,7 @@ class MarketSetup(Setup):
 
     def with_defaults(self) -> dict[str, Any]:
         settings, goal, keys = self.settings, self.scorer.objective.goal, self._shared_keys()
-        keys["audit"]["repeats"] = self.repeats
+        keys["audit"]["repeats"] = self.repeats or 0
         keys["venue"] = self.venue_name
         keys["holdout"] = self.venue.holdout[0] if self.venue.holdout else keys["holdout"]
         keys["objective"] = goal if isinstance(goal, str) else reference_to(settings.objective)

@@ -14,6 +14,7 @@ import numpy as np
 
 from truetune.audit.auditor import Auditor
 from truetune.audit.case import HOLDOUT, SEARCH, Case
+from truetune.audit.duration import LUCK_BUDGET, forewarning, repeats_in_budget
 from truetune.audit.effective import worth_of
 from truetune.audit.leaks import leak_check
 from truetune.audit.verdict import Check, Verdict
@@ -44,6 +45,10 @@ from truetune.search.workers import Workers
 _NO_VERDICT = (
     "There is no verdict: a plain function shows neither its data nor its trades, so nothing can be held out "
     "or repeated without an edge. Its best score is in-sample. Write it as a strategy to have it audited."
+)
+_TOO_SLOW = (
+    f"The luck test was left out, since repeating this search would take over {LUCK_BUDGET:.0f} seconds of "
+    "processor time. Set audit.repeats to run it."
 )
 _NO_WINNER = "Widen the space or ease the limits."
 
@@ -82,6 +87,9 @@ def run_tune(
         result = _found(setup, searched, pick, out)
         if isinstance(setup, MarketSetup):
             result, entered = _winner(setup, result, searched, store, search_only)
+            if audit and pick and setup.repeats is None:
+                setup = setup.repeating(repeats_in_budget(setup.scorer, searched, pick, store))
+                result = replace(result, notes=(*result.notes, *([] if setup.repeats else [_TOO_SLOW])))
             record = save_winner(result, setup, out) if out else {}
             if audit:
                 result = _audited(result, setup, searched, entered, store, pool, progress)
@@ -208,6 +216,9 @@ def _audited(
         check = Check("a winner", False, why_no_winner(searched.trials, result.objective), _NO_WINNER)
         return replace(result, audit=Verdict((check,), "too little evidence", _NO_WINNER))
     settings, scorer, pick, sealed = setup.settings, setup.scorer, result.pick, entered.entry.sealed
+    repeats = setup.repeats or 0
+    if wait := forewarning(scorer, searched, pick, repeats):
+        progress.announce(wait)
     data, holdout = (scorer.data, None) if sealed else (setup.data, setup.windows.get(HOLDOUT))
     ledgers = {name: graded.ledger for name, graded in result.grades.items()}
     case = Case(
@@ -222,7 +233,7 @@ def _audited(
         risk_free=settings.risk_free,
     )
     auditor = Auditor(scorer, searched, store, data, holdout, pick, ledgers, progress)
-    verdict = auditor.verdict(case, setup.repeats, pool, settings.search.timeout)
+    verdict = auditor.verdict(case, repeats, pool, settings.search.timeout)
     entered.judge(verdict)
     evidence = None
     if settings.audit.evidence:

@@ -36,6 +36,7 @@ class Searched:
     trials: Trials
     plan: Plan  # with the count reached, so that running it again gives these trials
     seconds: float  # from the first proposal to the last trial stored, over all sittings
+    processor_seconds: float  # on all cores together
 
 
 class Search:
@@ -75,6 +76,7 @@ class Search:
 
     def run(self) -> Searched:
         self._began = self._last_result = time.perf_counter()
+        processor = time.process_time()
         for number in count():
             points = self._propose(number)
             if not len(points):
@@ -100,7 +102,10 @@ class Search:
                 f"all {len(trials):,} trials failed. The first, with {first}: {trials.errors[0]}"
             )
         seconds = self._earlier + self._last_result - self._began
-        return Searched(trials, replace(self.plan, trials=len(trials)), seconds)
+        # Other processes and earlier sittings are taken to have kept every worker busy.
+        unseen = seconds if self.workers.in_processes else self._earlier
+        processor = time.process_time() - processor + unseen * self.workers.count
+        return Searched(trials, replace(self.plan, trials=len(trials)), seconds, processor)
 
     def _over(self) -> bool:
         out_of_time = self._elapsed >= self.seconds and self._log.count >= len(self._stored)

@@ -1,0 +1,51 @@
+import json
+from pathlib import Path
+
+import truetune as tt
+from tests.making import walk
+from truetune.audit import duration
+from truetune.audit.duration import _START_UP, LUCK_BUDGET
+
+MODEL = {
+    "learn": {"features": ["log_return"]},
+    "space": {"penalty": 1.0},
+    "trials": 2,
+    "costs": "free",
+    "workers": 1,
+}
+
+
+def recorded_repeats(run):
+    return json.loads(Path(run, "record.json").read_text())["study"]["audit"]["repeats"]
+
+
+def test_a_quick_model_gets_the_luck_test_and_its_run_keeps_that_on_a_slower_machine(monkeypatch):
+    monkeypatch.setattr(duration, "LUCK_BUDGET", LUCK_BUDGET)
+    monkeypatch.setattr(duration, "_START_UP", _START_UP)
+    first = tt.tune("linear", walk(1200), out="run", audit={"evidence": False}, **MODEL)
+    assert len(first.audit.luck.copies) >= 3 and recorded_repeats("run") == 39
+
+    monkeypatch.setattr(duration, "LUCK_BUDGET", 1e-9)
+    assert tt.tune("linear", walk(1200), out="run", audit={"evidence": False}, **MODEL).audit == first.audit
+    assert (
+        tt.tune("linear", walk(1200), audit={"evidence": False, "repeats": 39}, **MODEL).audit == first.audit
+    )
+    slow = tt.tune("linear", walk(1200), out="slow", audit={"evidence": False}, **MODEL)
+    assert slow.audit.luck is None and recorded_repeats("slow") == 0
+    assert any("Set audit.repeats" in note for note in slow.notes)
+
+
+def test_only_a_long_audit_is_announced_and_before_it_starts(monkeypatch, capsys):
+    settings = {"trials": 3, "audit": {"evidence": False}, "workers": 1}
+    tt.tune("sma_cross", walk(300), **settings)
+    assert not capsys.readouterr().err
+
+    monkeypatch.setattr(duration, "_NEVER_LONG", 0)
+    monkeypatch.setattr(duration, "_seconds_afresh", lambda *given: 2.0)
+    tt.tune("sma_cross", walk(300), **settings)
+    assert "The audit will take about 3 minutes, or up to 11 minutes" in capsys.readouterr().err
+    tt.tune("sma_cross", walk(300), progress=True, **settings)
+    told = capsys.readouterr().err
+    assert told.index("Searching") < told.index("The audit will take") < told.index("Leak check")
+    tt.tune("sma_cross", walk(300), progress=False, **settings)
+    assert not capsys.readouterr().err
