@@ -125,6 +125,7 @@ def leak_check(
         problems.append(
             f"The strategy could not be checked: it failed {failures[-1] if failures else 'to fit a cut'}."
         )
+    problems += strategy.signal.look_ahead(strategy, data, pick)
     leaky = strategy.signal.leaky_features(strategy, data, pick)
     giveaways = tuple(each for each in leaky if each.column is not None)
     problems += [

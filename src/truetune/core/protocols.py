@@ -98,6 +98,7 @@ class Signal(ABC, Generic[D, O]):
     """Turns data and parameters into orders. It pickles, and threads may call it together."""
 
     space: Space
+    usual_trials: int | None = None  # where a study names none, if the search's own default would be too slow
 
     @abstractmethod
     def orders(self, data: D, params: Params, window: Window | None) -> O:
@@ -132,6 +133,10 @@ class Signal(ABC, Generic[D, O]):
 
     def leaky_features(self, strategy: "Strategy[D, O]", data: D, pick: Pick) -> list[LeakyFeature]:
         """Inputs that know the future, which no cut of the data can show."""
+        return []
+
+    def look_ahead(self, strategy: "Strategy[D, O]", data: D, pick: Pick) -> list[str]:
+        """A sentence for each further leak that no cut can show, where the user's code does its own fills."""
         return []
 
     def supplied_columns(self, strategy: "Strategy[D, O]", data: D, pick: Pick) -> list[str]:

@@ -35,6 +35,9 @@ _LIBRARIES = (
     "lightgbm",
     "torch",
     "chronos-forecasting",
+    "backtesting",
+    "vectorbt",
+    "freqtrade",
 )
 
 

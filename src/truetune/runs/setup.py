@@ -51,6 +51,7 @@ class Setup:
     scorer: Scorer
     definitions: Definitions  # of the user's code, taken before any of it runs
     costly: bool = True
+    usual_trials: int | None = None
     data_fingerprint: Mapping[str, str] = field(default_factory=dict)
     windows: Mapping[str, Window] = field(default_factory=dict)
 
@@ -66,7 +67,8 @@ class Setup:
     @cached_property
     def plan(self) -> Plan:
         search = self.settings.search.model_copy(update={"sampler": self.sampler})
-        return make_plan(self.scorer.space, search, self.settings.seed, self.costly, self.scorer.can_prune)
+        scorer, seed = self.scorer, self.settings.seed
+        return make_plan(scorer.space, search, seed, self.costly, scorer.can_prune, self.usual_trials)
 
     def compile(self, progress: Progress) -> None:
         """Do now what would otherwise count against the search's clock."""
@@ -222,6 +224,7 @@ def prepare_market(study: Study, until: int | None = None, files: StudyFiles | N
         scorer=BacktestScorer(strategy, early, search, objective),
         definitions=definitions,
         costly=strategy.model is not None and strategy.model.costly_trials,
+        usual_trials=strategy.signal.usual_trials,
         data_fingerprint=data.fingerprint(),
         windows={SEARCH: search} | ({HOLDOUT: Window(split, end)} if split < end else {}),
         venue_name=given_venue if isinstance(given_venue, str) else reference_to(settings.venue),

@@ -33,10 +33,17 @@ def _fits(space: Space, budget: int) -> bool:
     )
 
 
-def make_plan(space: Space, settings: SearchSettings, seed: int, costly: bool, can_prune: bool) -> Plan:
+def make_plan(
+    space: Space,
+    settings: SearchSettings,
+    seed: int,
+    costly: bool,
+    can_prune: bool,
+    usual_trials: int | None = None,
+) -> Plan:
     """Spell out the search that `settings` ask for."""
     sampler = settings.sampler.lower() if isinstance(settings.sampler, str) else settings.sampler
-    trials = settings.trials or (_COSTLY_TRIALS if costly else _CHEAP_TRIALS)
+    trials = settings.trials or usual_trials or (_COSTLY_TRIALS if costly else _CHEAP_TRIALS)
     if sampler == "auto":
         adaptive = "tpe" if costly and trials <= _MOST_FOR_TPE else "anneal"
         sampler = "grid" if _fits(space, trials) else adaptive
