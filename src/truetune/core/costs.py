@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from truetune.core.errors import InputError
 from truetune.core.settings import Settings
@@ -13,6 +20,10 @@ _FREE = dict.fromkeys(
     ("fee_bps", "slippage_bps", "borrow_rate", "commission", "per_contract", "half_spread", "price_floor"),
     0.0,
 )
+REST = "rest"  # in a table by symbol, the key for those that it does not name
+_BY_SYMBOL = ("fee_bps", "slippage_bps", "borrow_rate", "funding", "per_unit", "min_fee")
+# Spelled out only when set, so that a study without them keeps the identity by which its runs resume.
+_OPTIONAL = ("per_unit", "min_fee")
 _IN_PLACE_OF_THE_FLAT_FEE = frozenset({"fee_curve", "fee_rate", "commission"})
 
 
@@ -33,6 +44,8 @@ class CostModel(Settings):
     slippage_bps: float = Field(0.0, ge=0, lt=10_000)  # each fill is this much worse than the quoted price
     borrow_rate: AnnualRate = Field(0.0, ge=0)  # a year, on short positions and on borrowed cash
     funding: str | None = None  # a file of funding payments, or the column of the bars that holds them
+    per_unit: float = Field(0.0, ge=0)  # money for each share or contract, on each side
+    min_fee: float = Field(0.0, ge=0)  # the least that one fill pays in fees
     commission: Share = Field(0.0, ge=0)  # of each market's net winnings: 0.05 is 5%
     per_contract: float = Field(0.0, ge=0)  # the commission on each option bought, sold or exercised
     # Contracts that pay 0 to 1. A curve charges rate x contracts x price x (1 - price).
@@ -45,6 +58,8 @@ class CostModel(Settings):
     depth: float | None = Field(None, gt=0)  # the stake on offer at a quote that shows no size
     half_spread: float | None = Field(None, ge=0, lt=0.5)  # added where the data has no bid and ask
     price_floor: float | None = Field(None, ge=0, lt=0.5)  # the least such a contract costs
+    # The costs that were given as tables. Their own fields are then for the symbols left out.
+    by_symbol: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
     if TYPE_CHECKING:
 
@@ -57,11 +72,43 @@ class CostModel(Settings):
             if given.strip().lower() != "free":
                 raise ValueError(f'give a table such as {{ fee_bps = 5 }}, or "free", not {given!r}')
             return _FREE
-        if not (isinstance(given, Mapping) and "taker_bps" in given):
+        if not isinstance(given, Mapping):
             return given
-        if "fee_bps" in given:
+        if "fee_bps" in given and "taker_bps" in given:
             raise ValueError("taker_bps is another name for fee_bps; give one of them")
-        return {"fee_bps" if key == "taker_bps" else key: value for key, value in given.items()}
+        costs = {"fee_bps" if key == "taker_bps" else key: value for key, value in given.items()}
+        for name in _BY_SYMBOL:
+            if isinstance(costs.get(name), Mapping):
+                table = {
+                    str(symbol): cls._checked(name, symbol, own) for symbol, own in costs.pop(name).items()
+                }
+                costs |= {name: table.pop(REST)} if REST in table else {}
+                costs["by_symbol"] = {**costs.get("by_symbol", {}), name: table}
+        return costs
+
+    @classmethod
+    def _checked(cls, name: str, symbol: object, value: object) -> Any:
+        try:
+            return getattr(cls.parse({name: value}), name)
+        except InputError as error:
+            raise ValueError(f"for {symbol}, {error}") from None
+
+    @model_serializer(mode="wrap")
+    def _as_written(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        costs = {name: value for name, value in serialise(self).items() if value or name not in _OPTIONAL}
+        for name, table in costs.pop("by_symbol", {}).items():
+            costs[name] = table | ({REST: costs[name]} if costs.get(name) is not None else {})
+        return costs
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def of(self, symbol: str) -> "CostModel":
+        """The costs of one symbol."""
+        if not self.by_symbol:
+            return self
+        own = {name: table[symbol] for name, table in self.by_symbol.items() if symbol in table}
+        return self.model_copy(update=own | {"by_symbol": {}})
 
     @field_validator("fee_curve", "fee_category", mode="before")
     @classmethod
@@ -82,17 +129,20 @@ class CostModel(Settings):
 
     def over(self, defaults: "CostModel") -> "CostModel":
         """These costs, with `defaults` for the keys left out. `model_fields_set` stays the keys named."""
-        named = self.model_dump(exclude_unset=True)
-        usual = defaults.model_dump()
+        named = {name: getattr(self, name) for name in self.model_fields_set}
+        usual = dict(defaults)
         if any(named.get(name) is not None for name in _IN_PLACE_OF_THE_FLAT_FEE):
             usual["fee_bps"] = 0.0
         return CostModel.model_construct(_fields_set=set(named), **(usual | named))
 
     def refuse_beyond(self, venue: str, *charged: str) -> None:
         """A cost that the venue would ignore is an error, since the result would flatter."""
+        taken = ", ".join(name for name in charged if name != "by_symbol")
         for name, value in self:
+            if name == "by_symbol" and value and name not in charged:
+                raise InputError(f"costs.{next(iter(value))} must be one value for {venue}, not a table")
             if value and name not in charged:
-                raise InputError(f"costs.{name} does not apply to {venue}, which take: {', '.join(charged)}")
+                raise InputError(f"costs.{name} does not apply to {venue}, which take: {taken}")
 
     @property
     def origin(self) -> str:
@@ -108,6 +158,12 @@ class CostModel(Settings):
             parts.append(f"{self.borrow_rate * 100:g}% a year to borrow")
         if self.funding:
             parts.append("funding payments")
+        if self.per_unit:
+            parts.append(f"{self.per_unit:g} a share or contract")
+        if self.min_fee:
+            parts.append(f"at least {self.min_fee:g} a fill")
+        if self.by_symbol:
+            parts.append(f"{' and '.join(self.by_symbol)} by symbol")
         if self.per_contract:
             parts.append(f"{self.per_contract:g} a contract")
         if self.commission:
