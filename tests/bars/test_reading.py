@@ -291,3 +291,14 @@ def test_the_manual_names_every_option_and_finding():
     manual = (Path(__file__).parents[2] / "docs" / "bar-data.md").read_text()
     assert [name for name in (*ReadOptions.model_fields, *KINDS) if f"`{name}`" not in manual] == []
     ReadOptions.parse(tomllib.loads(re.search(r"```toml\n(.*?)```", manual, re.S)[1])["read"])
+
+
+def test_files_of_other_symbols_are_not_read_unless_they_could_hold_a_wanted_one():
+    Path("data").mkdir()
+    Path("data/A.csv").write_text("date,close\n2020-01-02,1\n2020-01-03,1.1\n")
+    Path("data/B.csv").write_text("date,close\n2020-01-02,1\nnot a date,2\n2020-01-06,1\n")
+    Path("data/later.csv").write_text("date,symbol,close\n2020-01-06,A,1.2\n2020-01-06,C,7\n")
+    (history,) = read_bars("data", ReadOptions(symbols=["a"])).histories
+    assert history.close.tolist() == [1, 1.1, 1.2]
+    with pytest.raises(DataError, match=r"B\.csv line 3"):
+        read_bars("data", ReadOptions(symbols=["A", "C"]))

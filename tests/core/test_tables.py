@@ -2,6 +2,7 @@ import bz2
 import gzip
 import lzma
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -301,3 +302,19 @@ def test_real_market_tables_agree_with_pandas(shared_data):
                 np.testing.assert_allclose(read_numbers(read, column), series)
             elif holds_dates(column):
                 assert (read_times(read, column).utc != NO_TIME).sum() == series.count()
+
+
+@pytest.mark.parametrize("note", ["plain", '"a, b"', '"two\nlines"', " padded ", '5" wide', ""])
+def test_a_file_reads_the_same_in_blocks_of_any_size(note, monkeypatch):
+    rows = [f"2020-01-{day:02},{day}.5,{note if day % 4 == 0 else 'x'}" for day in range(1, 29)]
+    Path("notes.csv").write_text("\r\n".join(["Title", "", "date,close,note", *rows, " ", ""]), newline="")
+
+    def read():
+        table = read_table(Path("notes.csv"), Spelling())
+        return table.lines.tolist(), [column.cells.to_pylist() for column in table.columns]
+
+    whole = read()
+    assert whole[0][0] == 4 and whole[1][2][3] == (note.strip('" ') or None)
+    for size in (9, 10, 40, 75):
+        monkeypatch.setattr("truetune.io.tables.delimited._BLOCK_CHARACTERS", size)
+        assert read() == whole

@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from itertools import islice, zip_longest
 
 import numpy as np
@@ -21,6 +20,7 @@ from truetune.io.tables.table import Column, Spelling, TextTable, name_key
 _HEAD_ROWS = 60
 _HEAD_CHARACTERS = 1 << 18
 _FOOTER_ROWS = 20
+_BLOCK_CHARACTERS = 1 << 22
 _DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d]")
 _VALUE_WORDS = re.compile(
     r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*"
@@ -36,8 +36,11 @@ Cells = list[str]
 def parse_delimited(text: str, source: str, spelling: Spelling, known: Collection[str]) -> TextTable:
     """`known` holds name keys that mark the header, where titles or units stand beside it."""
     unended_line = text[text.rfind("\n") + 1 :]
-    text = text.rstrip()
-    head_text = "\n".join(text[:_HEAD_CHARACTERS].split("\n", 4 * _HEAD_ROWS)[: 4 * _HEAD_ROWS])
+    end = len(text)  # the text is never cut or stripped whole, as each such step would copy it
+    while end and text[end - 1].isspace():
+        end = (tail := max(end - _HEAD_CHARACTERS, 0)) + len(text[tail:end].rstrip())
+    head_lines = text[: min(_HEAD_CHARACTERS, end)].split("\n", 4 * _HEAD_ROWS)[: 4 * _HEAD_ROWS]
+    head_text = "\n".join(head_lines)
     separator = max("\t;|,", key=lambda candidate: _regular_rows(head_text, candidate, source))
     head = list(islice(_records(head_text, separator, source), _HEAD_ROWS))
     if not head:
@@ -51,8 +54,8 @@ def parse_delimited(text: str, source: str, spelling: Spelling, known: Collectio
         head[start - 1][1].insert(1, "Time")
     names, labels = _header([row for _, row in head[:start]], width, known)
     first_line = head[start][0]
-    body = text.split("\n", first_line - 1)[-1]
-    cells, lines = _body(body, first_line, separator, width, source, spelling.ragged)
+    body = range(sum(len(line) + 1 for line in head_lines[: first_line - 1]), end)
+    cells, lines = _body(text, body, first_line, separator, width, source, spelling.ragged)
     columns = [
         Column(names[i] if names else str(i + 1), cells[i], tuple(row[i] for row in labels))
         for i in range(width)
@@ -149,17 +152,41 @@ def _header(above: list[Cells], width: int, known: Collection[str]) -> tuple[Cel
 
 
 def _body(
-    text: str, first_line: int, separator: str, width: int, source: str, ragged: bool
+    text: str, body: range, first_line: int, separator: str, width: int, source: str, ragged: bool
 ) -> tuple[list[pa.Array], Ints]:
-    """The cells by column, and each row's line."""
-    names = [str(i) for i in range(width)]
-    # Arrow is fast, but reads only rows of one line and one width, with no space before a quote.
-    if '"' not in text or f'{separator} "' not in text:
-        with suppress(pa.ArrowInvalid):
-            data = text.encode()
+    """The cells of the `body` of the text by column, and each row's line."""
+    if (cells := _by_arrow(text, body, separator, width)) is not None:
+        return cells, first_line + np.arange(len(cells[0]))
+    lines, rows = [], []
+    for line, row in _records(text[body.start : body.stop], separator, source, first_line):
+        if any(row[width:]) and not ragged:
+            raise _too_wide(f"{source} line {line}")
+        lines.append(line)
+        rows.append(row[:width])
+    _refuse_open_quote(rows[-1][-1] if len(rows[-1]) < width else "", source, lines[-1])
+    by_column = list(zip_longest(*rows, [""] * width, fillvalue=""))
+    return [trimmed(pa.array(column[:-1], pa.string())) for column in by_column], np.array(lines)
+
+
+def _by_arrow(text: str, body: range, separator: str, width: int) -> list[pa.Array] | None:
+    """Arrow is fast, but reads only rows of one line and one width, with no space before a quote.
+
+    It gets a block at a time, so that its working copies stay small.
+    """
+    names, start = [str(i) for i in range(width)], body.start
+    parts: list[list[pa.Array]] = [[] for _ in names]
+    while start < body.stop:
+        stop = text.find("\n", start + _BLOCK_CHARACTERS, body.stop) + 1 or body.stop
+        block, start = text[start:stop], stop
+        has_quotes = '"' in block
+        if has_quotes and f'{separator} "' in block:
+            return None
+        try:
             parsed = arrow_csv.read_csv(
-                pa.BufferReader(data),
-                arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+                pa.BufferReader(block.encode()),
+                arrow_csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=8 * _BLOCK_CHARACTERS
+                ),
                 arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
@@ -168,21 +195,16 @@ def _body(
                     check_utf8=False,
                 ),
             )
-            if '"' not in text or parsed.num_rows == text.count("\n") + 1:
-                cells = [column.combine_chunks() for column in parsed.columns]
-                if " " in text or "\t" in text or not text.isascii():
-                    cells = [trimmed(column) for column in cells]
-                _refuse_open_quote(cells[-1][-1].as_py() or "", source, first_line + parsed.num_rows - 1)
-                return cells, first_line + np.arange(parsed.num_rows)
-    lines, rows = [], []
-    for line, row in _records(text, separator, source, first_line):
-        if any(row[width:]) and not ragged:
-            raise _too_wide(f"{source} line {line}")
-        lines.append(line)
-        rows.append(row[:width])
-    _refuse_open_quote(rows[-1][-1] if len(rows[-1]) < width else "", source, lines[-1])
-    by_column = list(zip_longest(*rows, [""] * width, fillvalue=""))
-    return [trimmed(pa.array(column[:-1], pa.string())) for column in by_column], np.array(lines)
+        except pa.ArrowInvalid:
+            return None
+        if has_quotes and (
+            parsed.num_rows != block.count("\n") + (stop == body.stop) or "\n" in str(parsed[-1][-1].as_py())
+        ):
+            return None
+        has_spaces = " " in block or "\t" in block or not block.isascii()
+        for own, column in zip(parts, parsed.columns, strict=True):
+            own += map(trimmed, column.chunks) if has_spaces else column.chunks
+    return [pa.concat_arrays(parts.pop(0)) for _ in names]
 
 
 def trimmed(cells: pa.Array) -> pa.Array:

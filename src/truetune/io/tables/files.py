@@ -103,6 +103,15 @@ def peek(source: Any) -> set[str]:
     return {name_key(cell) for cell in re.split(r'[,;\t|\r\n]|":', head)}
 
 
+def first_line(path: Path) -> str | None:
+    """Of a text file, which tells whether it is laid out as another is; None for any other file."""
+    try:
+        head = _text(path, "latin-1", "strict", head_only=True) if _ending(path) in _TEXT else ""
+    except (DataError, pa.ArrowException, *UNREADABLE):
+        return None
+    return head.partition("\n")[0] or None
+
+
 def read_source(source: Any, label: str, spelling: Spelling, known: Collection[str]) -> list[TextTable]:
     """The tables of a file, a folder, a glob or a DataFrame. Messages call that `label`."""
     if isinstance(source, pd.DataFrame):
@@ -178,8 +187,9 @@ def _text(path: Path, encoding: str, errors: str, head_only: bool = False) -> st
             break
         while data.write(stream.read(1 << 22)):
             _limit(path, data.tell(), MAX_FILE_BYTES, "bytes once unpacked")
-    data.seek(0)
-    return io.TextIOWrapper(data, encoding, errors).read()
+    text = str(data.getbuffer(), encoding, errors)
+    data.close()  # before the line ends make one more copy
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
 
 
 def _limit(path: Path, size: int, limit: int, unit: str) -> None:

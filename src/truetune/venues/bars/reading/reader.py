@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from truetune.core.arrays import Times
 from truetune.core.clock import DAY, format_duration
@@ -65,7 +66,9 @@ def read_bars(source: BarSource, options: ReadOptions = _DEFAULTS, until: int | 
     Rows after `until`, on the clock of `History.time`, are dropped before their prices are looked at. So a
     table that has only grown reads as it did when `until` was its last bar.
     """
-    return _clean(*_load(source, options, until), options)
+    reading = _clean(*_load(source, options, until), options)
+    pa.default_memory_pool().release_unused()  # Arrow would keep the memory that the text had
+    return reading
 
 
 def check_bars(source: BarSource, options: ReadOptions = _DEFAULTS) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from truetune.io.tables import (
     TextTable,
     file_stem,
     find_files,
+    first_line,
     from_frame,
     name_key,
     read_numbers,
@@ -63,16 +64,15 @@ def load_pieces(source: BarSource, options: ReadOptions) -> list[Piece]:
     pieces = []
     if isinstance(source, str | os.PathLike):
         paths = find_files(source)
+        names = dict(zip(paths, symbols_of(paths), strict=True))
         markets: dict[Hashable, list[tuple[TextTable, int]]] = {}
-        for path, name, table in zip(
-            paths, symbols_of(paths), read_tables(paths, options, KNOWN), strict=True
-        ):
+        for path, table in _tables_needed(names, options).items():
             layouts = find_layouts(table, options.columns)
             if len(paths) > 1 and _lists_a_market(layouts[0]):
                 form = (table.decimal, *((column.name, column.cells.type) for column in table.columns))
                 markets.setdefault(form, []).append((table, path.stat().st_mtime_ns))
             else:
-                pieces += _pieces(layouts, name, path.stat().st_mtime_ns)
+                pieces += _pieces(layouts, names[path], path.stat().st_mtime_ns)
         for files in markets.values():
             tables, saved = zip(*files, strict=True)
             pieces += _pieces(find_layouts(TextTable.join(tables), options.columns), None, max(saved))
@@ -88,6 +88,26 @@ def load_pieces(source: BarSource, options: ReadOptions) -> list[Piece]:
     if not pieces:
         raise DataError("the data holds no bars")
     return pieces
+
+
+def _tables_needed(names: Mapping[Path, str], options: ReadOptions) -> dict[Path, TextTable]:
+    """Where each wanted symbol has files of its own, files with the same header and another name are not read."""
+    wanted = set(map(_folded, options.symbols or ()))
+    named = [path for path, name in names.items() if _folded(name) in wanted]
+    named = named if wanted == {_folded(names[path]) for path in named} else []
+    tables = dict(zip(named, read_tables(named, options, KNOWN), strict=True))
+    headers = {first_line(path) for path, table in tables.items() if _is_named_by_file(table, options)} - {
+        None
+    }
+    rest = [path for path in names if path not in tables and not (headers and first_line(path) in headers)]
+    tables |= dict(zip(rest, read_tables(rest, options, KNOWN), strict=True))
+    return {path: tables[path] for path in names if path in tables}
+
+
+def _is_named_by_file(table: TextTable, options: ReadOptions) -> bool:
+    layouts = find_layouts(table, options.columns)
+    is_plain = table.has_header and table.lines[0] == 2  # its first line is its header
+    return is_plain and len(layouts) == 1 and "symbol" not in layouts[0].roles and not layouts[0].symbol
 
 
 def _lists_a_market(layout: Layout) -> bool:
