@@ -25,6 +25,11 @@ def advise(case: Case, failed: Collection[str]) -> tuple[Finding, str]:
                 "edge",
                 "Paper trade it, and size it for what prices do not show: a venue or a hedge that fails.",
             )
+        if case.judged_by_close:
+            return (
+                "edge",
+                "Paper trade it, and check that you are given these odds and go on beating the close.",
+            )
         return "edge", "Paper trade it before you stake money, expecting less than the search dates show."
     if not case.leaks.clean:
         return "untrustworthy", "Mend the leak that is named, and believe none of these figures until then."
@@ -44,6 +49,8 @@ def is_evidence_against(case: Case) -> bool:
     edge, whole = case.expected_edge, case.expected
     if case.ruined or edge is None or whole is None:
         return case.ruined
+    if case.closing and case.closing.is_against and case.recent_p > ALPHA:
+        return True
     # A position that hardly changes has few bets, and yet nothing is left to learn about its timing.
     only_holds = case.latest.lead.std() < case.latest.returns.std() / 2
     return (len(case.bets) >= FEWEST_BETS or only_holds) and (edge.high < _WORTHWHILE or whole.high < 0)

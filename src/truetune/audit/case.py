@@ -8,6 +8,7 @@ import numpy as np
 
 from truetune.audit.chance import after_tries, upper_tail
 from truetune.audit.charges import Charge
+from truetune.audit.closing import ClosingTest, closing_test
 from truetune.audit.holdout import HoldoutTest
 from truetune.audit.leaks import LeakCheck
 from truetune.audit.luck import Luck
@@ -82,7 +83,18 @@ class Case:
     def holdout_p(self) -> float | None:
         if self.carry_trade and HOLDOUT in self.ledgers:
             return carry_p(self.ledgers[HOLDOUT], self.risk_free)
-        return self.holdout.p_value if self.holdout else None
+        if self.holdout is None:
+            return None
+        return self.closing.with_profit(self.holdout.p_value) if self.closing else self.holdout.p_value
+
+    @cached_property
+    def closing(self) -> ClosingTest | None:
+        return closing_test(self.ledgers[SEARCH], self.ledgers[HOLDOUT]) if self.holdout else None
+
+    @property
+    def judged_by_close(self) -> bool:
+        """Whether closing line value stands in for profit."""
+        return bool(self.closing and self.holdout and self.closing.says_more_than(self.holdout.p_value))
 
     def _charge(self, window: str) -> Charge:
         return self.charges.get(window, Charge())
@@ -126,7 +138,10 @@ class Case:
         return upper_tail(recent.corrected_lead / recent.lead_error) if recent.lead_error else 1.0
 
     def _outlook(self, of_lead: bool) -> ExpectedSharpe | None:
-        telling = self._stretches[-1:] if self.scales.decayed else self._stretches
+        stretches = self._stretches
+        if self.judged_by_close:
+            stretches = list(map(Stretch.at_the_close, stretches, self.ledgers.values()))
+        telling = stretches[-1:] if self.scales.decayed else stretches
         return expected_sharpe(telling, self.latest.periods_per_year, of_lead)
 
     @cached_property

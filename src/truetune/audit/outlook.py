@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -102,18 +102,26 @@ class Stretch:
     def of(cls, ledger: Ledger, tries: float, risk_free: float, part: slice = slice(None)) -> "Stretch":
         """The bias is how far the lead falls when its p-value pays for the tries."""
         excess, lead = _excess(ledger, risk_free)[part], ledger.lead[part]
-        error = _error_of_mean(lead)
+        error = error_of_mean(lead)
         z = float(lead.mean()) / error if error else 0.0
         paid = z_score(after_tries(upper_tail(z), tries)) if z < 8 else math.sqrt(z**2 - 2 * math.log(tries))
         bias = float(np.clip(z - paid, 0, expected_maximum(tries))) * error
-        return cls(excess, lead, _error_of_mean(excess), error, bias)
+        return cls(excess, lead, error_of_mean(excess), error, bias)
+
+    def at_the_close(self, ledger: Ledger) -> "Stretch":
+        """With the mean that closing prices imply. The errors stay those of the results, which alone can check it."""
+        assert ledger.closing
+        shift = float(np.sum(ledger.closing.value - ledger.closing.pnl)) / ledger.equity[0] / len(self.lead)
+        # Of what choosing added, only the part that the close shares with the results is left.
+        shared = min(float(ledger.closing.value.std()) / max(float(ledger.closing.pnl.std()), 1e-12), 1.0)
+        return replace(self, excess=self.excess + shift, lead=self.lead + shift, bias=self.bias * shared)
 
     @property
     def corrected_lead(self) -> float:
         return float(self.lead.mean()) - self.bias
 
 
-def _error_of_mean(values: Floats) -> float:
+def error_of_mean(values: Floats) -> float:
     """From single periods, or from runs of them if that is larger, as it is where returns persist."""
     centred = values - values.mean()
     runs = np.add.reduceat(centred, np.arange(0, len(values), math.isqrt(len(values))))

@@ -8,6 +8,7 @@ import numpy as np
 from truetune.audit import advice
 from truetune.audit.case import FEWEST_BETS, FEWEST_LOSSES, Case
 from truetune.audit.charges import Charge
+from truetune.audit.closing import ClosingTest
 from truetune.audit.holdout import HoldoutTest
 from truetune.audit.leaks import LeakCheck
 from truetune.audit.luck import Luck
@@ -40,6 +41,7 @@ class Verdict:
     charges: Mapping[str, Charge] = field(default_factory=dict)  # by window, as is `profit_split`
     profit_split: Mapping[str, ProfitSplit] = field(default_factory=dict)
     eras: tuple[Era, ...] = ()
+    closing: ClosingTest | None = None
 
     @property
     def go(self) -> bool:
@@ -56,9 +58,13 @@ class Verdict:
 
 
 def decide(case: Case) -> Verdict:
-    checks = [_no_leak(case.leaks), _not_luck(case), _profit(case)]
-    if not case.carry_trade:
-        checks += [_beats_twin(case), _enough_bets(case), _enough_losses(case)]
+    checks = [_no_leak(case.leaks), _not_luck(case)]
+    if case.judged_by_close:
+        checks += [_beats_the_close(case), _enough_bets(case), _enough_losses(case)]
+    elif case.carry_trade:
+        checks.append(_profit(case))
+    else:
+        checks += [_profit(case), _beats_twin(case), _enough_bets(case), _enough_losses(case)]
     if case.scales.decayed:
         checks.append(_still_there(case))
     if case.sealed:
@@ -79,6 +85,7 @@ def decide(case: Case) -> Verdict:
         {name: charge for name, charge in charges if charge},
         {name: ProfitSplit.of(ledger) for name, ledger in case.ledgers.items()},
         eras(dict(case.ledgers)),
+        case.closing,
     )
 
 
@@ -152,13 +159,45 @@ def _on_the_search_dates(case: Case) -> list[str]:
 def _on_the_holdout(case: Case) -> list[str]:
     if case.holdout_p is None or case.scales.holdout is None:
         return []
-    told = [f"On the hold-out, chance matches its result with p = {_p(case.holdout_p)}."]
+    own = case.holdout.p_value if case.holdout else case.holdout_p
+    told = [f"On the hold-out, chance matches its result with p = {_p(own)}."]
+    if case.closing:
+        told += [_closing_line(case.closing), f"Paying for both tests makes that {_p(case.holdout_p)}."]
     if (times := case.scales.holdout.times) >= 1.01:
         told.append(
             f"With the work that has seen those dates before, it counts as {times:,.1f} independent looks, "
             f"which makes that {_p(case.scales.holdout_paid(case.holdout_p))}."
         )
     return told
+
+
+def _closing_line(closing: ClosingTest) -> str:
+    told = f"At closing prices its bets there were worth {closing.value:+.1%} of their stakes"
+    if not closing.is_covered:
+        return f"{told}, but too few of them have a close for that to stand in for profit."
+    if closing.falls_short:
+        return (
+            f"{told}, but the results fall short of the close by more than chance explains "
+            f"(p = {_p(closing.shortfall_p)}), so closing line value cannot stand in for profit."
+        )
+    return f"{told} (t = {closing.t:.1f}), which chance matches with p = {_p(closing.p_value)}."
+
+
+def _beats_the_close(case: Case) -> Check:
+    closing = case.closing
+    assert closing
+    detail = (
+        f"Closing line value stands in for profit. After costs, and with the close read cautiously, its bets were "
+        f"worth {closing.value:+.1%} of their stakes on the hold-out, and made {closing.result:+.1%}. Over all dates "
+        f"they were worth {closing.whole_value:+.1%} and made {closing.whole_result:+.1%}, which is no significant "
+        f"shortfall; one of under {closing.unseen_shortfall:.1%} would not show, so that much rests on the close."
+    )
+    if case.ruined:
+        return Check("beats the close", False, f"{detail} The account was ruined.")
+    passed = min(closing.value, closing.whole_value) > 0
+    return Check(
+        "beats the close", passed, detail, "" if passed else "GO needs both to be worth more than 0."
+    )
 
 
 def _profit(case: Case) -> Check:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from truetune.core.arrays import Floats, Ints, Times
+from truetune.core.closing import ClosingValue
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,6 +75,8 @@ class Ledger:
     carry: float = 0.0  # the part of its summed returns that is funding
     # What its lead over the twin owes to the twin's knowing the whole window's average exposure in advance.
     hindsight: float = 0.0
+    closing: ClosingValue | None = None  # where bets have closing prices, by which the verdict may judge them
+    unmatched: "pd.DataFrame | None" = None  # orders that never filled, where the venue has such orders
 
     @property
     def lead(self) -> Floats:

@@ -120,6 +120,13 @@ class Result(Contents):
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     @property
+    def unmatched(self) -> pd.DataFrame:
+        """The orders that never filled, on venues whose orders may wait."""
+        lists = {name: grade.ledger.unmatched for name, grade in self.grades.items()}
+        tables = [own.assign(window=name) for name, own in lists.items() if own is not None]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+    @property
     def equity(self) -> pd.DataFrame:
         """The pick's and its twins' equity at the end of each period. Each window starts afresh."""
         tables = []
