@@ -1,7 +1,7 @@
 """The one forecaster: every venue's models are fitted, cached and asked for forecasts here."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -141,6 +141,12 @@ class Forecaster:
     def refitted(self, params: Params, split: Split) -> Any:
         """What is learnt from the split's training rows, for `apply` to use on any others."""
         return [self.fitted(*part) for part in self._parts(params, split)]
+
+    def predictor(self, params: Params, split: Split) -> Callable[[Any], Floats]:
+        """The split's model as a function of any rows of features, as `predict` is of its test rows."""
+        size = {**self.model.defaults, **params}[self.model.nested] if self.model.nested else None
+        fits = [self.fitted(own, part, self.largest) for own, part in self._parts(params, split)]
+        return lambda features: self._joined([fit.predict(features, size) for fit in fits])
 
     def apply(self, state: Any, dataset: Dataset) -> Forecast:
         return Forecast.of(self._outputs(state, dataset))

@@ -5,7 +5,7 @@ for all symbols at once (a block jackknife), and has as many degrees of freedom 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,18 @@ def error(predicted: Floats, target: Floats, classes: int) -> float:
     if not len(misses):
         return math.nan
     return float(np.mean(misses != 0) if classes else np.sqrt(np.mean(misses**2)))
+
+
+def figure_rows(
+    lines: Mapping[str, tuple[str, str]], columns: Collection[Mapping[str, float]]
+) -> list[tuple[str, ...]]:
+    """For a table: a row for each of `lines` that some column has. They give each figure's title and format."""
+    rows = []
+    for name, (title, form) in lines.items():
+        values = [each.get(name, math.nan) for each in columns]
+        if not all(map(math.isnan, values)):
+            rows.append((title, *("-" if math.isnan(value) else form.format(value) for value in values)))
+    return rows
 
 
 def _share(part: Bools, whole: Bools) -> float:

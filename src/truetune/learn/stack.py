@@ -3,7 +3,7 @@
 Meta-labelling is from Lopez de Prado, "Advances in Financial Machine Learning" (2018), chapter 3.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -107,6 +107,10 @@ class Stack(Primary):
         unseen = self.secondary.out_of_sample(second, judged.inner, len(outputs))[:, 1]
         gains = (np.sign(primary.score) * judged.dataset.returns)[judged.train]
         return _sharpe_share(gains, primary.confidence[judged.train], unseen[judged.train])
+
+    def predictor(self, params: Params, split: Split) -> Callable[[Any], Floats]:
+        """The primary's."""
+        return super().predictor(self._divided(params)[0], split)
 
     def refitted(self, params: Params, split: Split) -> Any:
         first, second = self._divided(params)

@@ -1,6 +1,5 @@
 """The winner's model as a result hands it over, and what tuning did for its error."""
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -16,6 +15,7 @@ from truetune.core.report_items import Table
 from truetune.core.space import Params
 from truetune.core.venue import Venue
 from truetune.learn.model import Fitted
+from truetune.learn.scorecard import figure_rows
 from truetune.report.contents import Graded
 from truetune.report.wording import WINDOW_NAMES
 from truetune.runs.grading import UNTUNED
@@ -125,11 +125,7 @@ def against_untuned(grades: Mapping[str, Graded]) -> list[Table]:
     }
     if not any(each.keys() & {"cv_error", "brier"} for each in columns.values()):
         return []
-    rows = []
-    for name, (title, form) in _COMPARED.items():
-        values = [each.get(name, math.nan) for each in columns.values()]
-        if not all(map(math.isnan, values)):
-            rows.append((title, *("-" if math.isnan(value) else form.format(value) for value in values)))
+    rows = figure_rows(_COMPARED, columns.values())
     caption = (
         "Tuning flatters the search dates, so trust the hold-out. A lower error need not earn more: it counts "
         "the same whatever the move it missed. Errors compare only where both have the same label."

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from truetune.io.tables import Spelling, snake_case
 from truetune.venues.bars.account import FUNDING_COLUMN
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.features import cross_section, flow, prices, squeeze
-from truetune.venues.bars.features.feature import Feature
+from truetune.venues.bars.features.feature import Feature, feature_table
 from truetune.venues.bars.features.outside import Outside
 from truetune.venues.bars.reliance import refuse_missing_volume
 from truetune.venues.bars.rules import spec_of
@@ -74,8 +75,9 @@ def _refuse_missing_volume(features: Sequence[Feature], data: BarData) -> bool:
     for each in features:
         if not each.optional:
             with suppress(StrategyError):  # it will fail again where that can be explained
+                table: Callable[[BarData], Any] = partial(feature_table, features=[each])
                 refuse_missing_volume(
-                    data, each.values, f"the feature {each.name!r}", spec_of(each.function).universe
+                    data, table, f"the feature {each.name!r}", spec_of(each.function).universe
                 )
     return True
 

@@ -1,21 +1,26 @@
 """A named feature, its values on the rows of the data, and the check that it does not look ahead."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from truetune.core.arrays import Floats
+from truetune.core.arrays import Bools, Floats
+from truetune.core.cache import StageCache
 from truetune.core.calling import Signature, explain
 from truetune.core.clock import format_time
-from truetune.core.errors import StrategyError
+from truetune.core.errors import StrategyError, some_of
 from truetune.core.protocols import LeakyFeature
 from truetune.core.space import Params
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.ledgers import place_of
+from truetune.venues.bars.resampling import bar_length_of, resample
 from truetune.venues.bars.rules import USER_CODE, as_targets, spec_of, strategy, write_universe_targets
 from truetune.venues.bars.views import Bars
 
@@ -27,8 +32,8 @@ _CUTS = (0.35, 0.6, 0.8, 0.95)  # shares of the periods
 def feature(*, universe: bool = False, **space: Any) -> Callable[[F], F]:
     """Give `function(bars, **settings)`, which returns a number for each bar, ranges to tune its settings over.
 
-    With `universe`, it sees all symbols at once and returns a column for each. A function that needs
-    neither is a feature without this decorator.
+    It may return several series, as a DataFrame, a mapping or a tuple. With `universe`, it sees all symbols at
+    once and returns a column for each. A function that needs neither is a feature without this decorator.
     """
     return strategy(universe=universe, **space)
 
@@ -57,40 +62,112 @@ class Feature:
         own = dict(self.settings) | {name.removeprefix(f"{self.name}_"): params[name] for name in names}
         return replace(self, settings=tuple(own.items()))
 
-    def values(self, data: BarData) -> Floats:
-        """A number for each row of `data`, or NaN; computed once."""
-        return data.cache.get(
-            ("feature", self.function, repr(self.settings), self.slower), self._values, data
-        )
+    def columns(self, data: BarData) -> dict[str, Floats]:
+        """Under each of its names, a number for each row of `data`, or NaN; computed once."""
+        key = "feature", self.function, repr(self.settings), self.slower
+        parts = data.cache.get(key, self._parts, data)
+        return {f"{self.name}_{part}" if part else self.name: values for part, values in parts.items()}
 
-    def _values(self, data: BarData) -> Floats:
-        out = np.empty(data.offsets[-1])
-        try:
-            with USER_CODE, np.errstate(divide="ignore", invalid="ignore"):
-                if spec_of(self.function).universe:
-                    write_universe_targets(self._call(data.universe), data, out)
-                else:
-                    for bars, rows in data.listed:
-                        out[rows] = as_targets(self._on(bars), bars)
-        except Exception as error:
-            told = explain(error).replace("the strategy", "it").replace("target position", "value")
-            raise StrategyError(f"the feature {self.name!r} failed: {told}") from error
-        out[np.isinf(out)] = np.nan
-        return out
+    def values(self, data: BarData) -> Floats:
+        """Its one column."""
+        if len(columns := self.columns(data)) > 1:
+            raise StrategyError(
+                f"{self.name!r} gives several columns ({some_of(columns)}) where one is needed"
+            )
+        return next(iter(columns.values()))
+
+    def _parts(self, data: BarData) -> dict[str, Floats]:
+        out: dict[str, Floats] = {}
+        with explaining(f"the feature {self.name!r}"):
+            if spec_of(self.function).universe:
+                for part, table in _tables_in(self._call(data.universe)).items():
+                    write_universe_targets(table, data, out.setdefault(part, np.empty(data.offsets[-1])))
+            else:
+                for bars, rows in data.listed:
+                    own = self._on(bars)
+                    out = out or {part: np.empty(data.offsets[-1]) for part in own}
+                    if own.keys() != out.keys():
+                        raise StrategyError(
+                            f"its columns for {bars.symbol} are {[*own]}, not {[*out]} as before"
+                        )
+                    for part, values in own.items():
+                        out[part][rows] = values
+        for values in out.values():
+            values[np.isinf(values)] = np.nan
+        return out or {"": np.empty(0)}
 
     def _call(self, view: Any) -> Any:
         return self.function(view, **dict(self.settings))
 
-    def _on(self, bars: Bars) -> Any:
-        return bars.slower(self.slower, self._call) if self.slower else self._call(bars)
+    def _on(self, bars: Bars) -> dict[str, NDArray[Any]]:
+        if not self.slower:
+            return {part: as_targets(each, bars) for part, each in _series_in(self._call(bars)).items()}
+        history, complete = resample(bars.history, self.slower)
+        longer = replace(self, slower=None)._on(Bars(history, bar_length_of(self.slower), StageCache()))
+        return {part: np.append(np.nan, values)[complete] for part, values in longer.items()}
+
+
+@contextmanager
+def explaining(what: str) -> Iterator[None]:
+    """Around a user's function that gives a value for each bar."""
+    try:
+        with USER_CODE, np.errstate(divide="ignore", invalid="ignore"):
+            yield
+    except Exception as error:
+        told = explain(error).replace("the strategy", "it").replace("target position", "value")
+        raise StrategyError(f"{what} failed: {told}") from error
+
+
+def _series_in(result: Any) -> dict[str, Any]:
+    """What a feature returned for one symbol, by the suffix of each column's name."""
+    if isinstance(result, np.ndarray) and result.ndim == 2:
+        result = tuple(result.T)
+    if not isinstance(result, pd.DataFrame | Mapping | tuple):
+        return {"": result}
+    if isinstance(result, tuple):
+        pairs = [*zip(getattr(result, "_fields", range(len(result))), result, strict=True)]
+    else:
+        pairs = [*result.items()]
+    parts = {re.sub(r"\W+", "_", str(name)): values for name, values in pairs}
+    if not parts or len(parts) < len(pairs):
+        raise StrategyError(f"it must return columns with different names, not {[name for name, _ in pairs]}")
+    return parts
+
+
+def _tables_in(result: Any) -> dict[str, Any]:
+    """The same for all symbols at once, where a DataFrame, or a mapping of series, is one column."""
+    several = isinstance(result, Mapping) and result and all(np.ndim(each) == 2 for each in result.values())
+    return _series_in(result) if several or isinstance(result, tuple) else {"": result}
+
+
+def _columns(data: BarData, features: Sequence[Feature]) -> dict[str, Floats]:
+    columns: dict[str, Floats] = {}
+    for each in features:
+        own = each.columns(data)
+        if twice := own.keys() & columns.keys():
+            raise StrategyError(
+                f'two features give a column {min(twice)!r}; name one {{ use = ..., name = "other" }}'
+            )
+        columns |= own
+    return columns
+
+
+def feature_names(data: BarData, features: Sequence[Feature]) -> tuple[str, ...]:
+    """Of the columns of `feature_table`."""
+    return tuple(_columns(data, features))
 
 
 def feature_table(data: BarData, features: Sequence[Feature]) -> NDArray[np.float32]:
-    """A row for each row of `data` and a column for each feature."""
-    table = np.empty((data.offsets[-1], len(features)), dtype=np.float32)
-    for column, each in enumerate(features):
-        table[:, column] = np.clip(each.values(data), -1e30, 1e30)
+    """A row for each row of `data`, and each feature's columns."""
+    columns = _columns(data, features).values()
+    table = np.empty((data.offsets[-1], len(columns)), dtype=np.float32)
+    for column, values in enumerate(columns):
+        table[:, column] = np.clip(values, -1e30, 1e30)
     return table
+
+
+def same_values(one: Floats, other: Floats) -> Bools:
+    return np.isclose(one, other, 1e-7, 1e-12, equal_nan=True)
 
 
 def peeking_features(data: BarData, features: Sequence[Feature]) -> Iterator[LeakyFeature]:
@@ -101,11 +178,13 @@ def peeking_features(data: BarData, features: Sequence[Feature]) -> Iterator[Lea
         early, rows = data.before(cut), np.flatnonzero(times < cut)
         for each in list(honest):
             try:
-                same = np.isclose(each.values(early), each.values(data)[rows], 1e-7, 1e-12, equal_nan=True)
+                columns = each.columns(early)
             except StrategyError:
                 continue  # too few bars for it; the check of the decisions still stands
-            if not same.all():
-                honest.remove(each)
-                place = place_of(data, int(rows[np.argmin(same)]))
-                evidence = f"its value for {place} changes when the data stops before {format_time(cut)}"
-                yield LeakyFeature(each.name, evidence, used=True)
+            for name, values in each.columns(data).items():
+                if name in columns and not (same := same_values(columns[name], values[rows])).all():
+                    honest.remove(each)
+                    place = place_of(data, int(rows[np.argmin(same)]))
+                    evidence = f"its value for {place} changes when the data stops before {format_time(cut)}"
+                    yield LeakyFeature(name, evidence, used=True)
+                    break

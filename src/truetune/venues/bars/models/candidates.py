@@ -22,6 +22,7 @@ from truetune.learn.stack import WEIGH_BY_SHARPE, Primary, Stack
 from truetune.venues.bars.account import check_exit
 from truetune.venues.bars.layout import EXITS
 from truetune.venues.bars.models.dataset import Inputs, RowMaker
+from truetune.venues.bars.models.own_label import OwnLabel
 from truetune.venues.bars.models.policies import BY_SHARPE, POLICIES
 from truetune.venues.bars.models.settings import MODEL_NAMES, RACE, Label, LearnSettings
 from truetune.venues.bars.rules import spec_of
@@ -152,6 +153,8 @@ class Stages:
         if unclaimed:
             raise InputError(f"space: {unknown('parameter', next(iter(unclaimed)), [*users, *shared])}")
         space = Space.parse({**specs, **given}, defaults, constraints)
+        if "horizon" in space.dimensions and isinstance(maker.label, OwnLabel) and maker.label.column:
+            raise InputError("space.horizon says when the label's column is known, so give it one value")
         for params in space.corners():
             for name, value in params.items():
                 _check_value(name, value)
@@ -181,10 +184,12 @@ def _row_parameters(maker: RowMaker, given: Mapping[str, Any]) -> tuple[Params, 
         raise InputError(
             f"space.{min(exits)}: barrier trades end at their barriers; tune barrier and horizon"
         )
-    features = (*maker.features, *maker.context)
-    label = {"horizon": 5} | ({"barrier": 1.0} if maker.label == "barrier" else {})
+    features = (*maker.features, *maker.context, *maker.label_function)
+    horizon = maker.settings.horizon or (isinstance(maker.label, OwnLabel) and maker.label.horizon) or 5
+    label = {"horizon": horizon} | ({"barrier": 1.0} if maker.label == "barrier" else {})
     specs = {name: spec for each in features for name, spec in each.space.items()}
     settings = {name: value for each in features for name, value in each.defaults.items()}
+    settings.pop("label_horizon", None)  # that is `horizon`
     defaults = label | {name: settings[name] for name in (*specs, *given) if name in settings}
     return specs, defaults, [*label, *settings, *specs]
 

@@ -15,9 +15,10 @@ from truetune.learn.dataset import Dataset, Path, Segment, Split
 from truetune.learn.sequences import Windows
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.features.catalogue import usable
-from truetune.venues.bars.features.feature import Feature, feature_table
+from truetune.venues.bars.features.feature import Feature, feature_names, feature_table
 from truetune.venues.bars.features.prices import log_return, volatility
 from truetune.venues.bars.labels import labels_of, uniqueness
+from truetune.venues.bars.models.own_label import OwnLabel
 from truetune.venues.bars.models.settings import Label, LearnSettings
 
 # What a model is given: rows of features, windows of them, or windows of returns with nothing to learn.
@@ -35,6 +36,7 @@ class ModelRows:
     times: Times  # of the periods
     settings: LearnSettings
     learns: bool
+    rows: Ints  # of the data, for each of the dataset's
     standing: Ints  # for each row of the data, the dataset's row whose forecast holds there; -1 for none
     widths: Floats | None  # of the barriers, for each row of the data
     blank: Ints  # the periods of the bars that were left out for want of a feature
@@ -75,12 +77,23 @@ class ModelRows:
     @cached_property
     def searched(self) -> Sequence[Path]:
         """The paths of the study's `splits`, whose models may have seen later rows too."""
-        dataset, settings = self.dataset, self.settings
-        if settings.splits == "walk_forward" or not self.learns:
+        settings = self.settings
+        if settings.splits == "walk_forward":
             return [self.past_only]
-        embargo = len(np.unique(dataset.starts)) // 100 if settings.embargo is None else settings.embargo
         groups, tested = (5, 1) if settings.splits == "purged_kfold" else (6, settings.test_folds)
-        return dataset.purged_paths(settings.folds or groups, tested, embargo)
+        return self._purged(settings.folds or groups, tested)
+
+    @cached_property
+    def evaluated(self) -> Sequence[Path]:
+        """The combinatorial paths that grade a winner."""
+        return self._purged(self.settings.evaluation_folds or 6, self.settings.test_folds)
+
+    def _purged(self, groups: int, tested: int) -> Sequence[Path]:
+        if not self.learns:
+            return [self.past_only]
+        dataset, embargo = self.dataset, self.settings.embargo
+        usual = len(np.unique(dataset.starts)) // 100
+        return dataset.purged_paths(groups, tested, usual if embargo is None else embargo)
 
     def final(self) -> Split:
         """Every row that a model would learn from today."""
@@ -97,10 +110,15 @@ class RowMaker:
     """How a study turns bars into `ModelRows`."""
 
     settings: LearnSettings
-    label: Label
+    label: Label | OwnLabel
     features: tuple[Feature, ...]
     context: tuple[Feature, ...]  # the meta-model's
     corners: tuple[Params, ...] = ()  # the ends of the space, where the longest warm-up lies
+
+    @property
+    def label_function(self) -> tuple[Feature, ...]:
+        """The user's, if there is one. Its settings are tuned as a feature's are."""
+        return (self.label.source,) if isinstance(self.label, OwnLabel) and not self.label.column else ()
 
     def tuned(self, data: BarData, params: Params) -> tuple[list[Feature], list[Feature]]:
         features = [each.tuned(params) for each in usable(self.features, data)]
@@ -116,8 +134,9 @@ class RowMaker:
         }
         periods = np.concatenate(data.periods)
         return max(
-            (int(periods[~np.isnan(each.values(data))].min(initial=len(data.times))), each.name)
+            (int(periods[~np.isnan(values)].min(initial=len(data.times))), name)
             for each in (VOLATILITY, *needed.values())
+            for name, values in each.columns(data).items()
         )
 
     def rows(self, data: BarData, params: Params, inputs: Inputs) -> ModelRows:
@@ -138,15 +157,20 @@ class RowMaker:
         rows = np.flatnonzero(deciding)
         firsts = np.repeat(data.offsets[:-1], np.diff(data.offsets))
         labels = labels_of(data, params["horizon"], widths)
-        labels = labels.directions() if self.label == "direction" else labels
         rows = rows[np.argsort(periods[rows], kind="stable")]
 
-        value, classes, weights = labels.value[rows], _CLASSES[self.label], None
-        target = (value + 1) * (classes - 1) / 2 if classes else value / move[rows]
-        if widths is not None:  # labels of one length overlap alike, and need no weights
+        if isinstance(self.label, OwnLabel):
+            labels = self.label.in_place_of(labels, data, params)
+            target, classes = self.label.as_target(labels.value[rows])
+        else:
+            value = (labels.directions() if self.label == "direction" else labels).value[rows]
+            classes = _CLASSES[self.label]
+            target = (value + 1) * (classes - 1) / 2 if classes else value / move[rows]
+        weights = None  # labels of one length overlap alike, and need none
+        if widths is not None:
             ends = np.maximum(labels.end[rows], rows)
             weights = uniqueness(rows, ends) * (params["horizon"] // every + 1)
-        names = tuple(each.name for each in features)
+        names = feature_names(data, features)
         if inputs == "returns":
             table, names = feature_table(data, [Feature("log_return", log_return)]), ("log_return",)
             target, classes, weights = np.full(len(rows), np.nan), 0, None
@@ -160,6 +184,7 @@ class RowMaker:
             weights,
             returns=labels.returns[rows],
             context=beside[rows],
+            standardised=classes > 0 or not isinstance(self.label, OwnLabel),
             **timing,
         )
 
@@ -171,5 +196,5 @@ class RowMaker:
             standing = np.where(kept, standing[latest], -1)
         learns, blank = inputs != "returns", periods[due & ~deciding]
         return ModelRows(
-            dataset, data.times, self.settings, learns, standing, widths, blank, 2 * table.nbytes
+            dataset, data.times, self.settings, learns, rows, standing, widths, blank, 2 * table.nbytes
         )

@@ -5,9 +5,9 @@ Any window that starts later, and every decision, comes from models fitted on ea
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,18 +26,20 @@ from truetune.learn.chronos import Chronos
 from truetune.learn.dataset import Path, thrifty_paths
 from truetune.learn.forecasts import Forecast
 from truetune.learn.forest import ForestForecaster
-from truetune.learn.scorecard import SCORECARD, error, precisions
+from truetune.learn.importance import held_out_importance
+from truetune.learn.scorecard import SCORECARD
 from truetune.learn.stack import Stack
 from truetune.venues.bars.account import BarOrders, Broker, exit_rules
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.features.catalogue import named_features
-from truetune.venues.bars.features.feature import peeking_features
+from truetune.venues.bars.features.feature import feature_table, peeking_features, same_values
 from truetune.venues.bars.models import report
-from truetune.venues.bars.models.candidates import MODEL, Candidate, Stages, candidates_of
-from truetune.venues.bars.models.dataset import VOLATILITY, ModelRows, RowMaker
+from truetune.venues.bars.models.candidates import MODEL, Stages, candidates_of
+from truetune.venues.bars.models.dataset import RowMaker
+from truetune.venues.bars.models.own_label import OwnLabel
 from truetune.venues.bars.models.policies import POLICIES
-from truetune.venues.bars.models.settings import LearnSettings
-from truetune.venues.bars.rules import as_targets, running_user_code
+from truetune.venues.bars.models.settings import LABELS, Label, LearnSettings
+from truetune.venues.bars.models.trial import Traded, Trial
 from truetune.venues.bars.signal import BarSignal, BarStrategy
 
 _LATER_ROWS = (
@@ -45,48 +47,6 @@ _LATER_ROWS = (
     "The hold-out and live decisions use earlier dates alone."
 )
 _UNSEEN_DATES = "Start the hold-out later; for your own weights, give learn.checkpoint_date."
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One parameter set on one set of bars: its forecasts, its targets, and how right it was."""
-
-    data: BarData
-    params: Params
-    candidate: Candidate
-    model_params: Params
-    rows: ModelRows
-
-    def forecast(self, path: Path) -> Floats:
-        """The fields of a `Forecast` for each row of the dataset, and then a column of NaN for rows that have none."""
-        return self.candidate.forecaster.along(self.model_params, path, len(self.rows.dataset) + 1)
-
-    def orders(self, forecast: Floats) -> BarOrders:
-        candidate, data, standing = self.candidate, self.data, self.rows.standing
-        annual = VOLATILITY.values(data) * math.sqrt(data.periods_per_year)
-        own = {name: self.params[name] for name in candidate.signature.names}
-        out, widths = np.empty(data.offsets[-1]), self.rows.widths
-        with running_user_code():
-            for bars, rows in data.listed:
-                shown = Forecast(*forecast[:, standing[rows]])._replace(volatility=annual[rows])
-                out[rows] = as_targets(candidate.policy(bars, shown, **own), bars)
-        out[np.isnan(forecast[0, standing] + out)] = 0.0
-        return BarOrders(out, self.params if widths is None else {"max_bars": self.params["horizon"]}, widths)
-
-    def figures(self, paths: Sequence[Path], forecast: Floats, window: Window) -> dict[str, float]:
-        """Errors averaged over the splits of all `paths`, and the scorecard of one path's `forecast`."""
-        dataset, forecaster = self.rows.dataset, self.candidate.forecaster
-        graded = (dataset.starts >= window.start - 1) & (dataset.ends < window.stop)
-        target, told = np.where(graded, dataset.target, np.nan), dict[str, list[float]]()
-        for split in dict.fromkeys(each.split for path in paths for each in path):
-            predicted = forecaster.forecast(self.model_params, split).predicted
-            own = {"cv_error": error(predicted, target[split.test], dataset.classes)}
-            for name, value in (own | forecaster.figures(self.model_params, split)).items():
-                told.setdefault(name, []).extend([] if math.isnan(value) else [value])
-        veto = self.params.get("veto") if isinstance(forecaster, Stack) else None
-        returns = np.where(graded, dataset.returns, np.nan)
-        card = precisions(Forecast(*forecast[:, :-1]), returns, self.params.get("threshold", 0.0), veto)
-        return {name: sum(values) / len(values) for name, values in told.items() if values} | card
 
 
 class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
@@ -105,7 +65,12 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         self.candidates = candidates_of(model, settings, resolve)
         forecasters = [each.forecaster for each in self.candidates.values()]
         labels = {each.default_label for each in self.candidates.values()}
-        label = settings.label or ("barrier" if "barrier" in labels else min(labels))
+        label: Label | OwnLabel = "barrier" if "barrier" in labels else min(labels)
+        if isinstance(settings.label, str) and settings.label in LABELS:
+            label = settings.label
+        elif settings.label is not None:
+            label = OwnLabel.of(settings.label, resolve, numeric="return" in labels)
+        self._own_label = label if isinstance(label, OwnLabel) else None
         usual = ["intraday" if "barrier" in labels else "technical"]
         stacked = any(isinstance(each, Stack) for each in forecasters)
         listed = usual if settings.features is None else settings.features
@@ -124,6 +89,8 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         self.costly_trials = any(self.stages.refitting(each).dimensions for each in self.candidates.values())
 
     def first_period(self, data: BarData) -> int:
+        if self._own_label:
+            self._own_label.require_columns(data)
         warm, slowest = self.maker.warm(data)
         if warm >= len(data.times):
             raise InputError(
@@ -173,12 +140,12 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         elif window.stop > len(data.times):  # on paper: only the models that those trades need are fitted
             path = self._deciding(trial, trial.rows.kept_current(window.start), window)
         else:
-            return self._median_path(trial, window)[0]
+            return self._median_path(trial, window).orders
         return trial.orders(trial.forecast(path))
 
-    def _median_path(self, trial: Trial, window: Window) -> tuple[BarOrders, Floats]:
-        """The path with the median Sharpe ratio, which could have been traded as a mean could not; and each one's."""
-        data, paths = trial.data, self.paths(trial, window)
+    def _median_path(self, trial: Trial, window: Window, paths: Sequence[Path] = ()) -> Traded:
+        """Of the window's own paths, unless others are given."""
+        data, paths = trial.data, paths or self.paths(trial, window)
         forecasts = [trial.forecast(path) for path in paths]
         orders = [trial.orders(forecast) for forecast in forecasts]
         targets = np.array([each.targets for each in orders])
@@ -186,52 +153,112 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         run = self.broker.run(data, window, targets, exits, widths=trial.rows.widths)
         cash_rate = self.broker.account.cash_rate or 0.0
         calculator = MetricCalculator.over(data.times[window.periods], data.periods_per_year, cash_rate)
-        sharpes = np.nan_to_num(calculator.measure(Ledgers(run.equity, run.figures))[0]["sharpe"])
+        measured = calculator.measure(Ledgers(run.equity, run.figures))[0]
+        sharpes = np.nan_to_num(measured["sharpe"])
         median = int(np.argsort(sharpes, kind="stable")[(len(paths) - 1) // 2])
         figures = dict.fromkeys(self._figures, math.nan) | trial.figures(paths, forecasts[median], window)
         figures["mean_sharpe"] = float(sharpes.mean())
         figures["sharpe_spread"] = float(sharpes.std(ddof=1)) if len(paths) > 1 else math.nan
-        return orders[median]._replace(figures=figures), sharpes
+        metrics = {name: float(values[median]) for name, values in measured.items()} | figures
+        chosen = orders[median]._replace(figures=figures)
+        return Traded(chosen, sharpes, paths[median], forecasts[median], metrics)
+
+    def _evaluated(self, trial: Trial, window: Window) -> Traded | None:
+        """On the combinatorial paths that the study asks for beside its search's."""
+        if not (self.settings.evaluation and self._is_searched(trial.data, window)):
+            return None
+        return self._median_path(
+            trial, window, [self._deciding(trial, each, window) for each in trial.rows.evaluated]
+        )
+
+    def winner_figures(self, data: BarData, params: Params, window: Window) -> Mapping[str, float]:
+        trial, figures = self.trial(data, params), {}
+        if isinstance(trial.candidate.forecaster, Stack):
+            both, alone = (
+                self._median_path(each, window).metrics["sharpe"] for each in (trial, trial.primary_alone())
+            )
+            figures |= {"primary_sharpe": alone, "meta_gain": both - alone}
+        if evaluated := self._evaluated(trial, window):
+            figures["cpcv_sharpe"] = evaluated.metrics["mean_sharpe"]
+            figures["cpcv_spread"] = evaluated.metrics["sharpe_spread"]
+        return figures
 
     def review(
         self, strategy: BarStrategy, data: BarData, pick: Pick, window: Window, ledger: Ledger
     ) -> Ledger:
         trial, notes = self.trial(data, pick[0]), []
         model, objections = trial.candidate.forecaster.model, dict(ledger.objections)
-        trained_up_to = self.settings.checkpoint_date
+        trained_up_to, is_searched = self.settings.checkpoint_date, self._is_searched(data, window)
         if isinstance(model, Chronos) and (seen := model.warning(int(ledger.times[0]), trained_up_to)):
             notes.append(seen)
-            if not self._is_searched(data, window):
+            if not is_searched:
                 objections["unseen dates"] = f"{seen} {_UNSEEN_DATES}"
-        if self.settings.splits != "walk_forward" and self._is_searched(data, window):
+        if self.settings.splits != "walk_forward" and is_searched:
             notes.append(_LATER_ROWS)
+        if is_searched and (late := self._late_label(data, pick[0])):
+            notes.append(f"These figures are too good, as the label {late.column!r} leaks: {late.evidence}.")
         if (blank := trial.rows.share_blank(window)) >= 0.01:
             notes.append(f"{blank:.0%} of the bars were not traded, since a feature had no value there.")
         return replace(ledger, notes=(*notes, *ledger.notes), objections=objections)
 
+    def _unlabelled(self, data: BarData, params: Params) -> Trial:
+        """For data that is only forecast, and may lack the user's label."""
+        plain = copy(self)
+        plain.maker = replace(self.maker, label="direction") if self._own_label else self.maker
+        return plain.trial(data, params)
+
     def feature_names(self, data: BarData, params: Params) -> Sequence[str]:
-        return self.trial(data, params).rows.dataset.names
+        return self._unlabelled(data, params).rows.dataset.names
 
     def fitted_state(self, data: BarData, params: Params) -> Any:
         trial = self.trial(data, params)
-        return trial.candidate.forecaster.refitted(trial.model_params, trial.rows.final())
+        fits = trial.candidate.forecaster.refitted(trial.model_params, final := trial.rows.final())
+        return fits if final.unit == 1 else {"fits": fits, "unit": final.unit}
 
     def forecasts(self, data: BarData, params: Params, state: Any) -> pd.DataFrame:
+        trial = self._unlabelled(data, params)
+        fits, unit = (state["fits"], state["unit"]) if isinstance(state, dict) else (state, 1)
+        return trial.frame(trial.candidate.forecaster.apply(fits, trial.rows.dataset).in_units(unit))
+
+    def out_of_sample(self, data: BarData, params: Params, window: Window) -> pd.DataFrame:
         trial = self.trial(data, params)
-        dataset = trial.rows.dataset
-        made = trial.candidate.forecaster.apply(state, dataset)._asdict()
-        rows = np.unique(trial.rows.standing, return_index=True)[1][-len(dataset) :]
-        symbols = np.repeat(np.array(data.instruments, dtype=object), np.diff(data.offsets))[rows]
-        shown = {name: made[name] for name in ("score", "confidence", "predicted", "meta")}
-        return pd.DataFrame(
-            {"time": data.times[dataset.starts].view("M8[ns]"), "instrument": symbols, **shown}
-        )
+        table = trial.frame(Forecast(*self._median_path(trial, window).forecast[:, :-1]))
+        table["label"], table["return"] = trial.outcomes(window)
+        starts = trial.rows.dataset.starts  # a decision is traded in the next period
+        traded: pd.DataFrame = table[(starts >= window.start - 1) & (starts < window.stop - 1)]
+        return traded.dropna(subset="score")
+
+    def _late_label(self, data: BarData, params: Params) -> LeakyFeature | None:
+        label = self._own_label
+        evidence = label and label.known_later(data, self.stages.of_rows(params))
+        return LeakyFeature(label.name, evidence, used=True) if label and evidence else None
+
+    def _label_read_early(self, label: OwnLabel, data: BarData, params: Params) -> Iterator[LeakyFeature]:
+        """A label's column is there to be learnt. No feature or policy may read a value of it before it is known."""
+        trial, (features, context) = self.trial(data, params), self.maker.tuned(data, params)
+        forecast = trial.forecast(trial.rows.past_only)
+
+        def seen_in(own: BarData) -> Floats:
+            targets = replace(trial, data=own).orders(forecast).targets
+            return np.column_stack([feature_table(own, features), feature_table(own, context), targets])
+
+        for changed, rows in label.with_unknown_values_changed(data, params):
+            if not same_values(seen_in(data)[rows], seen_in(changed)[rows]).all():
+                yield LeakyFeature(
+                    label.name, "it is the label, and a feature or the policy reads it", used=True
+                )
+                return
 
     def leaky_features(self, strategy: BarStrategy, data: BarData, pick: Pick) -> list[LeakyFeature]:
         """Also features that look ahead too subtly for a few cuts of the decisions to be sure to show it."""
         features, context = self.maker.tuned(data, pick[0])
         peeks = {each.column: each for each in peeking_features(data, [*features, *context])}
-        return [*peeks.values(), *super().leaky_features(strategy, data, pick)]
+        found = super().leaky_features(strategy, data, pick)
+        if label := self._own_label:
+            found = [each for each in found if each.column not in label.columns]
+            found += filter(None, [self._late_label(data, pick[0])])
+            found += self._label_read_early(label, data, pick[0])
+        return [*peeks.values(), *found]
 
     def report_items(
         self, strategy: BarStrategy, data: BarData, pick: Pick, windows: Mapping[str, Window]
@@ -239,17 +266,35 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         trials = {name: self.trial(data.up_to(window.stop), pick[0]) for name, window in windows.items()}
         traded = {name: self._median_path(trials[name], window) for name, window in windows.items()}
         first, last = next(iter(windows)), [*windows][-1]
-        equity = strategy.simulator.run(trials[last].data, [traded[last][0]], windows[last]).equity[0].copy()
-        figures = {name: orders.figures or {} for name, (orders, _) in traded.items()}
+        trial, searched, orders = trials[first], traded[first], traded[last].orders
+        forecaster = trial.candidate.forecaster
+        equity = strategy.simulator.run(trials[last].data, [orders], windows[last]).equity[0].copy()
         shown: list[ReportItem] = [
-            report.forecasts(figures, self.maker.label),
-            report.against_the_close(data, windows[last], equity, last),
+            report.forecasts(
+                {name: each.metrics for name, each in traded.items()}, trial.rows.dataset.classes
+            ),
+            report.against_the_close(trials[last].data, windows[last], equity, orders.positions, last),
         ]
-        trial, (_, sharpes) = trials[first], traded[first]
-        if len(sharpes) > 1:
-            shown.append(report.path_spread(sharpes))
-        if isinstance(forest := trial.candidate.forecaster, ForestForecaster):
+        if evaluated := self._evaluated(trial, windows[first]):
+            shown.append(report.evaluation(searched, evaluated))
+        if len((evaluated or searched).sharpes) > 1:
+            shown.append(report.path_spread((evaluated or searched).sharpes))
+        if isinstance(forecaster, Stack):
+            alone = {
+                name: self._median_path(trials[name].primary_alone(), each) for name, each in windows.items()
+            }
+            judged = {
+                name: (each.forecast, trials[name].outcomes(windows[name])[1])
+                for name, each in traded.items()
+            }
+            shown += [report.against_the_primary(traded, alone), report.meta_precision(judged, trial.params)]
+        if isinstance(forecaster, ForestForecaster) and trial.model_params.get("bootstrap", True):
             split = self.paths(trial, windows[first])[0][-1].split
             counts = self.stages.refitting(trial.candidate).dimensions.get("max_features")
-            shown.append(report.out_of_bag(forest, trial.model_params, split, counts))
+            shown.append(report.out_of_bag(forecaster, trial.model_params, split, counts))
+        if trial.candidate.inputs == "rows" and len(names := trial.rows.dataset.names) > 1:
+            target = trial.outcomes(windows[first])[0]
+            shown += report.importance(
+                names, held_out_importance(forecaster, trial.model_params, searched.path, target)
+            )
         return shown
