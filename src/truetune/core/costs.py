@@ -55,6 +55,9 @@ class CostModel(Settings):
     fee_rounding: float | None = Field(
         None, ge=0, le=0.01
     )  # an order's curve fee goes up to a multiple of it
+    # What a resting order pays in place of `fee_bps`, and of the curve's rate.
+    maker_bps: float | None = Field(None, ge=0, lt=10_000)
+    maker_rate: Share | None = Field(None, ge=0)
     depth: float | None = Field(None, gt=0)  # the stake on offer at a quote that shows no size
     half_spread: float | None = Field(None, ge=0, lt=0.5)  # added where the data has no bid and ask
     price_floor: float | None = Field(None, ge=0, lt=0.5)  # the least such a contract costs
