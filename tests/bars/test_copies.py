@@ -87,3 +87,25 @@ def test_the_hold_out_is_cut_off_before_the_search_can_see_it():
     assert seen.count(last_searched) >= 41
     assert seen.count(data.index[-1]) == 2  # the winner and its timer twin, after the search
     assert set(seen[:-2]) == {last_searched}
+
+
+def test_a_copy_is_each_bar_turned_around_the_drift_in_logarithms():
+    table = walk(300, drift=0.001)
+    table.iloc[150:153] = [*[table.close.iloc[149]] * 4, 0.0]  # padded
+    data = ready("sma_cross", table).data
+    true, (copy,) = data.histories[0], MirroredBars().copy(data, 3, 100, False).histories
+
+    def parts(own):
+        open_, high, low, close = np.log([own.open, own.high, own.low, own.close])[:, 99:]
+        upper, lower = high - np.maximum(open_, close), np.minimum(open_, close) - low
+        return open_[1:] - close[:-1], (close - open_)[1:], upper[1:], lower[1:]
+
+    (gap, body, upper, lower), live = parts(true), true.traded[100:]
+    growth, gap_drift = np.log(np.exp(gap + body)[live].mean()), gap[live].mean()
+    turned = live & (np.random.default_rng(3).random(300)[100:] < 1 / (1 + np.exp(growth - gap - body)))
+    new_gap = np.where(turned, 2 * gap_drift - gap, gap)
+    new_body = np.where(turned, 2 * (growth - gap_drift) - body, body)
+    new_body += live * (gap + body - new_gap - new_body).sum() / live.sum()
+    expected = new_gap, new_body, np.where(turned, lower, upper), np.where(turned, upper, lower)
+    assert not live.all() and copy.close[:100].tolist() == true.close[:100].tolist()
+    assert np.array(parts(copy)) == approx(np.array(expected), abs=1e-12)

@@ -1,12 +1,12 @@
 """Copies of bars with the edge taken out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from truetune.core.arrays import Bools, Floats, Ints
+from truetune.core.jit import kernel
 from truetune.core.protocols import NullModel
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.history import History
@@ -14,13 +14,14 @@ from truetune.venues.bars.history import History
 
 @dataclass(frozen=True)
 class _Moves:
-    """A run of bars in logarithms. `gap` leads from the last close to the open, `body` on to the close."""
+    """What all copies of a symbol share. A gap leads from the last close to the open, a body on to the close."""
 
     rows: slice
-    gap: Floats
-    body: Floats
-    live: Bools  # padded bars have no move to mirror
-    growth: float  # the logarithm of the mean growth of a bar
+    surprises: Floats  # the logarithm of each bar's growth, less that of the mean growth; 0 on a padded bar
+    live: int  # the bars that are not padded, and so have a move to mirror
+    gap_drift: float  # the logarithms that gaps and bodies are turned around
+    body_drift: float
+    has_bodies: bool
 
     @classmethod
     def of(cls, history: History, first: int) -> "_Moves | None":
@@ -29,57 +30,96 @@ class _Moves:
         live = history.traded[rows]
         if np.count_nonzero(live) < 2:
             return None
-        gap = np.log(history.open[rows] / history.close[rows.start - 1 : rows.stop - 1])
-        body = np.log(history.close[rows] / history.open[rows])
-        return cls(rows, gap, body, live, float(np.log(np.exp(gap + body)[live].mean())))
+        before, opens, closes = (
+            history.close[rows.start - 1 : rows.stop - 1],
+            history.open[rows],
+            history.close[rows],
+        )
+        growth, has_bodies = float(np.log((closes / before)[live].mean())), bool((closes != opens).any())
+        gap_drift = float(np.log(opens / before)[live].mean()) if has_bodies else growth
+        surprises = (np.log(closes / before) - growth) * live
+        return cls(rows, surprises, int(np.count_nonzero(live)), gap_drift, growth - gap_drift, has_bodies)
 
 
 class MirroredBars(NullModel[BarData, Any]):
     def copy(self, data: BarData, seed: int, start: int, fixed_decisions: bool) -> BarData:
-        histories = mirrored(data.histories, data.periods, len(data.times), start, seed)
+        histories = mirrored(data, start, seed)
         return replace(data, histories=histories, noisy=data.histories if fixed_decisions else None)
 
 
-def mirrored(
-    histories: Sequence[History], periods: Sequence[Ints], length: int, start: int, seed: int
-) -> tuple[History, ...]:
+def mirrored(data: BarData, start: int, seed: int) -> tuple[History, ...]:
     """Copies in which each bar from period `start` on is, at random, turned upside down around the drift.
 
     All symbols turn together, which keeps their co-movement. Each bar keeps its size, and so volatility
     keeps its clusters. Each symbol ends at its true price. Volume and extra columns stay as they are.
     """
-    moves = [
-        _Moves.of(history, int(np.searchsorted(own, start)))
-        for history, own in zip(histories, periods, strict=True)
-    ]
-    surprise, symbols = np.zeros(length), np.zeros(length)
-    for move, own in zip(moves, periods, strict=True):
-        if move is not None:
-            surprise[own[move.rows]] += (move.gap + move.body - move.growth) * move.live
-            symbols[own[move.rows]] += move.live
-    # A rise of x in logarithms pays more than a fall of x costs. Even odds would so make volatile spells
-    # profitable to hold; odds of 1 to e^x for the rise make every bar a fair bet beyond the drift.
-    turn_chance = 1 / (1 + np.exp(-surprise / np.maximum(symbols, 1)))
-    turned = np.random.default_rng(seed).random(length) < turn_chance
+    moves, turn_chance = data.cache.get(("moves to mirror", start), _moves_and_odds, data, start)
+    turned = np.random.default_rng(seed).random(len(turn_chance)) < turn_chance
     return tuple(
-        history if move is None else _mirror(history, move, turned[own[move.rows]] & move.live)
-        for history, move, own in zip(histories, moves, periods, strict=True)
+        history if move is None else _mirror(history, move, own, turned)
+        for history, move, own in zip(data.histories, moves, data.periods, strict=True)
     )
 
 
-def _mirror(history: History, move: _Moves, turned: Bools) -> History:
-    rows, has_bodies = move.rows, bool(move.body.any())
-    gap_drift = move.gap[move.live].mean() if has_bodies else move.growth
-    gap = np.where(turned, 2 * gap_drift - move.gap, move.gap)
-    body = np.where(turned, 2 * (move.growth - gap_drift) - move.body, move.body)
-    shortfall = (move.gap + move.body - gap - body).sum() / np.count_nonzero(move.live)
-    (body if has_bodies else gap)[move.live] += shortfall
+def _moves_and_odds(data: BarData, start: int) -> tuple[list[_Moves | None], Floats]:
+    """Each symbol's moves, and the chance that each period is turned."""
+    moves, surprise, symbols = [], np.zeros(len(data.times)), np.zeros(len(data.times))
+    for history, own in zip(data.histories, data.periods, strict=True):
+        moves.append(move := _Moves.of(history, int(np.searchsorted(own, start))))
+        if move is not None:
+            surprise[own[move.rows]] += move.surprises
+            symbols[own[move.rows]] += history.traded[move.rows]
+    # A rise of x in logarithms pays more than a fall of x costs. Even odds would so make volatile spells
+    # profitable to hold; odds of 1 to e^x for the rise make every bar a fair bet beyond the drift.
+    return moves, 1 / (1 + np.exp(-surprise / np.maximum(symbols, 1)))
 
-    open_, high, low, close = (np.array(getattr(history, name)) for name in ("open", "high", "low", "close"))
-    upper = high[rows] / np.maximum(open_[rows], close[rows])
-    lower = np.minimum(open_[rows], close[rows]) / low[rows]
-    close[rows] = close[rows.start - 1] * np.exp(np.cumsum(gap + body))
-    open_[rows] = close[rows] * np.exp(-body)
-    high[rows] = np.maximum(open_[rows], close[rows]) * np.where(turned, lower, upper)
-    low[rows] = np.minimum(open_[rows], close[rows]) / np.where(turned, upper, lower)
-    return replace(history, open=open_, high=high, low=low, close=close)
+
+def _mirror(history: History, move: _Moves, periods: Ints, turned: Bools) -> History:
+    prices = np.array([history.open, history.high, history.low, history.close])
+    live = np.array(history.traded[move.rows])
+    _turn(
+        prices,
+        move.rows.start,
+        turned[periods[move.rows]] & live,
+        live,
+        move.surprises,
+        (move.gap_drift, move.body_drift, float(move.live)),
+        move.has_bodies,
+    )
+    return replace(history, open=prices[0], high=prices[1], low=prices[2], close=prices[3])
+
+
+@kernel
+def _turn(
+    prices: Floats,
+    first: int,
+    turned: Bools,
+    live: Bools,
+    surprises: Floats,
+    usual: tuple[float, float, float],
+    has_bodies: bool,
+) -> None:
+    """Rewrite the open, high, low and close in `prices` from row `first` on."""
+    gap_drift, body_drift, count = usual
+    lost = 0.0
+    for at in range(len(turned)):
+        lost += 2 * surprises[at] * turned[at]
+    gap_pivot, body_pivot, made_up = np.exp(2 * gap_drift), np.exp(2 * body_drift), np.exp(lost / count)
+    opens, highs, lows, closes = prices[0, first:], prices[1, first:], prices[2, first:], prices[3, first:]
+    true_close = close = prices[3, first - 1]
+    for at in range(len(turned)):
+        gap, body = opens[at] / true_close, closes[at] / opens[at]
+        upper, lower = highs[at] / max(opens[at], closes[at]), min(opens[at], closes[at]) / lows[at]
+        # Chosen without a branch, which the processor could only guess at.
+        gaps, bodies, wicks, turn = (
+            (gap, gap_pivot / gap),
+            (body, body_pivot / body),
+            (upper, lower),
+            int(turned[at]),
+        )
+        share = made_up if live[at] else 1.0
+        true_close = closes[at]
+        opens[at] = close * (gaps[turn] * (1.0 if has_bodies else share))
+        closes[at] = close = opens[at] * (bodies[turn] * (share if has_bodies else 1.0))
+        highs[at] = max(opens[at], close) * wicks[turn]
+        lows[at] = min(opens[at], close) / wicks[1 - turn]
