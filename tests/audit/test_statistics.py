@@ -11,11 +11,14 @@ import truetune as tt
 from tests.making import walk
 from truetune.audit.chance import p_value
 from truetune.audit.charges import Charge
+from truetune.audit.importance import importance
 from truetune.audit.luck import Luck, planned_repeats
 from truetune.audit.overfit import overfit_probability
 from truetune.audit.sharpe import TrackRecord, expected_maximum
 from truetune.audit.significance import ALPHA, Scales, combine
 from truetune.audit.stress import bootstrap_interval, break_even_cost
+from truetune.core.space import Space
+from truetune.search.trials import Trials
 
 
 def test_probabilistic_sharpe_matches_published_values():
@@ -165,3 +168,16 @@ def test_the_bootstrap_interval_agrees_with_arch():
         lambda returns: returns.mean() / returns.std(ddof=1) * 252**0.5, 2000, method="percentile", size=0.9
     )
     assert bootstrap_interval(ledger, 0.0, 0).sharpe == approx(tuple(peer[:, 0]), abs=0.08)
+
+
+@pytest.mark.parametrize("crowded", [False, True])
+def test_importance_is_each_parameters_share_of_the_variance_wherever_the_trials_crowd(crowded):
+    space = Space.parse({"a": (0.0, 1.0), "b": (0.0, 1.0), "c": ["x", "y"], "idle": (1, 50)})
+    shares = np.random.default_rng(0).random((1500, 4))
+    shares[500:, :2] *= 0.2 if crowded else 1
+    points = space.spread(shares)
+    scores = np.sin(2 * np.pi * points[:, 0]) + 2 * points[:, 1] + points[:, 2]
+    found = importance(space, Trials(points, {"score": scores, "state": np.zeros(1500)}), 0)
+    variances = {"a": 1 / 2, "b": 4 / 12, "c": 1 / 4, "idle": 0}
+    assert list(found) == list(variances)
+    assert found == approx({name: own / sum(variances.values()) for name, own in variances.items()}, abs=0.03)

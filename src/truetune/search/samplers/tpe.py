@@ -37,11 +37,9 @@ def _distribution(dimension: Dimension) -> BaseDistribution:
     return IntDistribution(0, dimension.size - 1)
 
 
-def as_optuna_trial(
-    space: Space, point: Point, merit: float, whole: bool = False
-) -> optuna.trial.FrozenTrial:
-    """The trial in codes. Switched-off parameters are left out, unless it is wanted `whole`."""
-    off = [] if whole else space.switched_off(point)
+def as_optuna_trial(space: Space, point: Point, merit: float) -> optuna.trial.FrozenTrial:
+    """The trial in codes. Switched-off parameters are left out."""
+    off = space.switched_off(point)
     params: dict[str, Any] = {}
     distributions = {}
     for (name, dimension), code in zip(space.dimensions.items(), point, strict=True):
