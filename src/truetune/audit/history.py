@@ -111,14 +111,21 @@ class DataSet:
     name: str
     first: int
     last: int
-    landmarks: Ints
+    landmarks: Ints  # in rising order, as are the faint ones
     faint_marks: Ints
 
     def overlaps(self, landmarks: Ints, faint_marks: Ints) -> bool:
         """Whether data with these marks is the same history, in whole or in part."""
         fewest = min(len(faint_marks), len(self.faint_marks))
-        shared = np.count_nonzero(np.isin(faint_marks, self.faint_marks))
-        return bool(np.isin(landmarks, self.landmarks).any() or shared >= max(_MOST * fewest, _FEWEST_FAINT))
+        if _shared(landmarks, self.landmarks):
+            return True
+        return _shared(faint_marks, self.faint_marks) >= max(_MOST * fewest, _FEWEST_FAINT)
+
+
+def _shared(marks: Ints, rising: Ints) -> int:
+    if not len(rising):
+        return 0
+    return int(np.count_nonzero(rising.take(np.searchsorted(rising, marks), mode="clip") == marks))
 
 
 class HistoryFile:
@@ -165,19 +172,23 @@ class HistoryFile:
                 (verdict, search_p, number),
             )
 
-    def on(self, data: DataSet | None, with_leads: bool = True) -> list[Entry]:
-        """The work on any data that overlaps `data`, or on all data, oldest first."""
+    def overlapping(self, data: DataSet) -> list[str]:
+        """The ids of the data sets that are the same history as `data`, in whole or in part."""
         with self._opened() as db:
-            if data is None:
-                return _entries(db, "1", (), with_leads)
-            overlapping = "SELECT id, landmarks, faint FROM data WHERE first <= ? AND last >= ?"
-            same = [
-                (id_,)
-                for id_, *marks in db.execute(overlapping, (data.last, data.first))
+            same_dates = "SELECT id, landmarks, faint FROM data WHERE first <= ? AND last >= ?"
+            return [
+                id_
+                for id_, *marks in db.execute(same_dates, (data.last, data.first))
                 if id_ == data.id or data.overlaps(*(np.frombuffer(each, "<i8") for each in marks))
             ]
+
+    def on(self, data_sets: Sequence[str] | None, with_leads: bool = True) -> list[Entry]:
+        """The work on the data sets with these ids, or on all, oldest first."""
+        with self._opened() as db:
+            if data_sets is None:
+                return _entries(db, "1", (), with_leads)
             db.execute("CREATE TEMP TABLE same (id TEXT)")
-            db.executemany("INSERT INTO same VALUES (?)", same)
+            db.executemany("INSERT INTO same VALUES (?)", zip(data_sets))
             return _entries(db, "data IN same", (), with_leads)
 
     def of_idea(self, idea: str) -> list[Entry]:

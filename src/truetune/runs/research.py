@@ -142,8 +142,12 @@ class Entered:
     dates: Mapping[str, tuple[int, int]]
 
     @cached_property
+    def _same_data(self) -> list[str]:
+        return self.history.overlapping(self.data)
+
+    @cached_property
     def _on_this_data(self) -> list[Entry]:
-        return self.history.on(self.data, with_leads=False)
+        return self.history.on(self._same_data, with_leads=False)
 
     @cached_property
     def _elsewhere(self) -> list[Entry]:
@@ -173,7 +177,7 @@ class Entered:
         )
 
     def charges(self) -> dict[str, Charge]:
-        earlier = self._before(self.history.on(self.data))
+        earlier = self._before(self.history.on(self._same_data))
         # To come back to one of several data sets that were explored is to choose among them.
         came_back = any(each.idea == self.entry.idea for each in earlier)
         explored = [each for each in self._elsewhere if each.sealed and came_back]
