@@ -4,6 +4,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -424,3 +425,41 @@ def test_a_job_moves_to_processes_only_when_that_would_save_time(monkeypatch, co
             clock.now += watched
         workers.expect(left)
         assert workers.in_processes == moves
+
+
+def test_a_task_that_nobody_waits_for_ends():
+    began, ended = threading.Event(), threading.Event()
+
+    def job(endless):
+        try:
+            while endless:
+                began.set()
+                worker_module.stop_if_unwanted()
+                time.sleep(0.001)
+            return began.wait(30)
+        finally:
+            if endless:
+                ended.set()
+
+    with worker_module.Workers(2) as workers:
+        results = workers.map(job, [False, True])
+        assert next(results) and not ended.is_set()
+        results.close()
+        assert ended.wait(30)
+
+
+@pytest.mark.slow
+def test_the_audit_of_a_rule_that_holds_the_gil_runs_in_processes_too_and_is_the_same(tmp_path, monkeypatch):
+    def in_pandas(bars, window):
+        with (tmp_path / f"{os.getpid()}-{len(bars)}.log").open("a"):
+            time.sleep(0.005)
+        return bars.df.close > bars.df.close.rolling(window).mean()
+
+    settings = {"space": {"window": (2, 20)}, "audit": {"evidence": False, "repeats": 19}}
+    alone = tt.tune(in_pandas, walk(400), workers=1, **settings)
+    for name in ("_WORTH_SPAWNING", "_WORTH_INSTALLING"):
+        monkeypatch.setattr(worker_module, name, 0)
+    monkeypatch.setattr(worker_module, "_WATCH_FOR", 0.01)
+    monkeypatch.setattr(worker_module, "all_cores", lambda: 2)
+    assert tt.tune(in_pandas, walk(400), workers=2, **settings).audit == alone.audit
+    assert len(list(tmp_path.glob("*-400.log"))) >= 2  # copies of the hold-out

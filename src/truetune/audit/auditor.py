@@ -14,7 +14,7 @@ from truetune.audit.effort import effort_for
 from truetune.audit.holdout import holdout_test
 from truetune.audit.importance import importance
 from truetune.audit.leaks import StartDrift, start_drift
-from truetune.audit.luck import FEWEST_REPEATS, Luck, Repeat, best_of, luck_test
+from truetune.audit.luck import FEWEST_REPEATS, USUAL_REPEATS, Luck, Repeat, best_of, luck_test
 from truetune.audit.overfit import Overfit, overfit_of_search
 from truetune.audit.sharpe import TrackRecord
 from truetune.audit.stress import (
@@ -126,6 +126,7 @@ class Auditor:
                 plan.seed,
                 fixed,
                 self.progress,
+                workers,
             )
             case = replace(case, holdout=test)
         if repeats:
@@ -133,6 +134,8 @@ class Auditor:
             timing = best_of(self.searched.trials)[0] - hindsight
             needed = case.scales.search_p_needed(case.holdout_p) if case.leaks.clean else 0.0
             repeat = Repeat(scorer, plan, fixed)
+            if timeout is None:
+                workers.prepare(repeat, self.searched.seconds * USUAL_REPEATS)
             case = replace(
                 case,
                 luck=luck_test(repeat, timing, repeats, needed, workers, self.store, timeout, self.progress),

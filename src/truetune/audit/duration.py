@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from truetune.audit.effort import effort_for
+from truetune.audit.luck import USUAL_REPEATS
 from truetune.core.errors import StrategyError
 from truetune.core.objective import State
 from truetune.core.protocols import Pick
@@ -17,7 +18,7 @@ LUCK_BUDGET = 120.0  # processor seconds for all the repeats that a model gets b
 _START_UP = 60.0  # the most that loading and compiling can have added to a search
 _NEVER_LONG = 0.2  # seconds of searching
 _USUAL_WAIT, _LONGEST_WAIT = 15.0, 60.0  # seconds, from either of which the user is told
-_USUAL_REPEATS, _USUAL_DRAWS, _MOST_DRAWS = 10, 60, 300
+_USUAL_DRAWS, _MOST_DRAWS = 60, 300
 
 
 def repeats_in_budget(scorer: BacktestScorer, searched: Searched, pick: Pick, store: Store) -> int:
@@ -45,7 +46,7 @@ def forewarning(scorer: BacktestScorer, searched: Searched, pick: Pick, repeats:
         usual, longest = each * (backtests + _USUAL_DRAWS), each * (backtests + _MOST_DRAWS)
     else:
         usual = longest = backtests * searched.seconds / _fits(scorer, searched)
-    usual += searched.seconds * min(repeats, _USUAL_REPEATS)
+    usual += searched.seconds * min(repeats, USUAL_REPEATS)
     longest += searched.seconds * repeats
     if usual < _USUAL_WAIT and longest < _LONGEST_WAIT:
         return None

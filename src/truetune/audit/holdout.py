@@ -1,10 +1,10 @@
 """The hold-out test: did the pick beat a twin with its average exposure by more than chance would?"""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, islice
-from typing import Any
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,20 +12,26 @@ from truetune.audit import chance
 from truetune.audit.effort import effort_for
 from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
-from truetune.core.idle_threads import side_by_side
 from truetune.core.ledger import Ledger
 from truetune.core.metrics import MetricCalculator, block_edges, measure
 from truetune.core.progress import Progress
 from truetune.core.protocols import Data, Pick
 from truetune.core.seeds import derive, stream
 from truetune.core.strategy import Strategy
+from truetune.search.processes import Lost
+from truetune.search.workers import Workers
 
-_MOST_DRAWS, _FEWEST_DRAWS = 499, 199
-_LARGE = 100_000  # bars, past which copies are slow and the fewest are drawn
-_ENOUGH_MATCHES = 20
+_LARGE = 100_000  # bars, past which copies are slow
 _PLAINLY_SMALL = 1e-4
-_WORTH_SHARING = 0.02  # seconds a copy, above which threads gain more than they fight for the GIL
-_AT_ONCE = 8
+
+
+class _Drawing(NamedTuple):
+    most: int
+    fewest: int  # after which it may stop because p is plainly small
+    enough_matches: int
+
+
+_USUAL, _SPARING = _Drawing(499, 199, 20), _Drawing(199, 49, 10)
 
 
 @dataclass(frozen=True)
@@ -45,56 +51,63 @@ def holdout_test(
     seed: int,
     fixed_decisions: bool,
     progress: Progress,
+    workers: Workers | None = None,
 ) -> HoldoutTest:
     """Sequential Monte Carlo: it stops early only where p is plainly large or plainly small."""
     draws, method = strategy.redrawn_timing(data, pick, window, derive(seed, "hold-out")), "redrawn outcomes"
-    most, timing = _MOST_DRAWS, measure(ledger)["timing"]
+    drawing, timing = _USUAL, measure(ledger)["timing"]
     # Only a pick that decides afresh on each copy brings its twin's hindsight into the draws.
     claimed = timing - max(ledger.hindsight, 0)
     if draws is None and strategy.null_model.has_copies and effort_for(strategy).reruns_pick:
-        draws = _on_copies(strategy, data, pick, window, seed, fixed_decisions)
+        drawing = _SPARING if len(data.times) * len(data.instruments) > _LARGE else drawing
+        draws = _TimingOnCopy(strategy, data, pick, window, seed, fixed_decisions).each(drawing.most, workers)
         method = "edge-free copies of the hold-out"
         if fixed_decisions:
             method = f"its own decisions, filled on {method}"
         else:
             claimed = timing
-        most = _FEWEST_DRAWS if len(data.times) * len(data.instruments) > _LARGE else most
     elif draws is None:
         draws, method = _with_signs_flipped(ledger, seed), "random sign flips of its lead over the twin"
     drawn: list[float] = []
     matched = 0
-    for draw in islice(draws, most):
+    for draw in islice(draws, drawing.most):
         drawn.append(draw)
         matched += chance.matches(claimed, [draw])
-        if matched == _ENOUGH_MATCHES:
+        if matched == drawing.enough_matches:
             break
-        if len(drawn) == _FEWEST_DRAWS and chance.p_value(claimed, drawn) <= _PLAINLY_SMALL:
+        if len(drawn) == drawing.fewest and chance.p_value(claimed, drawn) <= _PLAINLY_SMALL:
             break
-        progress.update("Hold-out test", len(drawn), most)
-    return HoldoutTest(timing, chance.p_value(claimed, drawn, matched == _ENOUGH_MATCHES), len(drawn), method)
+        progress.update("Hold-out test", len(drawn), drawing.most)
+    p_value = chance.p_value(claimed, drawn, matched == drawing.enough_matches)
+    return HoldoutTest(timing, p_value, len(drawn), method)
 
 
-def _on_copies(
-    strategy: Strategy[Any, Any], data: Data, pick: Pick, window: Window, seed: int, fixed_decisions: bool
-) -> Iterator[float]:
+@dataclass(frozen=True)
+class _TimingOnCopy:
     """The pick is traded on each copy, so its stops, costs and lopsided payoffs are in the null too."""
-    calculator = MetricCalculator.over(data.times[window.periods], data.periods_per_year)
 
-    def timing(number: int) -> float:
-        copy = strategy.null_model.copy(data, derive(seed, "hold-out", number), window.start, fixed_decisions)
+    strategy: Strategy[Any, Any]
+    data: Data
+    pick: Pick
+    window: Window
+    seed: int
+    fixed_decisions: bool
+
+    @cached_property
+    def _calculator(self) -> MetricCalculator:
+        return MetricCalculator.over(self.data.times[self.window.periods], self.data.periods_per_year)
+
+    def __call__(self, number: int) -> float:
+        seed = derive(self.seed, "hold-out", number)
+        copy = self.strategy.null_model.copy(self.data, seed, self.window.start, self.fixed_decisions)
         try:
-            run = strategy.run_pick(copy, pick, window)
+            return self._calculator.first(self.strategy.run_pick(copy, self.pick, self.window))["timing"]
         except StrategyError:
             return np.inf
-        return calculator.first(run)["timing"]
 
-    began = time.perf_counter()
-    yield timing(0)
-    if time.perf_counter() - began < _WORTH_SHARING:
-        yield from map(timing, count(1))
-    else:
-        for first in count(1, _AT_ONCE):
-            yield from side_by_side(timing, range(first, first + _AT_ONCE))
+    def each(self, most: int, workers: Workers | None) -> Iterator[float]:
+        timings = workers.numbered(self, most) if workers else map(self, range(most))
+        return (np.inf if isinstance(timing, Lost) else timing for timing in timings)
 
 
 def _with_signs_flipped(ledger: Ledger, seed: int) -> Iterator[float]:

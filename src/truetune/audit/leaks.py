@@ -64,7 +64,8 @@ def _side_by_side(left: Decisions, right: Decisions) -> tuple[Decisions, np.ndar
 
 
 def _differing(rows: Decisions, others: np.ndarray) -> Ints:
-    return np.flatnonzero(~np.isclose(rows.value, others, rtol=1e-9, atol=1e-9, equal_nan=True))
+    unequal = np.flatnonzero(rows.value != others)
+    return unequal[~np.isclose(rows.value[unequal], others[unequal], rtol=1e-9, atol=1e-9, equal_nan=True)]
 
 
 def _cut_periods(data: Data, full: Decisions, first: int, count: int, seed: int) -> list[int]:

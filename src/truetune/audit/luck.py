@@ -22,6 +22,7 @@ from truetune.search.trials import Trials
 from truetune.search.workers import Workers
 
 FEWEST_REPEATS = 19  # with which p can reach 0.05
+USUAL_REPEATS = 10
 _ENOUGH_MATCHES = 3
 _HOPELESS = 0.01  # the chance of so many matches, were the p-value only just small enough
 _PLAINLY_SMALL = 0.002  # a p-value that more copies could only lower

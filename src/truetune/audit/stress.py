@@ -114,10 +114,10 @@ def noise_test(scorer: BacktestScorer, pick: Pick, seed: int) -> tuple[Shaken, .
     """Mean results on the search dates when the strategy sees noisy data and is filled at the true prices."""
     strategy, calculator, results = scorer.strategy, scorer.calculator(scorer.window), []
     effort = effort_for(strategy)
+    # Each instrument has noise of its own, so many of them are as good as several draws.
+    draws = math.ceil(effort.noise_draws / math.sqrt(len(scorer.data.instruments)))
     for level in effort.noise_levels:
-        copies = (
-            scorer.data.shaken(level, derive(seed, "noise", draw)) for draw in range(effort.noise_draws)
-        )
+        copies = (scorer.data.shaken(level, derive(seed, "noise", draw)) for draw in range(draws))
         try:
             runs = [calculator.first(strategy.run_pick(copy, pick, scorer.window)) for copy in copies]
         except StrategyError:

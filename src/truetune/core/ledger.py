@@ -123,6 +123,8 @@ class Decisions:
 
     def between(self, first: int, stop: int) -> "Decisions":
         keep = (self.time >= first) & (self.time < stop)
+        if keep.all():
+            return self
         return Decisions(self.time[keep], self.instrument[keep], self.value[keep], self.names)
 
     def frame(self) -> "pd.DataFrame":

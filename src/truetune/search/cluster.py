@@ -190,6 +190,13 @@ class Cluster(Workers):
                 self._starts_here = may_stay and seconds < _ROUND_TRIP
                 yield result
 
+    def prepare(self, job: Any, seconds: float) -> None:
+        """Jobs go to the cluster in any case."""
+
+    def numbered(self, job: Callable[[int], R], most: int) -> Generator[R | Lost]:
+        """Here, since such a job holds other data than the cluster was sent."""
+        yield from map(job, range(most))
+
     def _outcome(self, future: Future[Any]) -> tuple[Any, float]:
         while True:
             self._count_workers()

@@ -24,7 +24,7 @@ from truetune.search.samplers.base import TrialHistory
 from truetune.search.scorer import Scorer
 from truetune.search.store import Store
 from truetune.search.trials import Task, TrialLog, Trials
-from truetune.search.workers import Workers
+from truetune.search.workers import Workers, stop_if_unwanted
 
 _WORTH_SHARING = 0.002  # seconds in a round, below which one thread is quicker than several
 _STALLED = 10.0  # seconds with no result
@@ -153,6 +153,7 @@ class Search:
                 self.on_blocks((self._log.count, trials.blocks))
             self._take(trials)
             self._pace(len(trials))
+            stop_if_unwanted()
             if self._over():
                 return
 

@@ -98,12 +98,12 @@ class WorkerProcess:
         self._shared = shared
         self._pool: Any = None
         self._holds: bytes | None = None
-        self._closed = self._compiling_failed = self._has_finished = False
+        self.closed = self._compiling_failed = self._has_finished = False
         self._lost = 0
 
     def run(self, packed_job: bytes, task: Any, timeout: float | None) -> Any:
         for _ in range(2):
-            if self._closed:
+            if self.closed:
                 break
             try:
                 if self._pool is None:
@@ -127,7 +127,7 @@ class WorkerProcess:
             except BrokenExecutor:
                 self._stop()
         self._lost += 1
-        if self._lost >= _HOPELESS and not (self._has_finished or self._closed):
+        if self._lost >= _HOPELESS and not (self._has_finished or self.closed):
             raise StrategyError(
                 "a worker process dies at every trial: it runs out of memory, or your code crashes it; "
                 "use fewer workers or less data, or try the strategy in a backtest"
@@ -151,5 +151,5 @@ class WorkerProcess:
             pool.shutdown(kill_workers=True)
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         self._stop()
