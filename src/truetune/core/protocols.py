@@ -149,6 +149,12 @@ class Signal(ABC, Generic[D, O]):
         """Its own tables and charts for the report. `windows` are those that may be shown."""
         return []
 
+    def compared(
+        self, strategy: "Strategy[D, O]", data: D, window: Window, ranked: Iterable[Params]
+    ) -> list[ReportItem]:
+        """Tables that set a search's trials side by side. `ranked` are those that count, the best first."""
+        return []
+
 
 class ModelSignal(Signal[D, O]):
     """A signal that is fitted to the data, so that new data costs new fits."""

@@ -1,6 +1,7 @@
 """Tables and charts that set a search's trials side by side: a race of models, and error against profit."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from truetune.audit.sharpe import TrackRecord
 from truetune.core.errors import StrategyError
 from truetune.core.metrics import measure, rate_per_period
 from truetune.core.report_items import Chart, ReportItem, Series, Table
+from truetune.core.space import Params
 from truetune.learn.scorecard import SCORECARD
 from truetune.report.wording import number
 from truetune.search.backtests import BacktestScorer
@@ -21,11 +23,19 @@ _HEADER = ("Model", "Trials", "Sharpe", "Deflated", "Trades", "Win rate", "Held"
 def comparisons(scorer: BacktestScorer, trials: Trials) -> list[ReportItem]:
     model, errors = scorer.strategy.model, trials.columns.get("cv_error", np.empty(0))
     shown: list[ReportItem] = [_race(scorer, trials, model.rivals)] if model and model.rivals else []
+    shown += scorer.strategy.signal.compared(
+        scorer.strategy, scorer.data, scorer.window, _ranked(scorer, trials)
+    )
     if (known := np.isfinite(errors)).sum() > 1:
         caption = "The most accurate model need not earn most: an error counts the same whatever the move it missed."
         points = [Series("trial", errors[known], trials.columns["total_pnl"][known], "points")]
         shown.append(Chart("Error against P&L", caption, points, "cross-validated error", "P&L after costs"))
     return shown
+
+
+def _ranked(scorer: BacktestScorer, trials: Trials) -> Iterator[Params]:
+    merits = scorer.objective.merits(trials.columns)[trials.complete]
+    yield from scorer.space.batch(trials.points[trials.complete[np.argsort(-merits, kind="stable")]])
 
 
 def _race(scorer: BacktestScorer, trials: Trials, parameter: str) -> Table:
