@@ -212,7 +212,8 @@ class Search:
         fitting = int(self.workers.task_seconds / max(self._trial_seconds * self.workers.count, 1e-9))
         self._task_size = max(1, min(fitting, 16 * finished, 2048))
         total = min(self.plan.trials, self.scorer.space.size or self.plan.trials)
-        seconds_left = (total - self._log.count) * (now - self._began) / self._fresh
+        # The first trials fill the caches, so the pace so far may be far slower than the pace now.
+        seconds_left = (total - self._log.count) * min((now - self._began) / self._fresh, self._trial_seconds)
         self.workers.expect(min(seconds_left, self.seconds - self._elapsed))
         detail = f"{self._log.count:,} trials, best {self._best * self.scorer.objective.sign:.4g}"
         self.progress.update(

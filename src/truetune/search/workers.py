@@ -27,6 +27,7 @@ _MEMORY_PER_BYTE = 10  # that a process comes to hold
 _WORTH_HANDING_OVER = (
     0.005  # seconds in a task that is mostly Python, below which threads only fight for the GIL
 )
+_LEAST_AT_WORK = 0.25  # cores; a job that seems to use fewer may be waiting for a disk or a network
 _LITTLE_IDLE = 0.3  # of the cores
 _WORTH_SENDING = 0.002  # seconds in a task, below which passing it to a process costs more than it saves
 _NO_GAIN = 1.25  # cores kept busy; threads that wait for cold caches keep more
@@ -167,7 +168,8 @@ class Workers:
             return
         # The first trials fill the caches, and so overstate what is left.
         if self._wall >= 3 * _WATCH_FOR and self._wall / self._tasks > _WORTH_SENDING:
-            self._move_if_worthwhile(seconds_left)
+            # Time that other programs took from it is no time that processes would save.
+            self._move_if_worthwhile(seconds_left * min(max(cores, _LEAST_AT_WORK), 1))
         # Threads that take turns at the GIL are slower than one thread alone.
         self._one_thread = not self.in_processes and (self._one_thread or cores < _NO_GAIN)
 
