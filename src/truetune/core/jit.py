@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from truetune.core.arrays import Floats
 from truetune.core.folders import cache_folder
@@ -55,6 +57,24 @@ def inner(function: F) -> F:
 def vectorised(function: F) -> F:
     """An `inner` part that meets no NaN and whose sums may be regrouped, so that it runs in vector registers."""
     return cast(F, numba.njit(**_INNER, fastmath={"reassoc", "nsz", "nnan"})(function))
+
+
+def _without_nan(name: str) -> Callable[[float, float], float]:
+    """One of LLVM's functions of two floats, told that neither is NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
+        function = builder.module.declare_intrinsic(name, [ir.DoubleType()], kind)
+        return builder.call(function, values, fastmath=("nnan", "nsz"))
+
+    def typed(context: Any, left: Any, right: Any) -> Any:
+        return numba.float64(numba.float64, numba.float64), emit
+
+    return cast(Callable[[float, float], float], intrinsic(typed))
+
+
+# For `vectorised` loops: one that keeps a running `min` or `max` stays out of vector registers.
+lower, higher = _without_nan("llvm.minnum"), _without_nan("llvm.maxnum")
 
 
 _scratch = threading.local()

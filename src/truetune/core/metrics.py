@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from truetune.core.arrays import Floats, Ints, Times
 from truetune.core.clock import years_spanned
-from truetune.core.jit import inner, kernel, vectorised
+from truetune.core.jit import higher, inner, kernel, lower, vectorised
 from truetune.core.ledger import Ledger, Ledgers
 
 # A trial keeps its returns folded into this many stretches of time: their sums, and their sums of squares.
@@ -34,42 +34,38 @@ def block_edges(periods: int) -> Ints:
 
 
 @vectorised
-def _moments(equity: Floats, stake: float, rate: float) -> tuple[float, float, float]:
-    """Sums of excess returns, their squares and their squared losses. A `stake` of 0 compounds."""
+def _scan(equity: Floats, stake: float, rate: float) -> tuple[float, float, float, float, float]:
+    """Sums of excess returns, their squares and their squared losses; then the lowest and highest equity.
+
+    A `stake` of 0 compounds.
+    """
     total = squares = downside = 0.0
     before, after = equity[:-1], equity[1:]
+    low = high = after[0]
     for period in range(len(after)):
-        capital = stake if stake > 0 else before[period]
-        excess = (after[period] - before[period]) / (capital if capital > 0 else np.inf) - rate
+        capital, now = stake if stake > 0 else before[period], after[period]
+        excess = (now - before[period]) / (capital if capital > 0 else np.inf) - rate
         loss = excess if excess < 0 else 0.0
         total += excess
         squares += excess * excess
         downside += loss * loss
-    return total, squares, downside
-
-
-@vectorised
-def _extremes(values: Floats) -> tuple[float, float]:
-    low = high = values[0]
-    for at in range(len(values)):
-        low = values[at] if values[at] < low else low
-        high = values[at] if values[at] > high else high
-    return low, high
+        low, high = lower(low, now), higher(high, now)
+    return total, squares, downside, low, high
 
 
 @inner
 def _fold(
     curve: Floats, stake: float, rate: float, edges: Ints, blocks: Blocks
 ) -> tuple[float, float, float, float]:
-    """Fill one trial's blocks. Returns the three sums of `_moments`, and the deepest drawdown."""
+    """Fill one trial's blocks. Returns the three sums of `_scan`, and the deepest drawdown."""
     total = squares = downside = 0.0
     peak, kept = curve[0], 1.0  # `kept` is the least share of its peak that the equity has fallen to
     for block in range(len(edges) - 1):
         stretch = curve[edges[block] : edges[block + 1] + 1]
-        sums = _moments(stretch, stake, rate)
+        sums = _scan(stretch, stake, rate)
         blocks[0, block], blocks[1, block] = sums[0], sums[1]
         total, squares, downside = total + sums[0], squares + sums[1], downside + sums[2]
-        low, high = _extremes(stretch[1:])
+        low, high = sums[3], sums[4]
         if high <= peak:
             kept = min(kept, low / peak)
         elif low < high * kept:  # only then can the order of the values matter
