@@ -463,3 +463,14 @@ def test_the_audit_of_a_rule_that_holds_the_gil_runs_in_processes_too_and_is_the
     monkeypatch.setattr(worker_module, "all_cores", lambda: 2)
     assert tt.tune(in_pandas, walk(400), workers=2, **settings).audit == alone.audit
     assert len(list(tmp_path.glob("*-400.log"))) >= 2  # copies of the hold-out
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_grid_in_matrices_gives_the_trials_that_asking_for_them_does(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    space = {"x": (1, int(random.integers(2, 200))), "y": (0.0, 30.0, 0.25), "z": ["a", "b"]}
+    settings = {"space": space, "constraints": "x < y", "sampler": "grid", "workers": 1}
+    settings |= {"trials": int(random.integers(1, 3000))}
+    quick = tt.tune(lambda x, y, z: x - y, **settings).trials
+    monkeypatch.setattr("truetune.search.samplers.sweeps.Grid.fixed_rounds", lambda self: None)
+    assert_frame_equal(tt.tune(lambda x, y, z: x - y, **settings).trials, quick)

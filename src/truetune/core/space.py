@@ -138,23 +138,26 @@ class Space:
 
     def allowed(self, points: Floats) -> list[Point]:
         """The rows that keep the constraints, each settled."""
-        if self._conditional:
+        return as_points(self.allowed_rows(points))
+
+    def allowed_rows(self, points: Floats) -> Floats:
+        if self.is_conditional:
             points = np.array([self.settled(point) for point in points.tolist()]).reshape(points.shape)
         keep: Bools = np.ones(len(points), dtype=bool)
         columns = {**self.fixed, **self.columns(points)}
         with np.errstate(all="ignore"):
             for rule in self.constraints:
                 keep &= np.asarray(rules.holds(rule, columns), dtype=bool)
-        return as_points(points[keep])
+        return points[keep]
 
     @cached_property
-    def _conditional(self) -> bool:
+    def is_conditional(self) -> bool:
         return any(dimension.when for dimension in self.dimensions.values())
 
     def switched_off(self, point: Sequence[float]) -> list[str]:
         """The conditional parameters that play no part at `point`."""
         off: list[str] = []
-        if self._conditional:
+        if self.is_conditional:
             params = self.params(tuple(point))
             for name, dimension in self.dimensions.items():
                 if any(on in off or params[on] not in _listed(want) for on, want in dimension.when.items()):
@@ -163,7 +166,7 @@ class Space:
 
     def settled(self, point: Sequence[float]) -> Point:
         """`point` with switched-off parameters at their defaults, so that they make no new point."""
-        if not (self._conditional and (off := self.switched_off(point))):
+        if not (self.is_conditional and (off := self.switched_off(point))):
             return tuple(point)
         pairs = zip(self.dimensions.items(), point, strict=True)
         return tuple(

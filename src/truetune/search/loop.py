@@ -65,6 +65,7 @@ class Search:
         self._stored = store.trials() if store else Trials.join([], self._dimensions)
         self._history = TrialHistory(stored=self._stored.points)
         self._sampler = sampler_class(plan.sampler)(scorer.space, plan, self._history)
+        self._fixed_rounds = self._sampler.fixed_rounds()
         self._pruner = Pruner(scorer.space)
         self._log = TrialLog(plan.trials, self._dimensions)
         self._fresh = 0
@@ -122,6 +123,10 @@ class Search:
             proposed = []
         elif not self._dimensions:
             proposed = [()]
+        elif self._fixed_rounds is not None:
+            return next(self._fixed_rounds, np.empty((0, self._dimensions)))[
+                : self.plan.trials - self._log.count
+            ]
         elif number == 0 and self.plan.guess is not None:
             proposed = [space.point(self.plan.guess)]
         else:
@@ -194,7 +199,8 @@ class Search:
 
     def _take(self, trials: Trials) -> None:
         merits = (trials.scores * self.scorer.objective.sign).tolist()
-        self._history.merits.update(zip(as_points(trials.points), merits, strict=True))
+        if self._fixed_rounds is None:
+            self._history.merits.update(zip(as_points(trials.points), merits, strict=True))
         if self.plan.prune:
             self._pruner.learn(trials)
         self._log.add(trials)

@@ -108,7 +108,7 @@ class Store:
         """Store `trials` from number `first` on, finished `seconds` into the search."""
         layout = json.dumps({"columns": list(trials.columns), "errors": trials.errors})
         numbers = np.vstack([trials.points.T, *trials.columns.values()]).astype("<f8", copy=False).tobytes()
-        blocks = b"" if trials.blocks is None else trials.blocks.astype("<f4", copy=False).tobytes()
+        blocks = b"" if trials.blocks is None else np.ascontiguousarray(trials.blocks, "<f4").data
         row = (
             first,
             len(trials),

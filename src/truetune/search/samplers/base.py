@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from truetune.core.arrays import Floats
-from truetune.core.space import Point, Space
+from truetune.core.space import Point, Space, as_points
 from truetune.search.plan import Plan
 
 _PART = 4096
@@ -43,6 +43,10 @@ class Sampler(ABC):
     def ask(self, seed: int) -> list[Point]:
         """The next round: allowed, settled points that are not in the history. None left ends the search."""
 
+    def fixed_rounds(self) -> Iterator[Floats] | None:
+        """All rounds as matrices, where no score steers them and no point repeats. They spare the loop `ask`."""
+        return None
+
     def untried(self, count: int, random: np.random.Generator, taken: list[Point]) -> list[Point]:
         """Up to `count` random new points, beside those `taken`. Fewer only when the space runs out."""
         found: dict[Point, None] = {}
@@ -66,6 +70,10 @@ class Sampler(ABC):
 
 def walk_grid(space: Space, scattered: bool) -> Iterator[list[Point]]:
     """The allowed points, a part at a time. Scattered, any first few spread over the whole grid."""
+    return map(as_points, grid_rows(space, scattered, _PART))
+
+
+def grid_rows(space: Space, scattered: bool, part: int) -> Iterator[Floats]:
     size = space.size
     if size is None:
         return
@@ -73,16 +81,16 @@ def walk_grid(space: Space, scattered: bool) -> Iterator[list[Point]]:
     while math.gcd(stride, size) != 1:
         stride += 1
     barren = 0
-    for start in range(0, size, _PART):
+    for start in range(0, size, part):
         # Python's own integers where index x stride could overflow 64 bits.
-        indices = np.arange(start, min(start + _PART, size)).astype(np.int64 if size < 2**31 else object)
+        indices = np.arange(start, min(start + part, size)).astype(np.int64 if size < 2**31 else object)
         indices = indices * stride % size
         points = np.empty((len(indices), len(space.dimensions)))
         for column, dimension in reversed(list(enumerate(space.dimensions.values()))):
             points[:, column] = indices % dimension.size
             indices = indices // dimension.size
-        allowed = space.allowed(points)
-        barren = 0 if allowed else barren + _PART
+        allowed = space.allowed_rows(points)
+        barren = 0 if len(allowed) else barren + part
         if barren > _GIVE_UP_AFTER:
             return
         yield allowed

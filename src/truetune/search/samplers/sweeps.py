@@ -5,11 +5,12 @@ from itertools import islice
 
 import numpy as np
 
+from truetune.core.arrays import Floats
 from truetune.core.errors import InputError
 from truetune.core.seeds import stream
 from truetune.core.space import Point, Space
 from truetune.search.plan import Plan
-from truetune.search.samplers.base import Sampler, TrialHistory, walk_grid
+from truetune.search.samplers.base import Sampler, TrialHistory, grid_rows, walk_grid
 
 
 def _round_size(plan: Plan) -> int:
@@ -25,11 +26,22 @@ class Grid(Sampler):
         if space.size is None:
             loose = next(name for name, dimension in space.dimensions.items() if dimension.size is None)
             raise InputError(f"a grid needs steps: give space.{loose} a step, or use another sampler")
-        parts = walk_grid(space, scattered=plan.legs[0] < space.size)
+        self._scattered = plan.legs[0] < space.size
+        parts = walk_grid(space, self._scattered)
         self._points: Iterator[Point] = (p for part in parts for p in part if p not in history.merits)
 
     def ask(self, seed: int) -> list[Point]:
         return list(islice(self._points, _round_size(self.plan)))
+
+    def fixed_rounds(self) -> Iterator[Floats] | None:
+        if (
+            self.space.is_conditional
+            or self.plan.prune
+            or self.plan.guess is not None
+            or not self.space.dimensions
+        ):
+            return None
+        return filter(len, grid_rows(self.space, self._scattered, 2 * _round_size(self.plan)))
 
 
 class Sobol(Sampler):
