@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from pytest import approx
@@ -109,3 +111,15 @@ def test_a_copy_is_each_bar_turned_around_the_drift_in_logarithms():
     expected = new_gap, new_body, np.where(turned, lower, upper), np.where(turned, upper, lower)
     assert not live.all() and copy.close[:100].tolist() == true.close[:100].tolist()
     assert np.array(parts(copy)) == approx(np.array(expected), abs=1e-12)
+
+
+def test_cuts_and_copies_have_the_calendar_that_they_would_work_out_for_themselves():
+    tables = {"A": walk(80), "B": walk(50, 1, start="2010-02-01", freq="D"), "C": walk(60, 2).iloc[::3]}
+    data = ready("sma_cross", tables).data
+    cuts = [data.before(int(time)) for time in (*data.times[1::7], data.times[40] + 1)]
+    for made in (*cuts, data.shaken(1, 0), MirroredBars().copy(cuts[-1], 0, 5, False)):
+        afresh = replace(made)
+        assert (
+            made.times.tolist() == afresh.times.tolist() and made.offsets.tolist() == afresh.offsets.tolist()
+        )
+        assert [own.tolist() for own in made.periods] == [own.tolist() for own in afresh.periods]

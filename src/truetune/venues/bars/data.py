@@ -94,8 +94,21 @@ class BarData(Data):
 
         return replace(self, histories=cut(self.histories), noisy=self.noisy and cut(self.noisy))
 
+    def with_prices(self, histories: tuple[History, ...], noisy: tuple[History, ...] | None = None) -> Self:
+        """The same bars with other values, so that the calendar need not be worked out again."""
+        other = replace(self, histories=histories, noisy=noisy)
+        vars(other).update(
+            {name: getattr(self, name) for name in ("times", "instruments", "offsets", "periods")}
+        )
+        return other
+
     def before(self, time: int) -> Self:
-        return self._rows(lambda times: slice(np.searchsorted(times, time)))
+        early = self._rows(lambda times: slice(times.searchsorted(time)))
+        periods = tuple(
+            own[: len(each.time)] for own, each in zip(self.periods, early.histories, strict=True)
+        )
+        vars(early).update(times=self.times[: self.times.searchsorted(time)], periods=periods)
+        return early
 
     def since(self, time: int) -> Self:
         return self._rows(lambda times: slice(np.searchsorted(times, time), None))
@@ -136,7 +149,7 @@ class BarData(Data):
         return replace(self, histories=tuple(histories))
 
     def shaken(self, level: float, seed: int) -> Self:
-        return replace(self, noisy=tuple(_shaken(history, level, seed) for history in self.histories))
+        return self.with_prices(self.histories, tuple(_shaken(each, level, seed) for each in self.histories))
 
     def landmarks(self) -> Ints:
         whole = hashed(history.close for history in self.histories)  # for data too short or too even to mark

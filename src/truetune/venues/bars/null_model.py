@@ -43,8 +43,7 @@ class _Moves:
 
 class MirroredBars(NullModel[BarData, Any]):
     def copy(self, data: BarData, seed: int, start: int, fixed_decisions: bool) -> BarData:
-        histories = mirrored(data, start, seed)
-        return replace(data, histories=histories, noisy=data.histories if fixed_decisions else None)
+        return data.with_prices(mirrored(data, start, seed), data.histories if fixed_decisions else None)
 
 
 def mirrored(data: BarData, start: int, seed: int) -> tuple[History, ...]:
