@@ -1,7 +1,8 @@
-"""4,950 pairs of moving averages on 5,000 bars of SPY with a 10 bp fee, beside raptorbt and vectorbt.
+"""4,950 pairs of moving averages on 5,000 bars of SPY with a 10 bp fee, beside monte-neo, raptorbt and vectorbt.
 
 Every engine gets all cores, computes its own indicators (each window once), fills at the next open, and
-gives a Sharpe ratio and a total return for each pair. Each runs in its own process, once to warm up.
+gives a Sharpe ratio and a total return for each pair; monte-neo gives the total return alone.
+Each runs in its own process, once to warm up.
 """
 
 import statistics
@@ -53,6 +54,21 @@ def with_truetune(table, stop, strategy="sma_cross"):
 
 def with_own_rule(table, stop):
     return with_truetune(table, stop, own_rule)
+
+
+def with_monte_neo(table, stop):
+    from monte_neo.backtest.batch import run_bar_backtest_batch
+    from monte_neo.backtest.model import ExecutionModel
+    from monte_neo.backtest.signal_factory import build_sma_cross_grid
+
+    began = time.perf_counter()
+    columns = [table[name].to_numpy().copy() for name in ("Open", "High", "Low", "Close")]
+    model = ExecutionModel(
+        commission_bps=FEE * 10_000, slippage_bps=0, initial_cash=CASH, warmup_bars=0, sl_pct=100 * stop
+    )
+    result = run_bar_backtest_batch(*columns, build_sma_cross_grid(columns[3], PAIRS)["signals"], model)
+    seconds = time.perf_counter() - began
+    return seconds, seconds, result["total_returns"]
 
 
 def crossings(means, pairs):
@@ -120,10 +136,10 @@ def timed(engine, stop, repeats):
     return statistics.median(run[0] for run in runs), statistics.median(run[1] for run in runs), runs[0][2]
 
 
-def main():
-    engines = {
-        "raptorbt": (with_raptorbt, 3),
-        "vectorbt": (with_vectorbt, 1),
+def compare(slow_peers):
+    engines = {"monte-neo": (with_monte_neo, 9)}
+    engines |= {"raptorbt": (with_raptorbt, 3), "vectorbt": (with_vectorbt, 1)} if slow_peers else {}
+    engines |= {
         "truetune, built-in rule": (with_truetune, 9),
         "truetune, a user's function": (with_own_rule, 9),
     }
@@ -132,10 +148,14 @@ def main():
         measured = {
             name: in_own_process(timed, engine, stop, count) for name, (engine, count) in engines.items()
         }
-        peer, _, peer_returns = measured["raptorbt"][0]
+        peer, _, peer_returns = measured["monte-neo"][0]
         for name, ((whole, search, returns), megabytes) in measured.items():
-            rates = [f"{len(PAIRS) / seconds:,.0f} ({peer / seconds:.1f}x)" for seconds in (search, whole)]
+            rates = [f"{len(PAIRS) / seconds:,.0f} ({peer / seconds:.2f}x)" for seconds in (search, whole)]
             gap = f"{np.median(np.abs(returns - peer_returns)):.0e}"
             rows.append([name, f"{stop:.0%}" if stop else "none", *rates, f"{megabytes:,.0f}", gap])
     header = ["Engine", "Stop", "Trials a second, search", "Whole call", "Peak MB", "Median gap in return"]
     show(header, rows)
+
+
+def main():
+    compare(slow_peers=True)
