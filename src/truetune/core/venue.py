@@ -43,6 +43,7 @@ class StrategySpec:
     space: Mapping[str, Any] = field(default_factory=dict)  # changes to the definition's own ranges
     constraints: Sequence[str] = ()
     risk_free: float = 0.0
+    seed: int = 0
 
 
 class Venue(ABC):

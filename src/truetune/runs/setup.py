@@ -256,7 +256,7 @@ def own_or_named(given: Any, files: StudyFiles) -> Any:
 
 def make_venue(venue: GivenVenue, study: Study, files: StudyFiles, definition: Any) -> Venue:
     settings = study.settings
-    spec = StrategySpec(definition, settings.space, settings.constraints, settings.risk_free)
+    spec = StrategySpec(definition, settings.space, settings.constraints, settings.risk_free, settings.seed)
     return venue_class(venue)(study.tables, files, spec)
 
 
