@@ -1,6 +1,7 @@
 """How much a result depends on its costs, its exact parameters, exact prices, and the draw of dates."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ from truetune.search.trials import Task
 from truetune.search.workers import Workers
 
 _RESAMPLES = 2000
+_STEPS = 2**44  # into which costs from nothing to the whole price are cut
 
 
 def break_even_cost(ledger: Ledger) -> float | None:
@@ -34,12 +36,15 @@ def break_even_cost(ledger: Ledger) -> float | None:
         return None
     if not ledger.compounding:
         return float(returns.sum() / traded.sum() / BASIS_POINT)
-    from scipy.optimize import brentq
+    untraded = float(np.log1p(returns[traded == 0]).sum())
+    returns, traded = returns[traded != 0], traded[traded != 0]
 
-    def log_growth(cost: float) -> float:
-        return float(np.log(np.maximum(1 + returns - cost * traded, 1e-300)).sum())
+    def is_gone(step: int) -> bool:
+        return bool(untraded + np.log(np.maximum(1 + returns - step / _STEPS * traded, 1e-300)).sum() <= 0)
 
-    return float(brentq(log_growth, -1, 1)) / BASIS_POINT if log_growth(-1) > 0 > log_growth(1) else None
+    # SciPy's root finders take longer to import than the rest of the evidence takes to run.
+    step = bisect_left(range(-_STEPS, _STEPS), True, key=is_gone) - _STEPS
+    return step / _STEPS / BASIS_POINT if abs(step) < _STEPS else None
 
 
 @dataclass(frozen=True)
