@@ -77,6 +77,7 @@ def measured(source, folder, *arguments):
     """Python with these arguments, the truetune in `source`, and an empty research history."""
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as printed:
         own = os.environ | {"PYTHONPATH": str(source), "TRUETUNE_HOME": home}
+        own.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         began, before, peak = time.perf_counter(), _children_seconds(), 0
         process = psutil.Popen(
             [sys.executable, *arguments], cwd=folder, env=own, stdout=printed, stderr=printed
