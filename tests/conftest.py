@@ -80,8 +80,8 @@ def open_page():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
 
-        def open_file(path, width=1200):
-            page = browser.new_page(viewport={"width": width, "height": 900})
+        def open_file(path, width=1200, **device):
+            page = browser.new_page(viewport={"width": width, "height": 900}, **device)
             page.problems = problems = []
             page.on("pageerror", lambda error: problems.append(str(error)))
             page.on("console", lambda said: said.type == "error" and problems.append(said.text))

@@ -30,6 +30,7 @@ class Series:
     kind: Literal["line", "steps", "points", "bars"] = "line"
     colour: int | None = None  # series with one number share a colour; by default each has its own
     labels: Sequence[str] = ()  # for each point, what hovering over it tells beside its values
+    symbol: str = ""  # of points, as Plotly names it; by default a dot
 
 
 @dataclass(frozen=True)

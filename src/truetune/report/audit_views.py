@@ -6,10 +6,18 @@ import numpy as np
 
 from truetune.audit.auditor import Evidence
 from truetune.audit.case import SEARCH
+from truetune.core.clock import parse_time
 from truetune.core.report_items import Chart, ReportItem, Series, Table
 from truetune.report.contents import Contents
-from truetune.report.performance import histogram
-from truetune.report.wording import WINDOW_NAMES, number, objective_name, value_text
+from truetune.report.performance import histogram, spans_a_year
+from truetune.report.wording import (
+    counted,
+    dates_text,
+    number,
+    objective_name,
+    percent,
+    value_text,
+)
 
 
 def sources(contents: Contents) -> list[Table]:
@@ -17,19 +25,19 @@ def sources(contents: Contents) -> list[Table]:
     if not (contents.audit and contents.audit.eras):
         return []
     split = [
-        (WINDOW_NAMES[name], *(number(part, "{:+,.1%}") for part in (*astuple(own), sum(astuple(own)))))
+        (contents.window_names[name], *(percent(part) for part in (*astuple(own), sum(astuple(own)))))
         for name, own in contents.audit.profit_split.items()
     ]
     eras = [
         (
-            f"{era.first[:16]} to {era.last[:16]}",
-            WINDOW_NAMES[era.window].lower(),
-            *(number(each, "{:+,.1%}") for each in (era.total_return, era.lead)),
+            dates_text(parse_time(era.first), parse_time(era.last)),
+            contents.window_names[era.window].lower(),
+            *(percent(each) for each in (era.total_return, era.lead)),
             number(era.standard_errors, "{:+.1f}"),
         )
         for era in contents.audit.eras
     ]
-    return [
+    tables = [
         Table(
             "Where the return came from",
             ("", "Exposure", "Carry", "Risk control", "Timing", "Return"),
@@ -45,6 +53,8 @@ def sources(contents: Contents) -> list[Table]:
             "Under 2 standard errors is within chance.",
         ),
     ]
+    is_all_timing = not any(own.exposure or own.carry for own in contents.audit.profit_split.values())
+    return tables[1:] if is_all_timing else tables
 
 
 def luck(contents: Contents) -> list[ReportItem]:
@@ -60,55 +70,57 @@ def luck(contents: Contents) -> list[ReportItem]:
                     histogram("edge-free copies", copies, 1),
                     Series("the real data", [test.timing], [0], "points", 0),
                 ],
-                "best summed returns, less the drift",
+                "the best trial's lead over its twin",
                 "copies",
                 marker=(test.timing, "real"),
                 wide=True,
+                x_percent=True,
             )
         )
-    return report_items + ([_statistics(contents.evidence)] if contents.evidence else [])
+    return report_items + ([_statistics(contents, contents.evidence)] if contents.evidence else [])
 
 
-def _statistics(evidence: Evidence) -> Table:
-    rows = []
-    for window, chance in evidence.probabilistic_sharpe.items():
-        where = WINDOW_NAMES[window].lower()
-        flattering = " It ignores the search." if window == SEARCH else ""
-        rows.append(
-            (
-                f"Probabilistic Sharpe, {where}",
-                number(chance),
-                f"The chance that the true Sharpe is above 0.{flattering}",
-            )
-        )
-        if interval := evidence.intervals[window]:
-            sharpe, annual = (
-                "{:.2f} to {:.2f}".format(*interval.sharpe),
-                "{:+.1%} to {:+.1%}".format(*interval.annual_return),
-            )
-            rows.append(
-                (f"Sharpe, {where}", sharpe, f"90% bootstrap interval; for the mean annual return, {annual}.")
-            )
-        if (cost := evidence.break_even_bps[window]) is not None:
-            rows.append(
-                (
-                    f"Break-even cost, {where}",
-                    f"{cost:+,.1f} bp",
-                    "The further cost a side that would wipe out the profit.",
-                )
-            )
-    meaning = f"The chance that the true Sharpe beats the best of {evidence.trials:,} skill-free trials."
-    rows.append(("Deflated Sharpe", number(evidence.deflated_sharpe), meaning))
+def _deflated(evidence: Evidence) -> tuple[str, str, str]:
+    """The one form that `promote` takes. The published one often lies at the other extreme, so it is explained."""
     if evidence.deflated_by_luck is not None:
-        meaning = "The same, against the mean best Sharpe on the edge-free copies."
-        rows.append(("Deflated Sharpe, by the luck test", number(evidence.deflated_by_luck), meaning))
-    if evidence.effective_trials is not None:
-        meaning = (
-            f"The same, against the {evidence.effective_trials:,.0f} independent trials that they are worth."
+        value, against = evidence.deflated_by_luck, "what the same search finds on edge-free copies"
+    elif evidence.deflated_by_effective_trials is not None and evidence.effective_trials is not None:
+        value = evidence.deflated_by_effective_trials
+        against = f"the best of the {counted(evidence.effective_trials, 'independent trial')} that the search is worth"
+    else:
+        value, against = (
+            evidence.deflated_sharpe,
+            f"the best of {counted(evidence.trials, 'skill-free trial')}",
         )
-        rows.append(
-            ("Deflated Sharpe, by effective trials", number(evidence.deflated_by_effective_trials), meaning)
+    meaning = f"The chance that the true in-sample Sharpe ratio beats {against}."
+    if abs(value - evidence.deflated_sharpe) >= 0.05:
+        meaning += (
+            f" The textbook formula gives {number(evidence.deflated_sharpe)}. It is not used, because it takes all "
+            f"{evidence.trials:,} trials as independent, and every difference between them as luck."
         )
+    return "Deflated Sharpe", number(value), meaning
+
+
+def _statistics(contents: Contents, evidence: Evidence) -> Table:
+    rows = []
+    for window, chance in reversed([*evidence.probabilistic_sharpe.items()]):
+        where = contents.window_names[window].lower()
+        flattering = (
+            " It ignores the search, and so flatters." if window == SEARCH and evidence.trials > 1 else ""
+        )
+        meaning = f"The chance that the true Sharpe ratio is above 0.{flattering}"
+        rows.append((f"Probabilistic Sharpe, {where}", number(chance), meaning))
+        if interval := evidence.intervals[window]:
+            meaning = "Its 90% bootstrap interval."
+            if spans_a_year(contents.grades[window].ledger.times):
+                meaning += " That of the mean annual return is {} to {}.".format(
+                    *map(percent, interval.annual_return)
+                )
+            rows.append((f"Sharpe, {where}", "{:.2f} to {:.2f}".format(*interval.sharpe), meaning))
+        if (cost := evidence.break_even_bps[window]) is not None:
+            meaning = "The further cost a side that would wipe out the profit."
+            rows.append((f"Break-even cost, {where}", f"{cost:+,.1f} bp", meaning))
+    rows.append(_deflated(evidence))
     if overfit := evidence.overfit:
         meaning = "How often the winner on half the dates is in the worse half on the rest; noise gives 0.5."
         meaning += "" if overfit.reliable else f" Unreliable with only {overfit.trials} trials."
@@ -121,15 +133,15 @@ def stress(contents: Contents) -> list[ReportItem]:
     if evidence is None or contents.searched is None or contents.best_trial is None:
         return []
     report_items: list[ReportItem] = []
-    counted = [each for each in evidence.neighbours if np.isfinite(each.score)]
-    if counted:
-        labels = [f"{each.parameter} {value_text(each.value)}" for each in counted]
+    scored = [each for each in evidence.neighbours if np.isfinite(each.score)]
+    if scored:
+        labels = [f"{each.parameter} {value_text(each.value)}" for each in scored]
         best = contents.searched.trials.scores[contents.best_trial]
         bars = [
             Series("best trial", ["best"], [best], "bars"),
-            Series("one parameter moved", labels, [each.score for each in counted], "bars"),
+            Series("one parameter moved", labels, [each.score for each in scored], "bars"),
         ]
-        broken = len(evidence.neighbours) - len(counted)
+        broken = len(evidence.neighbours) - len(scored)
         caption = "Small changes should cost little, since a result on a spike is luck"
         caption += f"; {broken} more made no trade or broke a limit." if broken else "."
         report_items.append(Chart("Neighbouring parameters", caption, bars, y_label=objective_name(contents)))

@@ -1,11 +1,15 @@
 """All that is known about a finished run. The terminal summary and the page are made from this alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from truetune.audit.auditor import Evidence
+from truetune.audit.case import HOLDOUT, SEARCH
+from truetune.audit.expected import growth_of
 from truetune.audit.verdict import Verdict
 from truetune.core.ledger import Ledger
 from truetune.core.objective import Objective, State
@@ -15,6 +19,7 @@ from truetune.core.space import Space
 from truetune.search.loop import Searched
 from truetune.search.walk_forward import WalkForwardResult
 
+WINDOW_NAMES = {SEARCH: "Search dates", HOLDOUT: "Hold-out"}
 _MOST_PRICED = 100  # instruments; the page's size must not grow with the universe
 
 
@@ -27,6 +32,18 @@ class Graded:
     state: State
     twins: Mapping[str, Ledger]
     twin_metrics: Mapping[str, Mapping[str, float]]
+
+    @cached_property
+    def twin(self) -> Ledger:
+        """The one that the verdict tests it against. `twins` are benchmarks, which only the reader compares."""
+        own = self.ledger
+        equity = own.equity[0] * growth_of(own.twin_returns, own.compounding)
+        return replace(own, equity=equity, figures=dict.fromkeys(("trades", "wins", "twin_return"), 0.0))
+
+    @property
+    def twin_holds(self) -> bool:
+        """Where prices have no drift to earn, the twin stays out."""
+        return bool(np.ptp(self.ledger.twin_returns) > 0)
 
 
 @dataclass(frozen=True)
@@ -55,6 +72,8 @@ class Contents:
     evidence: Evidence | None = None
     walk_forward: WalkForwardResult | None = None
     report_items: tuple[ReportItem, ...] = ()  # the venue's own
+    about: tuple[str, ...] = ()  # what was judged, where that is not a search or a set of parameters
+    window_names: Mapping[str, str] = field(default_factory=WINDOW_NAMES.copy)
     prices: tuple[PriceLine, ...] = ()
     note: str = ""  # the study's own, which stands beside the verdict; it is among the `notes` too
     notes: tuple[str, ...] = ()
@@ -62,6 +81,16 @@ class Contents:
     @property
     def looks(self) -> int:
         return self.spent.looks if self.spent else 0
+
+    @property
+    def latest_first(self) -> list[tuple[str, Graded]]:
+        return list(self.grades.items())[::-1]
+
+    @property
+    def span(self) -> int:
+        """From the first graded time to the last, in nanoseconds."""
+        ends = [int(time) for graded in self.grades.values() for time in graded.ledger.times[[0, -1]]]
+        return max(ends) - min(ends)
 
     @property
     def headline_tables(self) -> list[Table]:

@@ -1,20 +1,43 @@
-"""The report's sections on how the pick traded."""
+"""The report's sections on what the pick made, beside its twin and the benchmarks."""
+
+from collections.abc import Mapping
+from itertools import chain, count
 
 import numpy as np
-import pandas as pd
 
-from truetune.audit.case import HOLDOUT
+from truetune.audit.case import HOLDOUT, SEARCH
 from truetune.core.arrays import Floats, Times
-from truetune.core.clock import format_time
+from truetune.core.clock import YEAR
+from truetune.core.ledger import Ledger
+from truetune.core.metrics import measure
 from truetune.core.report_items import Chart, ReportItem, Series, Table
-from truetune.report.contents import Contents
-from truetune.report.wording import WINDOW_NAMES, metric_tables, number, params_text, pick_name, value_text
+from truetune.report.contents import Contents, Graded
+from truetune.report.periods import drawdowns, returns_by
+from truetune.report.wording import (
+    ABSENT,
+    MONTH,
+    dates_text,
+    length_text,
+    number,
+    params_text,
+    percent,
+    pick_name,
+    time_text,
+)
 
-_TRADES_SHOWN = 100
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_ABOUT_A_YEAR = 0.98 * YEAR
+_DRAWDOWNS_SHOWN = 4  # in each window
+_OWN_COLOUR, _TWIN_COLOUR = 0, 2
 
 
-def _dates(times: Times) -> np.ndarray:
+def dates(times: Times) -> np.ndarray:
     return times.view("M8[ns]")
+
+
+def spans_a_year(times: Times) -> bool:
+    """A return over less is never scaled up to one."""
+    return bool(times[-1] - times[0] >= _ABOUT_A_YEAR)
 
 
 def histogram(name: str, values: Floats, colour: int = 0) -> Series:
@@ -22,37 +45,140 @@ def histogram(name: str, values: Floats, colour: int = 0) -> Series:
     return Series(name, (edges[1:] + edges[:-1]) / 2, counts, "bars", colour)
 
 
+def holdout_marker(contents: Contents) -> tuple[object, str] | None:
+    held_out = contents.grades.get(HOLDOUT)
+    return (dates(held_out.ledger.times)[0], "hold-out") if held_out else None
+
+
+def _twin_name(graded: Graded) -> str:
+    return "twin: constant exposure" if graded.twin_holds else "twin: staying out"
+
+
+def _equity(contents: Contents, window: str, graded: Graded) -> Chart:
+    ledgers = {pick_name(contents): graded.ledger, _twin_name(graded): graded.twin, **graded.twins}
+    growths = [ledger.equity[1:] / ledger.equity[0] for ledger in ledgers.values()]
+    log = bool(0 < 5 * min(map(np.min, growths)) < max(map(np.max, growths)))
+    colours = chain((_OWN_COLOUR, _TWIN_COLOUR, 1), count(3))
+    series = [
+        Series(name, dates(ledger.times), growth if log else growth - 1, colour=colour)
+        for (name, ledger), growth, colour in zip(ledgers.items(), growths, colours, strict=False)
+    ]
+    if window == SEARCH and contents.searched:
+        caption = "The parameters were chosen on these dates, so the blue line flatters."
+    else:
+        caption = "After costs. The verdict tests the blue line against its orange twin."
+    title = f"Equity, {contents.window_names[window].lower()}"
+    return Chart(title, caption, series, y_label="growth of 1" if log else "", percent=not log, log=log)
+
+
 def results(contents: Contents) -> list[ReportItem]:
+    return [*(_equity(contents, *each) for each in contents.latest_first), *metric_tables(contents)]
+
+
+def _metric_table(title: str, times: Times, named: Mapping[str, Mapping[str, float]]) -> Table:
+    span, rows = int(times[-1] - times[0]), []
+    yearly = spans_a_year(times)
+    for name, metrics in named.items():
+        trades = (f"{metrics['trades']:,.0f}", number(metrics["hit_rate"], "{:.0%}"))
+        rows.append(
+            (
+                name,
+                percent(metrics["total_return"]),
+                *([percent(metrics["annual_growth"])] if yearly else []),
+                number(metrics["sharpe"]),
+                percent(metrics["max_drawdown"], ""),
+                *(trades if metrics["trades"] else (ABSENT, ABSENT)),
+            )
+        )
+    header = ("", "Return", *(["A year"] if yearly else []), "Sharpe", "Drawdown", "Trades", "Won")
+    caption = f"Sharpe ratios from only {length_text(span)} are large and rough." if span < 2 * MONTH else ""
+    return Table(title.format(dates_text(times[0], times[-1])), header, rows, caption)
+
+
+def metric_tables(contents: Contents) -> list[Table]:
+    """The pick beside its twin and the benchmarks, the unseen dates first."""
+    tables = []
+    for window, graded in contents.latest_first:
+        flattering = " (chosen here, so flattering)" if window == SEARCH and contents.searched else ""
+        named = {pick_name(contents): graded.metrics}
+        if graded.twin_holds:
+            named[_twin_name(graded)] = measure(graded.twin, contents.objective.risk_free)
+        title = f"{contents.window_names[window]}, {{}}{flattering}"
+        tables.append(_metric_table(title, graded.ledger.times, named | dict(graded.twin_metrics)))
+    if walk := contents.walk_forward:
+        named = {f"re-tuned {len(walk.stretches)} times": walk.metrics}
+        tables.append(_metric_table("Walk-forward, {}", walk.times, named))
+    return tables
+
+
+def _monthly(contents: Contents) -> Table:
+    rows = []
+    for window, graded in contents.latest_first:
+        months, returns = returns_by(graded.ledger, "M")
+        form = "+,.1%" if np.abs(returns).max() >= 0.02 else "+.2%"
+        cells = dict(
+            zip(
+                months.astype(np.int64).tolist(),
+                (format(each, form) if each else "0%" for each in returns.tolist()),
+                strict=True,
+            )
+        )
+        (years, own), (_, twin) = returns_by(graded.ledger, "Y"), returns_by(graded.twin, "Y")
+        for at in reversed(range(len(years))):
+            january = 12 * int(years[at].astype(np.int64))
+            totals = percent(own[at]), *([percent(twin[at])] if graded.twin_holds else [ABSENT])
+            by_month = (cells.get(january + month, "") for month in range(12))
+            rows.append((str(years[at]), contents.window_names[window].lower(), *totals, *by_month))
+    caption = "Total is the calendar year's return, over the part of it that lies in that window."
+    return Table("Monthly and yearly returns", ("", "Window", "Total", "Twin", *_MONTHS), rows, caption)
+
+
+def _daily(contents: Contents) -> Table:
+    rows = []
+    for window, graded in contents.latest_first:
+        days, returns = returns_by(graded.ledger, "D")
+        rows += [
+            (str(day), contents.window_names[window].lower(), percent(share))
+            for day, share in zip(days[::-1], returns[::-1], strict=True)
+        ]
+    return Table("Daily returns", ("", "Window", "Return"), rows)
+
+
+def _drawdown_table(contents: Contents) -> Table:
+    rows = [
+        (
+            contents.window_names[window],
+            percent(each.depth, ""),
+            length_text(each.length),
+            time_text(each.peak),
+            time_text(each.trough),
+            time_text(each.end) if each.recovered else "not yet",
+        )
+        for window, graded in contents.latest_first
+        for each in drawdowns(graded.ledger, _DRAWDOWNS_SHOWN)
+    ]
+    header = ("", "Depth", "Length", "Peak", "Trough", "Recovered")
+    return Table(
+        "Deepest and longest drawdowns", header, rows, "A length runs from the peak until it is regained."
+    )
+
+
+def returns(contents: Contents) -> list[ReportItem]:
     if not contents.grades:
         return []
-    growth, drawdown = [], []
+
+    def line(name: str, ledger: Ledger, colour: int) -> Series:
+        return Series(name, dates(ledger.times), -ledger.drawdown, colour=colour)
+
+    lines = []
     for graded in contents.grades.values():
-        for name, ledger in {pick_name(contents): graded.ledger, **graded.twins}.items():
-            growth.append(Series(name, _dates(ledger.times), ledger.equity[1:] / ledger.equity[0]))
-            drawdown.append(Series(name, _dates(ledger.times), -ledger.drawdown))
-    held_out = contents.grades.get(HOLDOUT)
-    marker = (_dates(held_out.ledger.times)[0], "hold-out") if held_out else None
-    plotted = np.concatenate([np.asarray(each.y) for each in growth])
-    restart = "; all restart at the hold-out, the only dates the search never saw" if held_out else ""
+        lines.append(line(pick_name(contents), graded.ledger, _OWN_COLOUR))
+        lines += [line(_twin_name(graded), graded.twin, _TWIN_COLOUR)] if graded.twin_holds else []
+    caption = "How far it stood below its own peak: the losses you would have had to sit through."
     return [
-        Chart(
-            "Equity",
-            f"The blue line should beat the twins, which use no skill{restart}.",
-            growth,
-            y_label="growth of 1",
-            log=bool(0 < 4 * plotted.min() < plotted.max()),
-            marker=marker,
-            wide=True,
-        ),
-        Chart(
-            "Drawdown",
-            "How far each line is below its own peak: the losses you would have had to sit through.",
-            drawdown,
-            percent=True,
-            marker=marker,
-            wide=True,
-        ),
-        *metric_tables(contents),
+        _monthly(contents) if contents.span >= 2 * MONTH else _daily(contents),
+        Chart("Drawdown", caption, lines, percent=True, marker=holdout_marker(contents)),
+        _drawdown_table(contents),
     ]
 
 
@@ -79,7 +205,7 @@ def walk_forward(contents: Contents) -> list[ReportItem]:
         )
         for name, dimension in contents.space.dimensions.items()
     ]
-    curve = [Series("walk-forward", _dates(walk.times), walk.growth[1:])]
+    curve = [Series("walk-forward", dates(walk.times), walk.growth[1:])]
     report_items: list[ReportItem] = [
         Chart(
             "Joined curve",
@@ -96,44 +222,4 @@ def walk_forward(contents: Contents) -> list[ReportItem]:
     return [
         *report_items,
         Table("Windows", ("Traded", "Parameters", "Sharpe tuned", "Sharpe traded", "Return", "Trades"), rows),
-    ]
-
-
-def _cells(column: "pd.Series[float]") -> list[str]:
-    values = column.to_numpy()
-    if values.dtype.kind == "M":
-        return [
-            "" if np.isnat(time) else format_time(time.astype("M8[ns]").astype(np.int64)) for time in values
-        ]
-    return [
-        f"{value:,.2f}" if isinstance(value, float) and abs(value) >= 10 else value_text(value)
-        for value in values.tolist()
-    ]
-
-
-def trades(contents: Contents) -> list[ReportItem]:
-    if not contents.grades:
-        return []
-    window, graded = list(contents.grades.items())[-1]
-    made, where = graded.ledger.trades, WINDOW_NAMES[window].lower()
-    pnl = made["pnl"].dropna().to_numpy()
-    if not len(pnl):
-        return []
-    shown = made.tail(_TRADES_SHOWN)
-    caption = "A profit that rests on the few trades at the far right is unlikely to come again."
-    return [
-        Chart(
-            f"Profit by trade, {where}",
-            caption,
-            [histogram("trades", pnl)],
-            "P&L after costs",
-            "trades",
-            wide=True,
-        ),
-        Table(
-            f"The last {len(shown):,} of {len(made):,} trades, {where}",
-            tuple(str(name).replace("_", " ") for name in shown.columns),
-            list(zip(*(_cells(column) for _, column in shown.items()), strict=True)),
-            "All trades are in trades.csv.",
-        ),
     ]

@@ -5,102 +5,181 @@ from itertools import combinations, islice
 import numpy as np
 
 from truetune.core.arrays import Floats, Ints
-from truetune.core.dimensions import Choice, Dimension
+from truetune.core.dimensions import Choice, Dimension, Range
 from truetune.core.report_items import Chart, HeatMap, ReportItem, Series, Table
+from truetune.core.space import Params, Space
+from truetune.report.briefing import search_line
 from truetune.report.contents import Contents
-from truetune.report.wording import number, objective_name, value_text
+from truetune.report.wording import ABSENT, in_play, number, objective_name, percent, value_text
 from truetune.search.trials import Trials
 
 _MOST_CELLS = 40  # along one side of a heat map
 _MOST_MAPS = 4
+_MOST_ON_THE_FRONTIER = 30
+
+
+def _is_log(dimension: Dimension) -> bool:
+    return isinstance(dimension, Range) and dimension.log
+
+
+def _shown(dimension: Dimension, value: object) -> object:
+    return value_text(value) if isinstance(dimension, Choice) else value
+
+
+def _using(space: Space, trials: Trials, names: tuple[str, ...]) -> Ints:
+    """The trials that count, and in which all these parameters took part."""
+    rows = trials.complete
+    for name in names:
+        for switch, wanted in space.dimensions[name].when.items():
+            rows = np.intersect1d(rows, _using(space, trials, (switch,)), assume_unique=True)
+            codes, at = np.unique(trials.points[rows, [*space.dimensions].index(switch)], return_inverse=True)
+            allowed = wanted if isinstance(wanted, list | tuple) else [wanted]
+            rows = rows[
+                np.array([space.dimensions[switch].value(code) in allowed for code in codes], bool)[at]
+            ]
+    return rows
 
 
 def _cells(dimension: Dimension, codes: Floats) -> tuple[Ints, list[object]]:
     """The cell that each code falls in, and the value in the middle of each cell."""
-    count = min(dimension.size or _MOST_CELLS, _MOST_CELLS, max(int(len(codes) ** 0.5), 8))
     if isinstance(dimension, Choice):
         return codes.astype(np.int64), [value_text(choice) for choice in dimension.choices]
+    count = min(dimension.size or _MOST_CELLS, _MOST_CELLS, max(int(len(codes) ** 0.5), 8))
     if count == dimension.size:
         return codes.astype(np.int64), list(dimension.values(np.arange(count, dtype=np.float64)))
-    edges = (np.geomspace if dimension.log else np.linspace)(dimension.low, dimension.high, count + 1)
-    return np.digitize(dimension.values(codes), edges[1:-1]), list((edges[1:] + edges[:-1]) / 2)
+    marks = (np.geomspace if dimension.log else np.linspace)(dimension.low, dimension.high, 2 * count + 1)
+    return np.digitize(dimension.values(codes), marks[2:-1:2]), list(marks[1::2])
 
 
-def _heat_map(contents: Contents, trials: Trials, best: int, names: tuple[str, str]) -> HeatMap:
-    space, sign, counted = contents.space, contents.objective.sign, trials.complete
-    order = list(space.dimensions)
-    (across, x), (up, y) = (
-        _cells(space.dimensions[name], trials.points[counted, order.index(name)]) for name in names
+def _heat_map(contents: Contents, trials: Trials, winner: Params, names: tuple[str, str]) -> HeatMap:
+    space, rows = contents.space, _using(contents.space, trials, names)
+    dimensions = [space.dimensions[name] for name in names]
+    codes = [trials.points[rows, [*space.dimensions].index(name)] for name in names]
+    (across, x), (up, y) = map(_cells, dimensions, codes)
+    cell, merits = up * len(x) + across, trials.scores[rows] * contents.objective.sign
+    highest = np.full(len(x) * len(y), -np.inf)
+    np.maximum.at(highest, cell, merits)
+    best = np.flatnonzero(merits == highest[cell])[::-1]  # so that the first of equals is written last
+
+    def by_cell(values: Floats) -> Floats:
+        grid = np.full(len(highest), np.nan)
+        grid[cell[best]] = values
+        return grid.reshape(len(y), len(x))
+
+    x_found, y_found = (
+        None if isinstance(each, Choice) else by_cell(each.values(own[best]))
+        for each, own in zip(dimensions, codes, strict=True)
     )
-    merits = np.full(len(x) * len(y), -np.inf)
-    np.maximum.at(merits, up * len(x) + across, trials.scores[counted] * sign)
-    winner = space.batch(trials.points[best : best + 1])[0]
-    star = [
-        value_text(winner[name]) if isinstance(space.dimensions[name], Choice) else winner[name]
-        for name in names
-    ]
+    goal = objective_name(contents)
     return HeatMap(
         f"{names[1]} against {names[0]}",
-        f"Each cell is the best {objective_name(contents)} found there; trust a plateau more than a lone peak.",
+        f"The best {goal} in each cell; the star is the winner. Trust a plateau more than a lone peak.",
         *names,
         x,
         y,
-        np.where(np.isfinite(merits), merits * sign, np.nan).reshape(len(y), len(x)),
-        (star[0], star[1]),
+        by_cell(trials.scores[rows[best]]),
+        (_shown(dimensions[0], winner[names[0]]), _shown(dimensions[1], winner[names[1]])),
         contents.objective.minimise,
+        value_label=goal,
+        x_log=_is_log(dimensions[0]),
+        y_log=_is_log(dimensions[1]),
+        x_found=x_found,
+        y_found=y_found,
     )
 
 
-def search(contents: Contents) -> list[ReportItem]:
-    if contents.searched is None or contents.best_trial is None:
-        return []
-    trials, sign, goal = contents.searched.trials, contents.objective.sign, objective_name(contents)
-    counted, scores = trials.complete, trials.scores[trials.complete]
+def _history(contents: Contents, trials: Trials) -> Chart:
+    counted, sign = trials.complete, contents.objective.sign
+    scores = trials.scores[counted]
     so_far = np.maximum.accumulate(scores * sign) * sign
     rises = np.append(np.flatnonzero(np.diff(so_far, prepend=np.nan) != 0), len(scores) - 1)
-    history = [
+    series = [
         Series("trial", counted, scores, "points", 1),
         Series("best so far", counted[rises], so_far[rises], "steps", 0),
     ]
     caption = "A best that still climbs at the right asks for more trials; it climbs on pure noise too."
-    report_items: list[ReportItem] = [Chart("Search history", caption, history, "trial", goal)]
-    shares = contents.evidence.importance if contents.evidence else {}
-    if shares:
-        caption = (
-            "The share of the score's variation that each parameter explains; consider fixing the short bars."
-        )
-        bars = [Series("importance", list(shares), list(shares.values()), "bars")]
-        report_items.append(Chart("Parameter importance", caption, bars, percent=True))
-    names = list(shares or contents.space.dimensions)
-    pairs = sorted(combinations(names[:4], 2), key=lambda pair: names.index(pair[0]) + names.index(pair[1]))
-    report_items += [
-        _heat_map(contents, trials, contents.best_trial, pair) for pair in islice(pairs, _MOST_MAPS)
+    return Chart("Search history", caption, series, "trial", objective_name(contents))
+
+
+def _trade_off(contents: Contents, trials: Trials, best: int) -> Chart:
+    counted, depths, returns = trials.complete, trials.columns["max_drawdown"], trials.columns["total_return"]
+    ranked = counted[np.argsort(depths[counted])]
+    frontier = ranked[np.diff(np.fmax.accumulate(returns[ranked]), prepend=-np.inf) > 0]
+    frontier = frontier[np.diff(depths[frontier], append=np.inf) > 0]
+    frontier = frontier[:: -(len(frontier) // _MOST_ON_THE_FRONTIER + 1)]
+
+    def labels(rows: Ints) -> list[str]:
+        used = (in_play(contents.space, params) for params in contents.space.batch(trials.points[rows]))
+        return [", ".join(f"{name} = {value_text(value)}" for name, value in own.items()) for own in used]
+
+    winner = np.array([best])
+    series = [
+        Series("trial", depths[counted], returns[counted], "points", 1),
+        Series("best for its drawdown", depths[frontier], returns[frontier], "line", 0, labels(frontier)),
+        Series("winner", depths[winner], returns[winner], "points", 5, labels(winner), "star"),
     ]
-    if len(names) == 1:
-        values = contents.space.columns(trials.points[counted])[names[0]]
-        points = [
-            Series(
-                "trial", values if values.dtype != object else list(map(value_text, values)), scores, "points"
-            )
-        ]
-        report_items.append(
-            Chart(
-                f"{goal} by {names[0]}", "Trust a broad hill more than a lone peak.", points, names[0], goal
-            )
-        )
-    top = counted[np.argsort(-contents.objective.merits(trials.columns)[counted], kind="stable")[:10]]
+    caption = "Each trial on the search dates; up and to the left is better. The best of them flatter most."
+    return Chart(
+        "Return against drawdown", caption, series, "deepest drawdown", "return", True, x_percent=True
+    )
+
+
+def _by_parameter(contents: Contents, trials: Trials, name: str) -> Chart:
+    dimension, goal, rows = (
+        contents.space.dimensions[name],
+        objective_name(contents),
+        _using(contents.space, trials, (name,)),
+    )
+    values = contents.space.columns(trials.points[rows])[name]
+    x = [*map(value_text, values)] if isinstance(dimension, Choice) else values
+    points = [Series("trial", x, trials.scores[rows], "points")]
+    caption = "Trust a broad hill more than a lone peak."
+    return Chart(f"{goal} by {name}", caption, points, name, goal, x_log=_is_log(dimension))
+
+
+def _best_trials(contents: Contents, trials: Trials) -> Table:
+    space, counted, goal = contents.space, trials.complete, objective_name(contents)
+    merits = contents.objective.merits(trials.columns)[counted]
+    near = np.flatnonzero(merits >= np.partition(merits, -min(10, len(merits)))[-min(10, len(merits))])
+    top = counted[near[np.argsort(-merits[near], kind="stable")[:10]]]
+    used = [in_play(space, params) for params in space.batch(trials.points[top])]
+    names = [name for name in space.dimensions if any(name in params for params in used)]
+    figures = {"Return": ("total_return", "+"), "Drawdown": ("max_drawdown", "")} if contents.grades else {}
     rows = [
         (
             str(trial),
-            *(value_text(params[name]) for name in contents.space.dimensions),
-            number(trials.scores[trial], "{:.4g}"),
+            number(trials.scores[trial], "{:,.0f}" if abs(trials.scores[trial]) >= 1000 else "{:.4g}"),
+            *(percent(trials.columns[name][trial], sign) for name, sign in figures.values()),
+            *(value_text(params[name]) if name in params else ABSENT for name in names),
         )
-        for trial, params in zip(top, contents.space.batch(trials.points[top]), strict=True)
+        for trial, params in zip(top, used, strict=True)
     ]
     fates = ", ".join(
         f"{count:,} {state.name.lower().replace('_', ' ')}" for state, count in trials.fates().items()
     )
-    return [
-        *report_items,
-        Table("Best trials", ("Trial", *contents.space.dimensions, goal), rows, f"Of all trials: {fates}."),
-    ]
+    caption = f"{search_line(contents)} Of all trials: {fates}."
+    return Table("Best trials", ("Trial", goal, *figures, *names), rows, caption)
+
+
+def search(contents: Contents) -> list[ReportItem]:
+    if contents.searched is None or (best := contents.best_trial) is None:
+        return []
+    trials, space = contents.searched.trials, contents.space
+    winner = in_play(space, space.batch(trials.points[best : best + 1])[0]) if space.dimensions else {}
+    items: list[ReportItem] = [_best_trials(contents, trials), _history(contents, trials)]
+    if "max_drawdown" in trials.columns and len(trials.complete) > 1:
+        items.append(_trade_off(contents, trials, best))
+    importance = contents.evidence.importance if contents.evidence else {}
+    if shares := {name: share for name, share in importance.items() if name in winner}:
+        caption = (
+            "The share of the score's variation that each parameter explains; consider fixing the short bars."
+        )
+        bars = [Series("importance", list(shares), list(shares.values()), "bars")]
+        items.append(Chart("Parameter importance", caption, bars, percent=True))
+    names = list(shares or winner)
+    # A switch, such as the model of a race, has one value wherever the parameters that it turns on take part.
+    switches = [name for name in names if any(name in each.when for each in space.dimensions.values())]
+    names = [name for name in names if name not in switches]
+    items += [_by_parameter(contents, trials, name) for name in switches + (names if len(names) == 1 else [])]
+    pairs = sorted(combinations(names[:4], 2), key=lambda pair: names.index(pair[0]) + names.index(pair[1]))
+    return items + [_heat_map(contents, trials, winner, pair) for pair in islice(pairs, _MOST_MAPS)]

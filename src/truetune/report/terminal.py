@@ -10,8 +10,10 @@ from rich.text import Text
 
 from truetune.core.report_items import Table
 from truetune.report.audit_views import sources
+from truetune.report.briefing import Briefing, pick_line, research_lines, search_line
 from truetune.report.contents import Contents
-from truetune.report.wording import headlines, metric_tables, outlook, research_lines, value_text
+from truetune.report.performance import metric_tables
+from truetune.report.wording import value_text
 
 _TRADES_SHOWN = 10
 
@@ -32,33 +34,56 @@ def _marked(lines: list[tuple[Text, Text]]) -> Grid:
     return grid
 
 
+def _briefing(contents: Contents) -> list[RenderableType]:
+    briefing, verdict = Briefing.of(contents), contents.audit
+    if verdict:
+        word = Text(
+            f"Verdict: {verdict.word} ({verdict.finding})", "bold green" if verdict.go else "bold red"
+        )
+    else:
+        word = Text(briefing.word, "bold")
+    parts: list[RenderableType] = [Text(contents.name, "bold"), word, Text(briefing.headline)]
+    if contents.note:
+        parts.append(Text(contents.note, "yellow"))
+    for heading, sentences in briefing.answers.items():
+        parts += [Text(), Text.assemble((f"{heading}: ", "bold"), " ".join(sentences))]
+    if contents.pick:
+        parts.append(Text(pick_line(contents)))
+    marks = {True: Text("pass", "green"), False: Text("FAIL", "bold red")}
+    checks = [
+        (
+            marks[check.passed],
+            Text.assemble((f"{outcome}. ", "bold"), f"{check.detail} {check.remedy}".strip()),
+        )
+        for outcome, check in briefing.checks
+    ]
+    return [*parts, Text(), _marked(checks)] if checks else parts
+
+
+def _last_trades(contents: Contents) -> Table:
+    trades = contents.latest_first[0][1].ledger.trades
+    last = trades[["instrument", "entry_time", "exit_time", "pnl"]].tail(_TRADES_SHOWN)
+    rows = [
+        (str(name), *(str(time).removesuffix(" 00:00:00") for time in times), f"{pnl:,.2f}")
+        for name, *times, pnl in last.to_numpy()
+    ]
+    return Table(f"Last {len(rows)} of {len(trades):,} trades", ("", "In", "Out", "P&L"), rows)
+
+
 def summary(contents: Contents, report: str | None = None) -> Group:
-    first, *rest = headlines(contents)
-    parts: list[RenderableType] = [Text.assemble((contents.name, "bold"), ": ", first), *map(Text, rest)]
-    for table in (*metric_tables(contents), *contents.headline_tables, *sources(contents)):
-        parts += _grid(table)
-    if contents.searched is None:
-        trades = list(contents.grades.values())[-1].ledger.trades
-        last = trades[["instrument", "entry_time", "exit_time", "pnl"]].tail(_TRADES_SHOWN)
-        rows = [
-            (str(name), *(str(time).removesuffix(" 00:00:00") for time in times), f"{pnl:,.2f}")
-            for name, *times, pnl in last.to_numpy()
-        ]
-        parts += _grid(Table(f"Last {len(rows)} of {len(trades):,} trades", ("", "In", "Out", "P&L"), rows))
-    if contents.notes:
-        parts += [Text(), _marked([(Text("-"), Text(note, "dim")) for note in contents.notes])]
-    if verdict := contents.audit:
-        marks = {True: Text("pass", "green"), False: Text("FAIL", "bold red")}
-        lines = [
-            (marks[check.passed], Text(f"{check.detail} {check.remedy}".strip())) for check in verdict.checks
-        ]
-        parts += [
-            Text(),
-            Text(f"Verdict: {verdict.word} ({verdict.finding})", "bold green" if verdict.go else "bold red"),
-            _marked(lines),
-            *map(Text, outlook(verdict)),
-        ]
-    parts += [Text(line, "dim") for line in research_lines(contents)]
+    parts, tables = (
+        _briefing(contents),
+        [*metric_tables(contents), *contents.headline_tables, *sources(contents)],
+    )
+    if contents.searched is None and contents.audit is None:
+        tables.append(_last_trades(contents))
+    parts += [line for table in tables if table.rows for line in _grid(table)]
+    notes = [note for note in contents.notes if note != contents.note]
+    if notes:
+        parts += [Text(), _marked([(Text("-"), Text(note, "dim")) for note in notes])]
+    if contents.grades:
+        searched = [] if contents.about else [search_line(contents)]
+        parts += [Text(), *(Text(line, "dim") for line in (*searched, *research_lines(contents)))]
     if report:
         parts += [Text(), Text(f"Report: {report}", overflow="ignore", no_wrap=True)]
     return Group(*parts)

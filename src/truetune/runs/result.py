@@ -1,10 +1,9 @@
 """The one typed result of `tune` and `backtest`."""
 
-import html
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from truetune.core.objective import State
 from truetune.core.space import Params
 from truetune.io.documents import plain_data
 from truetune.report.contents import Contents
+from truetune.report.notebook import Charts, display_html
 from truetune.report.page import page
 from truetune.report.terminal import summary, summary_text
 from truetune.runs import folder as names
@@ -24,11 +24,12 @@ from truetune.runs.grading import exported
 
 if TYPE_CHECKING:
     import optuna
+    from plotly.graph_objects import Figure
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Result(Contents):
-    """What `tune` and `backtest` return. It prints as a summary, and shows the full report in a notebook.
+    """What `tune` and `backtest` return. It prints as a summary, and shows one in a notebook; `plot()` has its charts.
 
     Trade `params` if `verdict` is "GO"; `reasons` and `next_step` say why or why not. `metrics` and `holdout`
     have the figures, and `trials`, `trades` and `equity` are DataFrames.
@@ -146,6 +147,16 @@ class Result(Contents):
             raise InputError("a backtest has no trials to export")
         return export_study(self.space, self.searched.trials, self.objective)
 
+    @overload
+    def plot(self) -> Charts: ...
+
+    @overload
+    def plot(self, title: str) -> "Figure": ...
+
+    def plot(self, title: str | None = None) -> "Charts | Figure":
+        """The report's charts as Plotly figures; or one, by part of its title or by a traded instrument's name."""
+        return Charts(self) if title is None else Charts(self).named(title)
+
     def to_html(self) -> str:
         return b"".join(page(self)).decode()
 
@@ -158,6 +169,9 @@ class Result(Contents):
                 "trials": len(self.searched.trials),
                 "sampler": self.searched.plan.sampler,
                 "search_seconds": self.searched.seconds,
+            }
+        if self.searched or self.audit:
+            told |= {
                 "verdict": self.verdict,
                 "finding": self.finding,
                 "next_step": self.next_step,
@@ -183,12 +197,16 @@ class Result(Contents):
         plain: dict[str, Any] = plain_data(told | {"notes": self.notes})
         return plain
 
+    @property
+    def _report(self) -> str | None:
+        return str(self.folder / names.REPORT) if self.folder else None
+
     def shown(self) -> Any:
         """What the command prints."""
-        return summary(self, str(self.folder / names.REPORT) if self.folder else None)
+        return summary(self, self._report)
 
     def __repr__(self) -> str:
         return summary_text(self)
 
     def _repr_html_(self) -> str:
-        return f'<iframe srcdoc="{html.escape(self.to_html())}" style="width:100%;height:900px;border:0"></iframe>'
+        return display_html(self, self._report)
