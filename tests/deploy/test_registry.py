@@ -98,6 +98,20 @@ def test_a_promoted_strategy_outlives_its_run_and_later_edits():
     assert tt.settle("trend").standing == "within"
 
 
+def test_only_runs_judged_on_other_dates_are_marked():
+    for name, count, keys in (
+        ("a", 400, {"warmup": 5}),
+        ("b", 400, {"warmup": 50}),
+        ("c", 400, {"warmup": 5, "search_only": True}),
+        ("d", 450, {"warmup": 5}),
+    ):
+        tt.backtest("sma_cross", walk(count), {"fast": 2, "slow": 5}, out=f"runs/{name}", **keys)
+    runs = {Path(row["run"]).name: row for row in tt.list_runs().runs}
+    assert [name for name, row in runs.items() if row["different_dates"]] == ["d"]
+    assert runs["c"]["graded_on"] < runs["a"]["graded_on"] == runs["b"]["graded_on"]
+    assert not tt.compare_runs("runs/a", "runs/b").notes
+
+
 def test_versions_are_listed_compared_and_rolled_back(command):
     for number in (1, 2, 3):
         tt.tune(

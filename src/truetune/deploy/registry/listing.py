@@ -1,5 +1,6 @@
 """Runs and promoted versions, listed or side by side."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,7 +58,7 @@ def _cell(value: Any) -> str:
 def _row(run: StoredRun) -> dict[str, Any]:
     record, study = run.record, run.record["study"]
     windows = record.get("windows", {})
-    graded = windows.get(HOLDOUT) or windows.get(SEARCH, ())
+    graded = windows.get(HOLDOUT if HOLDOUT in record["metrics"] else SEARCH, ())
     return {
         "run": f"{run.name}@{run.card['version']}" if run.promoted else str(run.folder),
         "folder": str(run.folder),
@@ -78,8 +79,13 @@ def _row(run: StoredRun) -> dict[str, Any]:
     }
 
 
+def _judged_on(row: dict[str, Any]) -> tuple[str, ...]:
+    """Its hold-out, if it has one. A longer warm-up moves only the start of the search dates."""
+    return tuple(row["windows"].get(HOLDOUT) or row["windows"][SEARCH])
+
+
 def listing(runs: Iterable[StoredRun], compare: bool = False) -> RunList:
-    """Oldest first, unless compared. Those graded on other dates than the last are flagged."""
+    """Oldest first, unless compared. Those judged on other dates than most are flagged."""
     rows, notes, records = [], [], []
     for run in runs:
         try:
@@ -91,14 +97,17 @@ def listing(runs: Iterable[StoredRun], compare: bool = False) -> RunList:
             notes.append(f"Left out: {error}")
     if not compare:
         rows.sort(key=lambda row: (row["run"].rpartition("@")[0], row["created"] or ""))
-    dated = [row for row in rows if row["windows"]]
+    dated = [row for row in reversed(rows) if row["windows"]]
+    counts = Counter(map(_judged_on, dated))
+    usual = max(dated, key=lambda row: counts[_judged_on(row)], default=None)
     for row in rows:
-        row["different_dates"] = bool(row["windows"]) and row["windows"] != dated[-1]["windows"]
+        row["different_dates"] = bool(usual and row["windows"] and _judged_on(row) != _judged_on(usual))
     if any(row["in_production"] for row in rows):
         notes.append("* In production.")
-    if any(row["different_dates"] for row in rows):
-        newest = dated[-1]["run"]
-        notes.append(f"! Searched or graded on other dates than {newest}, so the figures do not compare.")
+    if usual and len(counts) > 1:
+        notes.append(
+            f"! Judged on other dates than {usual['run']}, so its figures do not compare with that run's."
+        )
     return RunList(rows, notes, _differences(records) if compare else None)
 
 
