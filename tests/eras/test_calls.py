@@ -1,8 +1,14 @@
 import numpy as np
 import pytest
-from scipy.stats import spearmanr
+from scipy.stats import rankdata, spearmanr
 from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import StandardScaler
 
+from truetune.learn.dataset import Dataset
+from truetune.learn.forecasts import Forecaster
+from truetune.learn.linear import penalised
+from truetune.learn.lines import PlainLinear, without_each_feature
+from truetune.learn.ranks import centred_ranks, near_ranks
 from truetune.learn.scorecard import Grader
 
 
@@ -39,3 +45,39 @@ def test_intervals_hold_when_labels_overlap_and_symbols_move_together():
         naive.append(abs(card["hit"].value - 0.5) <= 1.96 * 0.5 / len(score) ** 0.5)
     assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.035)
     assert np.mean(naive) < 0.6
+
+
+@pytest.mark.parametrize("count", [0, 1, 1000, 250_000])
+def test_quick_ranks_are_scipys(count):
+    random = np.random.default_rng(count)
+    tails = random.standard_cauchy(count)
+    for values in (
+        tails,
+        tails.round() * 0.5,
+        1 + 1e-15 * random.integers(0, 50, count),
+        -np.exp(tails.clip(-9, 9)),
+    ):
+        true = (rankdata(values) - 0.5) / max(count, 1) - 0.5
+        np.testing.assert_allclose(centred_ranks(values), true, atol=1e-12)
+        np.testing.assert_allclose(near_ranks(values), true, atol=2e-4)
+
+
+@pytest.mark.parametrize(("classes", "strength"), [(0, 1.0), (2, 0.05), (2, 2.0)])
+def test_lines_and_their_ablations_are_scikit_learns(classes, strength):
+    random = np.random.default_rng(0)
+    table = (random.normal(size=(5000, 3)) @ random.normal(size=(3, 3)) + [1e4, 0, 5]).astype(np.float32)
+    target = strength * table[:, 1] + random.normal(size=5000)
+    target, weights = (target > 0) * 1.0 if classes else target, np.tile([0.5, 1.5], 2500)
+    rows = Dataset(
+        table, tuple("abc"), target, classes, weights, starts=np.arange(5000), ends=np.arange(5000)
+    )
+    whole = Forecaster(PlainLinear()).fitted({"penalty": 7.0}, rows.split(np.arange(5000), np.arange(0)))
+    scaled = StandardScaler().fit_transform(table.astype(float), sample_weight=weights)
+    theirs = penalised(classes, 7.0).fit(scaled, target, weights)
+    np.testing.assert_allclose(whole.coefficient, theirs.coef_.ravel(), rtol=1e-8)
+    for left_out, ours in enumerate(without_each_feature(whole, rows, 7.0)):
+        theirs = penalised(classes, 7.0).fit(np.delete(scaled, left_out, 1), target, weights)
+        assert (
+            np.corrcoef(ours.predict(table), np.delete(scaled, left_out, 1) @ theirs.coef_.ravel())[0, 1]
+            > 0.9999
+        )

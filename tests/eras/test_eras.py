@@ -177,7 +177,7 @@ def test_the_exported_models_are_scikit_learns_with_each_symbol_weighing_the_sam
 def test_an_ablation_is_the_study_without_that_feature():
     whole, fewer = (study(universe(), features=each, warmup=70)[1] for each in (FEATURES, FEATURES[1:]))
     for outcome in ("return", "size"):
-        assert whole.fitted(outcome, without=0).predict(whole.samples.features) == pytest.approx(
+        assert whole.ablated(outcome)[0].predict(whole.samples.features) == pytest.approx(
             fewer.score(outcome), abs=2e-3 if outcome == "return" else 1e-9
         )
     assert replace(whole, params=whole.params | {"coverage": 0.2}).sides()[
@@ -195,7 +195,7 @@ def test_a_planted_feature_helps_in_both_eras_and_earns_go():
     for table in tables.values():
         cells = [*table.header, *(cell for row in table.rows for cell in row)]
         assert ("Hit" in cells) == ("Base rate" in cells)
-        assert ("Test" in cells) == table.title.startswith(("Scorecard", "The same calls", "Samples"))
+        assert any("Test" in cell for cell in cells) == (table.title != "Valid against noise")
     assert (
         tt.tune("eras", universe(0), space={"penalty": 1.0, "size_penalty": 1.0}, **settings).verdict
         == "NO_GO"
@@ -247,3 +247,64 @@ def test_the_example_runs_exports_its_models_and_reproduces():
     assert len(models["size"]["terms"]) == 15
     assert "volume_ratio" in Path("run/report.html").read_text()
     assert tt.reproduce("run").reproduced
+
+
+def test_the_size_model_has_its_own_inputs():
+    def pair(bars):
+        return {"volume": np.log(bars.volume), "range": bars.high / bars.low}
+
+    def graded(**eras):
+        return tt.backtest("eras", universe(), eras=ERAS | {"noise": [], "warmup": 70} | eras)
+
+    both, direction = (
+        graded(features=FEATURES[:2], size_features=["volatility", pair]),
+        graded(features=FEATURES[:2]),
+    )
+    assert both.models["direction"] == direction.models["direction"]
+    assert both.models["size"] == graded(features=["volatility", pair]).models["size"]
+    ablated = {
+        each.title.split()[-1]: [row[0] for row in each.rows]
+        for each in both.report_items
+        if "adds" in each.title
+    }
+    assert ablated == {"AUC": ["hint", "rsi"], "Spearman": ["volatility", "pair_volume", "pair_range"]}
+    held_out = both.forecasts.query("window == 'holdout'")
+    assert tt.spearman(held_out["size"], held_out.move) == pytest.approx(both.holdout["size_spearman"])
+    assert tt.scorecard(held_out.call, held_out.outcome)["lift"] == pytest.approx(both.holdout["lift"])
+    predicted = both.model.predict(universe()).merge(
+        held_out.astype({"instrument": object}), on=["time", "instrument"]
+    )
+    assert len(predicted) == len(held_out) and predicted.call_x.equals(predicted.call_y)
+
+
+def test_any_table_can_be_set_under_noise():
+    def tables(noise):
+        result = tt.backtest("eras", universe(), eras=ERAS | {"features": FEATURES, "noise": noise})
+        return {each.title: {row[0]: row for row in each.rows} for each in result.report_items}
+
+    some = tables({"features": [0.5, 2]})
+    clean, noisy = some["Each feature alone"], some["Each feature alone, with noise of 2"]
+    assert sum("with noise" in title for title in some) == 2
+    assert noisy["hint"] == clean["hint"] and noisy["rsi"] != clean["rsi"]  # only prices are shaken
+    assert sum("with noise of 1" in title for title in tables(1)) == 5
+    with pytest.raises(tt.InputError, match="did you mean 'ablation'"):
+        tables({"ablations": 1})
+
+
+def test_the_audit_reuses_the_reports_noisy_copies_and_gets_what_it_would_have_computed():
+    settings = {"space": {"penalty": 1.0, "size_penalty": 1.0, "coverage": 0.5}, "seed": 3, "workers": 1}
+    shared, apart = (
+        tt.tune(
+            "eras", universe(), eras=ERAS | {"features": FEATURES, "noise": noise}, **settings
+        ).evidence.noise
+        for noise in ([0.25, 1], [])
+    )
+    assert shared == apart and shared[0].sharpe != shared[1].sharpe
+
+
+def test_a_feature_that_peeks_on_one_symbol_of_many_is_named():
+    def odd_one(view):
+        return np.roll(view.close, -1 if view.symbol == "S12" else 0) / view.open
+
+    data = {f"S{number:02d}": bars(1150 + number, number) for number in range(24)}
+    assert "'odd_one'" in tt.check_leaks("eras", data, eras=ERAS | {"features": [odd_one]}).problems[-1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from truetune.core.arrays import Floats
 from truetune.core.space import Params
-from truetune.learn.dataset import Examples
 from truetune.learn.estimators import FittedEstimator
 from truetune.learn.model import Fitted, Model, Training
 from truetune.learn.threads import one_thread
@@ -75,65 +74,3 @@ class Linear(Model):
             with config_context(assume_finite=True):
                 model.fit(table, target, rows.weights)
         return FittedLinear(means, scaler, FittedEstimator(model, (), rows.classes, np.unique(target)))
-
-
-@dataclass(frozen=True)
-class Line(Fitted):
-    """A fitted scaler and linear model as plain numbers. What is exported is what was graded."""
-
-    names: tuple[str, ...]
-    mean: Floats
-    scale: Floats
-    coefficient: Floats
-    intercept: float
-
-    def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
-        """A score, to rank by: for two classes, the log odds of the second."""
-        slopes = self.coefficient / self.scale
-        return np.asarray(np.einsum("ij,j->i", features, slopes) + (self.intercept - self.mean @ slopes))
-
-    def describe(self) -> dict[str, Any]:
-        parts = {part: getattr(self, part).tolist() for part in ("mean", "scale", "coefficient")}
-        terms = {name: {part: each[at] for part, each in parts.items()} for at, name in enumerate(self.names)}
-        return {"intercept": self.intercept, "terms": terms}
-
-
-class PlainLinear(Model):
-    """Fits a `Line` to weighted rows with no blanks. All penalties share one standardisation.
-
-    With the parameter `without`, the feature at that place gets a coefficient of 0.
-    """
-
-    def fit(self, params: Params, training: Training) -> Line:
-        penalty, without = params["penalty"], params.get("without")
-        whole = training.shared(("line", penalty), lambda: _line(training, penalty))
-        return whole if without is None else _line(training, penalty, whole, without)
-
-
-def _standardised(rows: Examples) -> tuple[Floats, Floats, Examples]:
-    """The weighted means and standard deviations, and the rows in those units."""
-    assert rows.weights is not None
-    table, shares = rows.features.astype(np.float64), rows.weights / len(rows)
-    mean = shares @ table
-    table -= mean
-    scale = np.sqrt(np.einsum("i,ij,ij->j", shares, table, table))
-    scale[scale <= 1e-9 * np.abs(mean)] = 1.0  # a constant
-    table /= scale
-    return mean, scale, replace(rows, features=table)
-
-
-def _line(training: Training, penalty: float, start: Line | None = None, without: int | None = None) -> Line:
-    """A fit near `start` takes fewer steps."""
-    from sklearn import config_context
-
-    model, kept = penalised(training.classes, penalty), np.arange(len(training.names)) != without
-    if start and training.classes:
-        model.set_params(warm_start=True)
-        model.coef_, model.intercept_ = start.coefficient[np.newaxis, kept], np.array([start.intercept])
-    with one_thread(), config_context(assume_finite=True):
-        mean, scale, rows = training.shared("standardised", lambda: _standardised(training.rows))
-        table = rows.features if without is None else rows.features.compress(kept, axis=1)
-        model.fit(table, rows.target, rows.weights)
-    coefficient = np.zeros(len(kept))
-    coefficient[kept] = model.coef_.ravel()
-    return Line(rows.names, mean, scale, coefficient, float(np.ravel(model.intercept_)[0]))

@@ -7,6 +7,7 @@ for all symbols at once (a block jackknife), and has as many degrees of freedom 
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from truetune.core.arrays import Bools, Floats, Ints
 from truetune.core.errors import InputError
+from truetune.core.jit import kernel
 from truetune.learn.forecasts import Forecast
+from truetune.learn.ranks import centred_ranks
+
+Ranking = Callable[[NDArray[Any]], Floats]
 
 SCORECARD = {
     "call_precision": "Calls right",
@@ -83,10 +88,27 @@ class Estimate:
         return float(stdtrit(blocks - 1, 0.975) * math.sqrt((blocks - 1) * self.without.var()))
 
 
-def centred_ranks(values: NDArray[Any]) -> Floats:
-    """From -0.5 to 0.5. Ties share their mean rank."""
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - counts / 2) / max(len(values), 1) - 0.5)[which]
+@kernel
+def _block_sums(x: Floats, y: Floats, edges: Ints, sums: Floats) -> None:
+    for block in range(len(edges) - 1):
+        sx = sy = sxy = sxx = syy = 0.0
+        for row in range(edges[block], edges[block + 1]):
+            sx, sy, sxy = sx + x[row], sy + y[row], sxy + x[row] * y[row]
+            sxx, syy = sxx + x[row] * x[row], syy + y[row] * y[row]
+        for at, value in enumerate((float(edges[block + 1] - edges[block]), sx, sy, sxy, sxx, syy)):
+            sums[at, block] = value
+
+
+@kernel
+def _block_calls(side: NDArray[np.int8], up: Floats, edges: Ints, counts: Floats) -> None:
+    for block in range(len(edges) - 1):
+        longs = shorts = long_hits = short_hits = 0
+        for row in range(edges[block], edges[block + 1]):
+            long, short, rose = side[row] > 0, side[row] < 0, up[row] > 0
+            longs, shorts = longs + long, shorts + short
+            long_hits, short_hits = long_hits + (long & rose), short_hits + (short & (not rose))
+        for at, value in enumerate((edges[block + 1] - edges[block], longs, shorts, long_hits, short_hits)):
+            counts[at, block] = value
 
 
 def _estimate(statistic: Callable[..., Any], sums: Floats) -> Estimate:
@@ -99,39 +121,48 @@ class Grader:
     """Grades any score against one set of outcomes. `periods` rise, and each label lasts `horizon` of them."""
 
     def __init__(self, outcome: Floats, periods: Ints, horizon: int) -> None:
-        self.known = np.flatnonzero(~np.isnan(outcome))
-        outcome, periods = outcome[self.known], periods[self.known]
-        self.up, self.ranks = outcome > 0, centred_ranks(outcome)
-        self.nbytes = 3 * outcome.nbytes
-        span = int(periods[-1] + 1 - periods[0]) if len(periods) else 1
-        count = max(span // (_LABELS_A_BLOCK * horizon), 1)
-        self._firsts = np.flatnonzero(np.diff((periods - periods[:1]) * count // span, prepend=-1))
+        known = ~np.isnan(outcome)
+        self._known = slice(None) if known.all() else known
+        self._outcome, periods = outcome[self._known], periods[self._known]
+        self.count, self.nbytes = len(periods), 2 * outcome.nbytes
+        first, span = (int(periods[0]), int(periods[-1] + 1 - periods[0])) if len(periods) else (0, 1)
+        blocks = max(span // (_LABELS_A_BLOCK * horizon), 1)
+        starts = first - (-np.arange(blocks + 1) * span // blocks)
+        self._edges = np.unique(np.searchsorted(periods, starts.astype(periods.dtype)))
 
-    def _sums(self, *columns: NDArray[Any]) -> Floats:
-        """The number of rows in each block, and then each column's sum there."""
-        sums = [np.add.reduceat(column, self._firsts, dtype=np.float64) for column in columns]
-        return np.array([np.diff(self._firsts, append=len(self.known)), *sums])
+    @cached_property
+    def _up(self) -> Floats:
+        return (self._outcome > 0).astype(np.float64)
 
-    def auc(self, score: NDArray[Any]) -> Estimate:
+    @cached_property
+    def _ranks(self) -> Floats:
+        return centred_ranks(self._outcome)
+
+    def _sums(self, x: Floats, y: Floats) -> Floats:
+        """For each block: its rows, and the sums of x, y, xy, xx and yy."""
+        sums = np.empty((6, len(self._edges) - 1))
+        _block_sums(x, y, self._edges, sums)
+        return sums
+
+    def auc(self, score: NDArray[Any], ranks: Ranking = centred_ranks) -> Estimate:
         """The chance that a row which rose scores above one which fell."""
-        ranks = centred_ranks(score[self.known])
         return _estimate(
-            lambda n, ups, of_ups, of_all: 0.5 + of_ups / ups - (of_all - of_ups) / (n - ups),
-            self._sums(self.up, ranks * self.up, ranks),
+            lambda n, of_all, ups, of_ups, *_: 0.5 + of_ups / ups - (of_all - of_ups) / (n - ups),
+            self._sums(ranks(score[self._known]), self._up),
         )
 
-    def spearman(self, score: NDArray[Any]) -> Estimate:
-        x, y = centred_ranks(score[self.known]), self.ranks
+    def spearman(self, score: NDArray[Any], ranks: Ranking = centred_ranks) -> Estimate:
         return _estimate(
             lambda n, sx, sy, sxy, sxx, syy: (
                 (n * sxy - sx * sy) / np.sqrt((n * sxx - sx**2) * (n * syy - sy**2))
             ),
-            self._sums(x, y, x * y, x * x, y * y),
+            self._sums(ranks(score[self._known]), self._ranks),
         )
 
     def calls(self, side: NDArray[Any]) -> dict[str, Estimate]:
         """`side` is 1 for a call of up, -1 for down and 0 for none. The base rate is on the called rows."""
-        long, short = side[self.known] > 0, side[self.known] < 0
+        counts = np.empty((5, len(self._edges) - 1))
+        _block_calls(side[self._known].astype(np.int8), self._up, self._edges, counts)
 
         def base_rate(longs: Any, shorts: Any, long_hits: Any, short_hits: Any) -> Any:
             ups = (long_hits + shorts - short_hits) / (longs + shorts)
@@ -145,7 +176,6 @@ class Grader:
             "balanced_hit": lambda n, longs, shorts, *hits: (hits[0] / longs + hits[1] / shorts) / 2,
             "long_share": lambda n, longs, shorts, *hits: longs / (longs + shorts),
         }
-        counts = self._sums(long, short, long & self.up, short & ~self.up)
         card = {name: _estimate(statistic, counts) for name, statistic in statistics.items()}
         return card | {"lift": card["hit"] - card["base_rate"]}
 

@@ -1,8 +1,10 @@
-"""An era study's dataset, its direction and size models, and their grades."""
+"""An era study's direction and size models, and their grades."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar, cast
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +14,16 @@ from truetune.core.cache import StageCache
 from truetune.core.clock import Window, format_time, parse_time
 from truetune.core.errors import InputError
 from truetune.core.space import Params
-from truetune.learn.dataset import Dataset, Split
+from truetune.learn.dataset import Examples, Split
 from truetune.learn.forecasts import Forecaster
-from truetune.learn.linear import Line
-from truetune.learn.scorecard import Estimate, Grader
+from truetune.learn.lines import Line, without_each_feature
+from truetune.learn.ranks import centred_ranks, near_ranks
+from truetune.learn.scorecard import Estimate, Grader, Ranking
 from truetune.venues.bars.data import BarData
+from truetune.venues.bars.eras.samples import Samples
 from truetune.venues.bars.eras.settings import EraSettings
-from truetune.venues.bars.features.feature import Feature, feature_table
 from truetune.venues.bars.features.prices import volatility
-from truetune.venues.bars.labels import excess_returns, label_ends, labels_of
+from truetune.venues.bars.labels import excess_returns, forward_return, labels_of
 from truetune.venues.bars.views import Bars
 
 T = TypeVar("T")
@@ -30,50 +33,22 @@ _FEWEST_ROWS = 100
 
 
 def _outcomes(data: BarData, settings: EraSettings, name: str, horizon: int) -> Floats:
-    """For each row of the data. Where a direction is asked for and there is none, it is NaN."""
+    """For each row of the data."""
     if name == "excess":
-        values = excess_returns(data, horizon, settings.benchmark)
-    elif name == "barrier":  # as wide as the true bars' usual move, even where features are shown noise
+        return excess_returns(data, horizon, settings.benchmark)
+    if name == "barrier":  # as wide as the true bars' usual move, even where features are shown noise
         usual = [volatility(Bars(history, data.bar_length, StageCache())) for history in data.histories]
-        values = labels_of(data, horizon, settings.barrier * (np.concatenate(usual) * np.sqrt(horizon))).value
-    else:
-        values = labels_of(data, horizon).value
-    return np.abs(values) if name == SIZE else np.where(values == 0, np.nan, values)
+        return labels_of(data, horizon, settings.barrier * (np.concatenate(usual) * np.sqrt(horizon))).value
+    return np.concatenate([forward_return(history, horizon).value for history in data.histories])
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Samples(Dataset):
-    """A symbol and a day each, in time order. `ends` are the longest label's, and each model gives a target."""
+@dataclass(frozen=True, eq=False)
+class _Unshared(Split):
+    """No other data has these rows, so they are not worth a digest."""
 
-    rows: Ints  # of the data
-    symbols: Ints
-    dropped: dict[str, int]
-    token: object = field(default_factory=object)  # stands for it in a cache without keeping it alive
-
-    @classmethod
-    def of(cls, data: BarData, features: Sequence[Feature], settings: EraSettings) -> "Samples":
-        table, periods = feature_table(data, features), np.concatenate(data.periods)
-        symbols = np.repeat(np.arange(len(data.histories)), np.diff(data.offsets))
-        keep, dropped = np.ones(len(table), dtype=bool), {}
-        for why, bad in {
-            "in warm-up": np.arange(len(table)) - data.offsets[symbols] < settings.warmup,
-            "outside the universe": ~np.concatenate([history.member for history in data.histories]),
-            "as not finite": np.isnan(table @ np.zeros(len(features), np.float32)),
-        }.items():
-            dropped[why] = int(np.count_nonzero(keep & bad))
-            keep &= ~bad
-        rows = np.flatnonzero(keep)
-        rows = rows[np.argsort(periods[rows], kind="stable")]
-        return cls(
-            table.take(rows, axis=0),
-            tuple(each.name for each in features),
-            np.full(len(rows), np.nan),
-            starts=periods[rows],
-            ends=label_ends(data, settings.longest)[rows],
-            rows=rows,
-            symbols=symbols[rows],
-            dropped=dropped,
-        )
+    @cached_property
+    def train_key(self) -> str:
+        return uuid4().hex
 
 
 def train_era(data: BarData, settings: EraSettings) -> Window:
@@ -89,6 +64,8 @@ class EraModels:
     settings: EraSettings
     params: Params
     forecaster: Forecaster
+    features: tuple[str, ...]  # the direction model's, by name
+    size_features: tuple[str, ...]
 
     @property
     def train(self) -> Window:
@@ -104,75 +81,139 @@ class EraModels:
     def penalty(self, outcome: str) -> float:
         return float(self.params["size_penalty" if outcome == SIZE else "penalty"])
 
-    def outcome(self, name: str, horizon: int | None = None) -> Floats:
-        terms = name, horizon or self.settings.horizon
+    def inputs(self, outcome: str) -> Examples:
+        """The samples with only the columns that the outcome's model takes."""
+        samples, wanted = self.samples, self.size_features if outcome == SIZE else self.features
+        columns = [at for name in wanted for at, source in enumerate(samples.sources) if source == name]
+        if columns == list(range(len(samples.names))):
+            return samples
+        if not columns:
+            raise InputError("the data lacks what all the features of one model need; name others")
+        names = tuple(samples.names[at] for at in columns)
+        return self._once(
+            ("inputs", names), lambda: Examples(samples.features.take(columns, 1), names, samples.target)
+        )
+
+    def within(self, era: Window) -> Ints:
+        return self._once(("within", era), lambda: self.samples.within(era))
+
+    def outcome(self, name: str, horizon: int | None = None, era: Window | None = None) -> Floats:
+        """For the samples `within` the era, or all of them. Where a direction is asked for and there is none, NaN."""
+        terms = "return" if name == SIZE else name, horizon or self.settings.horizon
         key = "outcome", self.settings.barrier, self.settings.benchmark, *terms
-        return self.data.cache.get(key, _outcomes, self.data, self.settings, *terms)[self.samples.rows]
+        rows = self.samples.rows if era is None else self.samples.rows[self.within(era)]
+        values = self.data.cache.get(key, _outcomes, self.data, self.settings, *terms)[rows]
+        return np.abs(values) if name == SIZE else np.where(values == 0, np.nan, values)
 
     def grader(self, era: Window, outcome: str, horizon: int | None = None) -> Grader:
-        """For scores of the samples `within` the era."""
+        """For scores of the samples `within` the era. Only those of the models' own outcomes are kept."""
         length = horizon or self.settings.horizon
 
         def make() -> Grader:
-            rows = self.samples.within(era)
-            return Grader(self.outcome(outcome, length)[rows], self.samples.starts[rows], length)
+            return Grader(self.outcome(outcome, length, era), self.samples.starts[self.within(era)], length)
 
-        return self._once(("grader", era, outcome, length), make)
+        is_own = length == self.settings.horizon and outcome in (self.target, SIZE)
+        return self._once(("grader", era, outcome), make) if is_own else make()
 
     def _split(self, era: Window, outcome: str) -> Split:
         """Trains on the era. Every symbol weighs the same, however long its history."""
-        samples, values = self.samples, self.outcome(outcome)
-        rows = samples.within(era)
-        rows = rows[~np.isnan(values[rows])]
-        target, classes = (values, 0) if outcome == SIZE else ((values > 0).astype(np.float64), 2)
-        if len(rows) < _FEWEST_ROWS or np.ptp(target[rows]) == 0:
+        samples, values = self.samples, self.outcome(outcome, era=era)
+        rows, values = self.within(era)[~np.isnan(values)], values[~np.isnan(values)]
+        if outcome != SIZE:
+            values = (values > 0).astype(np.float64)
+        if len(rows) < _FEWEST_ROWS or np.ptp(values) == 0:
             lost = ", ".join(f"{count:,} {why}" for why, count in samples.dropped.items() if count)
             raise InputError(
                 f"Train has {len(rows):,} samples with an outcome ({outcome}), too few or too alike to fit on. The "
                 f"data starts at {format_time(self.data.times[0])} and eras.valid is {self.settings.valid}; "
                 f"dropped: {lost or 'none'}"
             )
-        counts, weights = np.bincount(samples.symbols[rows]), np.zeros(len(samples))
-        weights[rows] = len(rows) / np.count_nonzero(counts) / counts[samples.symbols[rows]]
-        return Split(replace(samples, target=target, classes=classes, weights=weights), rows, rows[:0])
+        counts, (target, weights) = np.bincount(symbols := samples.symbols[rows]), np.zeros((2, rows[-1] + 1))
+        target[rows], weights[rows] = values, len(rows) / np.count_nonzero(counts) / counts[symbols]
+        own, classes = self.inputs(outcome), 0 if outcome == SIZE else 2
+        dataset = replace(
+            samples, features=own.features, names=own.names, target=target, classes=classes, weights=weights
+        )
+        return _Unshared(dataset, rows, rows[:0])
 
-    def fitted(self, outcome: str, era: Window | None = None, without: int | None = None) -> Line:
-        """On Train unless another era is given, and on every feature but `without`."""
-        era = era or self.train
-        split = self._once(("split", era, outcome), lambda: self._split(era, outcome))
+    def _training(self, outcome: str, era: Window) -> Split:
+        return self._once(("split", era, outcome), lambda: self._split(era, outcome))
+
+    def fitted(self, outcome: str, era: Window | None = None) -> Line:
+        """On Train unless another era is given."""
+        params, era = {"penalty": self.penalty(outcome)}, era or self.train
+        key = "line", era, outcome, self.penalty(outcome)
         return cast(
-            Line, self.forecaster.fitted({"penalty": self.penalty(outcome), "without": without}, split)
+            Line, self._once(key, lambda: self.forecaster.fitted(params, self._training(outcome, era)))
         )
 
-    def score(self, outcome: str) -> Floats:
-        """For every sample: the log odds of a rise, or the expected size."""
-        key = "score", outcome, self.penalty(outcome)
-        return self._once(key, lambda: self.fitted(outcome).predict(self.samples.features))
+    def ablated(self, outcome: str) -> list[Line]:
+        """Fitted without each of its inputs in turn."""
+        split = self._training(outcome, self.train)
+        return without_each_feature(
+            self.fitted(outcome), split.dataset.take(split.train), self.penalty(outcome)
+        )
+
+    def score(self, outcome: str, era: Window | None = None, line: Line | None = None) -> Floats:
+        """The log odds of a rise, or the expected size: for the samples `within` the era, or all of them."""
+        own, table = line or self.fitted(outcome), self.inputs(outcome).features
+        if era is None:
+            return self._once(("score", outcome, self.penalty(outcome)), lambda: own.predict(table))
+        rows = self.within(era)
+        first, stop = (rows[0], rows[-1] + 1) if len(rows) else (0, 0)
+        scores = own.predict(table[first:stop])
+        return scores if len(scores) == len(rows) else scores[rows - first]
 
     def thresholds(self) -> tuple[float, float]:
         """The scores below and above which it calls: `coverage` of Train, half each way if `centre`."""
-        seen, coverage = self.score(self.target)[self.samples.within(self.train)], self.params["coverage"]
-        if self.params["centre"]:
-            low, high = np.quantile(seen, (coverage / 2, 1 - coverage / 2)).tolist()
-            return low, high
-        least = float(np.quantile(np.abs(seen), 1 - coverage)) if coverage < 1 else 0.0
+        coverage, centre = self.params["coverage"], self.params["centre"]
+
+        def in_order() -> Floats:
+            seen = self.score(self.target, self.train)
+            return np.sort(seen if centre else np.abs(seen))
+
+        seen = self._once(("sorted scores", self.penalty(self.target), centre), in_order)
+        if centre:
+            return _quantile(seen, coverage / 2), _quantile(seen, 1 - coverage / 2)
+        least = _quantile(seen, 1 - coverage) if coverage < 1 else 0.0
         return -least, least
 
+    @property
+    def _calling(self) -> tuple[Any, ...]:
+        return tuple(self.params[name] for name in ("penalty", "coverage", "centre"))
+
     def sides(self) -> NDArray[np.int8]:
-        """Each sample's call: 1, -1, or 0 for none."""
-
-        def calls() -> NDArray[np.int8]:
-            (low, high), score = self.thresholds(), self.score(self.target)
-            return (score >= high).astype(np.int8) - (score < low).astype(np.int8)
-
+        """Each sample's call."""
         return self._once(
-            ("sides", *(self.params[name] for name in ("penalty", "coverage", "centre"))), calls
+            ("sides", *self._calling), lambda: calls(self.score(self.target), *self.thresholds())
         )
 
-    def skill(self, era: Window, outcome: str, score: Any = None) -> Estimate:
-        """The AUC for direction or the Spearman correlation for size: of the model, or of any `score`."""
-        if score is None:
-            key = "skill", era, outcome, self.penalty(outcome)
-            return self._once(key, lambda: self.skill(era, outcome, self.score(outcome)))
+    def card(self, era: Window, grader: Grader | None = None) -> dict[str, Estimate]:
+        """The calls against their own outcome, or another grader's."""
+        if grader:
+            return grader.calls(self.sides()[self.within(era)])
+        return self._once(
+            ("card", era, *self._calling), lambda: self.card(era, self.grader(era, self.target))
+        )
+
+    def skill(self, era: Window, outcome: str) -> Estimate:
+        """The model's AUC for direction, or its Spearman correlation for size."""
+        key = "skill", era, outcome, self.penalty(outcome)
+        return self._once(key, lambda: self.skill_of(self.score(outcome, era), era, outcome, centred_ranks))
+
+    def skill_of(
+        self, score: NDArray[Any], era: Window, outcome: str, ranks: Ranking = near_ranks
+    ) -> Estimate:
+        """The same of any score of the samples `within` the era."""
         grader = self.grader(era, outcome)
-        return (grader.spearman if outcome == SIZE else grader.auc)(score[self.samples.within(era)])
+        return (grader.spearman if outcome == SIZE else grader.auc)(score, ranks)
+
+
+def calls(score: Floats, low: float, high: float) -> NDArray[np.int8]:
+    """1, -1, or 0 for none."""
+    return (score >= high).astype(np.int8) - (score < low).astype(np.int8)
+
+
+def _quantile(in_order: Floats, share: float) -> float:
+    below, beyond = divmod(share * (len(in_order) - 1), 1)
+    return float(np.quantile(in_order[int(below) : int(below) + 2], beyond))

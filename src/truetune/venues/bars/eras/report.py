@@ -1,17 +1,25 @@
-"""An era study's tables. Test appears only in the scorecards and the counts."""
+"""An era study's tables. Test is among the eras only once it has been opened."""
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import chain
+
+import numpy as np
 
 from truetune.core.clock import Window
 from truetune.core.report_items import Table
+from truetune.learn.ranks import near_ranks
 from truetune.learn.scorecard import Estimate
 from truetune.venues.bars.eras.models import SIZE, EraModels
+from truetune.venues.bars.features.feature import tables_by_symbol
 from truetune.venues.bars.models.dataset import VOLATILITY
 
 Eras = Mapping[str, Window]
 _INTERVALS = "± gives a 95% interval that allows for overlapping labels and for symbols that move together."
+_NOISE = (
+    "Features see prices shaken by this many usual moves, and the models are refitted. Outcomes stay true."
+)
 _LEAST_HELP = 0.0005  # anything less rounds to nothing
 _CARD = {
     "calls": ("Calls", "{:,.0f}"),
@@ -36,18 +44,19 @@ def _cell(estimate: Estimate, form: str) -> str:
 
 
 def _card(models: EraModels, era: Window, outcome: str, horizon: int | None = None) -> list[str]:
-    grader, rows = models.grader(era, outcome, horizon), models.samples.within(era)
-    score = models.score(models.target)[rows]
-    card = grader.calls(models.sides()[rows]) | {"spearman": grader.spearman(score), "auc": grader.auc(score)}
+    grader, score = models.grader(era, outcome, horizon), models.score(models.target)[models.within(era)]
+    ranked = {"spearman": grader.spearman(score, near_ranks), "auc": grader.auc(score, near_ranks)}
+    card = models.card(era, grader) | ranked
     return [_cell(card[name], form) for name, (_, form) in _CARD.items()]
 
 
 def scorecards(models: EraModels, eras: Eras) -> list[Table]:
     settings, labels = models.settings, [label for label, _ in _CARD.values()]
-    usual = VOLATILITY.values(models.data)[models.samples.rows]
+    tables = [table for _, table, _ in tables_by_symbol(models.data, [VOLATILITY])]
+    usual = np.concatenate(tables)[models.samples.rows, 0]
     columns = []
     for era in eras.values():
-        model, alone = models.skill(era, SIZE), models.skill(era, SIZE, usual)
+        model, alone = models.skill(era, SIZE), models.skill_of(usual[models.within(era)], era, SIZE)
         columns.append(
             [*_card(models, era, models.target), *(_cell(e, _RHO) for e in (model, alone, model - alone))]
         )
@@ -80,8 +89,8 @@ def scorecards(models: EraModels, eras: Eras) -> list[Table]:
 def counts(models: EraModels, eras: Eras) -> Table:
     samples, rows = models.samples, []
     for name, era in eras.items():
-        dated, kept = len(samples.dated(era)), len(samples.within(era))
-        graded = len(models.grader(era, models.target).known)
+        dated, kept = len(samples.dated(era)), len(models.within(era))
+        graded = models.grader(era, models.target).count
         numbers = (f"{count:,}" for count in (graded, dated - kept, kept - graded))
         rows.append((name, " to ".join(era.dates(models.data.times)), *numbers))
     rows += [(f"Dropped {why}", "", f"{count:,}", "", "") for why, count in samples.dropped.items()]
@@ -94,44 +103,54 @@ def counts(models: EraModels, eras: Eras) -> Table:
     )
 
 
-def each_feature(models: EraModels, eras: Eras) -> Table:
-    graded = [
-        (era, outcome, form)
-        for outcome, form in ((models.target, _AUC), (SIZE, _RHO))
-        for era in eras.values()
-    ]
-    return Table(
+def each_feature(models: EraModels, eras: Eras) -> list[Table]:
+    samples, cells = models.samples, {}
+    for era_name, era in eras.items():
+        for name, column in zip(samples.names, samples.features.T, strict=True):
+            values = column[models.within(era)]
+            for outcome, form in ((models.target, _AUC), (SIZE, _RHO)):
+                cells[name, outcome, era_name] = _cell(models.skill_of(values, era, outcome), form)
+    graded = [(outcome, name) for outcome in (models.target, SIZE) for name in eras]
+    table = Table(
         "Each feature alone",
         ("", *(f"{what}, {name}" for what in ("Direction AUC", "Size Spearman") for name in eras)),
-        [
-            (name, *(_cell(models.skill(era, outcome, column), form) for era, outcome, form in graded))
-            for name, column in zip(models.samples.names, models.samples.features.T, strict=True)
-        ],
+        [(name, *(cells[name, *each] for each in graded)) for name in samples.names],
         f"An AUC of 0.5 and a Spearman of 0 tell nothing; below them the feature points the other way. {_INTERVALS}",
     )
+    return [table]
 
 
 def ablations(models: EraModels, eras: Eras) -> list[Table]:
-    tables = []
+    tables, verdict = [], "Helped in both" if len(eras) == 2 else "Helped in all"
     for outcome, title in ((models.target, "direction AUC"), (SIZE, "size Spearman")):
+        if len(names := models.inputs(outcome).names) < 2:
+            continue
         rows = []
-        for feature, name in enumerate(models.samples.names):
-            without = models.fitted(outcome, without=feature).predict(models.samples.features)
+        for name, without in zip(names, models.ablated(outcome), strict=True):
             gains = [
-                models.skill(era, outcome) - models.skill(era, outcome, without) for era in eras.values()
+                models.skill(era, outcome)
+                - models.skill_of(models.score(outcome, era, without), era, outcome)
+                for era in eras.values()
             ]
             helped = "no"
             if all(gain.value >= _LEAST_HELP for gain in gains):
-                helped = "yes" if gains[-1].value > gains[-1].margin else "yes, but within chance"
+                helped = (
+                    "yes" if all(gain.value > gain.margin for gain in gains[1:]) else "yes, but within chance"
+                )
             rows.append((name, *(_cell(gain, "{:+.4f} ±{:.4f}") for gain in gains), helped))
         caption = (
             "The model with the feature less the model fitted without it. A feature may add nothing because "
             "another says the same. Train is in-sample."
         )
-        tables.append(
-            Table(f"What each feature adds to {title}", ("", *eras, "Helped in both"), rows, caption, True)
-        )
+        tables.append(Table(f"What each feature adds to {title}", ("", *eras, verdict), rows, caption, True))
     return tables
+
+
+TABLES = {"scorecard": scorecards, "features": each_feature, "ablation": ablations}
+
+
+def with_noise(table: Table, level: float) -> Table:
+    return replace(table, title=f"{table.title}, with noise of {level:g}", caption=_NOISE, headline=False)
 
 
 def under_noise(clean: EraModels, shaken: Iterable[tuple[float, EraModels]], era: Window) -> Table:
@@ -143,5 +162,5 @@ def under_noise(clean: EraModels, shaken: Iterable[tuple[float, EraModels]], era
         "Valid against noise",
         ("Noise", *[label for label, _ in _CARD.values()][2:], "Size Spearman"),
         rows,
-        "Features see prices shaken by this many usual moves, and the models are refitted. Outcomes stay true.",
+        _NOISE,
     )

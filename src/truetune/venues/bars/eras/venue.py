@@ -33,9 +33,10 @@ class EraVenue(BarVenue):
         self.holdout = str(self.eras.test), "eras.test"
 
     def describe(self, data: BarData) -> dict[str, Any]:
-        eras = self.eras.model_dump(mode="json", exclude={"features"})
+        eras = self.eras.model_dump(mode="json", exclude={"features", "size_features"})
         keys = {key: value for key, value in super().describe(data).items() if key in self.keys}
-        return keys | {"eras": eras | {"features": self.resolve.named(self.eras.features)}}
+        listed = {"features": self.eras.features, "size_features": self.eras.size_features}
+        return keys | {"eras": eras | self.resolve.named({key: own for key, own in listed.items() if own})}
 
     def strategy(self) -> BarStrategy:
         from truetune.venues.bars.eras.signal import EraSignal
@@ -44,6 +45,8 @@ class EraVenue(BarVenue):
         if not isinstance(self.spec.definition, _EraStudy):
             raise InputError('an era study has strategy = "eras"; list your own functions in eras.features')
         features = named_features(self.eras.features, self.resolve, "eras.features")
+        own = self.eras.size_features
+        of_size = features if own is None else named_features(own, self.resolve, "eras.size_features")
         broker = Broker(self.settings.account, self.settings.costs, equal_slots=True)
-        signal = EraSignal(features, self.eras, self.spec)
+        signal = EraSignal(features, of_size, self.eras, self.spec)
         return Strategy(signal, BarSimulator(broker, largest_batch=1), MirroredBars())

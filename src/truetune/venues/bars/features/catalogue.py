@@ -87,6 +87,11 @@ def usable(features: Sequence[Feature], data: BarData) -> list[Feature]:
     data.cache.get(
         ("volume checked", *(each.name for each in features)), _refuse_missing_volume, features, data
     )
+    left_out = data.cache.get("unsupported features", _unsupported, data)
+    return [each for each in features if each not in left_out]
+
+
+def _unsupported(data: BarData) -> set[Feature]:
     shared = set.intersection(*(set(history.extras) for history in data.histories))
     lacking = {
         _VOLUME: any(len(each.volume) and not (each.volume > 0).any() for each in data.histories),
@@ -96,8 +101,7 @@ def usable(features: Sequence[Feature], data: BarData) -> list[Feature]:
         _set(flow.microprice): not shared >= {"bid", "ask", "bid_size", "ask_size"},
         _set(flow.basis): "spot" not in shared,
     }
-    left_out = {each for members, lacks in lacking.items() if lacks for each in members}
-    return [each for each in features if each not in left_out]
+    return {each for members, lacks in lacking.items() if lacks for each in members}
 
 
 def named_features(given: Sequence[Any], resolve: Resolver, place: str = "features") -> tuple[Feature, ...]:

@@ -1,7 +1,7 @@
 """A named feature, its values on the rows of the data, and the check that it does not look ahead."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +16,7 @@ from truetune.core.cache import StageCache
 from truetune.core.calling import Signature, explain
 from truetune.core.clock import format_time
 from truetune.core.errors import StrategyError, some_of
+from truetune.core.jit import kernel
 from truetune.core.protocols import LeakyFeature
 from truetune.core.space import Params
 from truetune.venues.bars.data import BarData
@@ -62,11 +63,24 @@ class Feature:
         own = dict(self.settings) | {name.removeprefix(f"{self.name}_"): params[name] for name in names}
         return replace(self, settings=tuple(own.items()))
 
+    @property
+    def is_built_in(self) -> bool:
+        return str(getattr(self.function, "__module__", "")).startswith(f"{__package__}.")
+
+    def _named(self, parts: Mapping[str, Floats]) -> dict[str, Floats]:
+        return {f"{self.name}_{part}" if part else self.name: values for part, values in parts.items()}
+
     def columns(self, data: BarData) -> dict[str, Floats]:
         """Under each of its names, a number for each row of `data`, or NaN; computed once."""
         key = "feature", self.function, repr(self.settings), self.slower
-        parts = data.cache.get(key, self._parts, data)
-        return {f"{self.name}_{part}" if part else self.name: values for part, values in parts.items()}
+        return self._named(data.cache.get(key, self._parts, data))
+
+    def of_one_symbol(self, data: BarData, bars: Bars, rows: slice) -> dict[str, Floats]:
+        """Its `columns` for these rows, perhaps with infinite values. A built-in one leaves nothing in the cache."""
+        if not self.is_built_in or spec_of(self.function).universe:
+            return {name: values[rows] for name, values in self.columns(data).items()}
+        with explaining(f"the feature {self.name!r}"):
+            return self._named(self._on(bars))
 
     def values(self, data: BarData) -> Floats:
         """Its one column."""
@@ -140,10 +154,9 @@ def _tables_in(result: Any) -> dict[str, Any]:
     return _series_in(result) if several or isinstance(result, tuple) else {"": result}
 
 
-def _columns(data: BarData, features: Sequence[Feature]) -> dict[str, Floats]:
+def _joined(parts: Iterable[dict[str, Floats]]) -> dict[str, Floats]:
     columns: dict[str, Floats] = {}
-    for each in features:
-        own = each.columns(data)
+    for own in parts:
         if twice := own.keys() & columns.keys():
             raise StrategyError(
                 f'two features give a column {min(twice)!r}; name one {{ use = ..., name = "other" }}'
@@ -154,16 +167,43 @@ def _columns(data: BarData, features: Sequence[Feature]) -> dict[str, Floats]:
 
 def feature_names(data: BarData, features: Sequence[Feature]) -> tuple[str, ...]:
     """Of the columns of `feature_table`."""
-    return tuple(_columns(data, features))
+    return tuple(_joined(each.columns(data) for each in features))
 
 
 def feature_table(data: BarData, features: Sequence[Feature]) -> NDArray[np.float32]:
     """A row for each row of `data`, and each feature's columns."""
-    columns = _columns(data, features).values()
-    table = np.empty((data.offsets[-1], len(columns)), dtype=np.float32)
-    for column, values in enumerate(columns):
-        table[:, column] = np.clip(values, -1e30, 1e30)
+    return _table(_joined(each.columns(data) for each in features), int(data.offsets[-1]))
+
+
+def tables_by_symbol(
+    data: BarData, features: Sequence[Feature]
+) -> Iterator[tuple[int, NDArray[np.float32], dict[str, str]]]:
+    """The same a symbol at a time, for a universe whose indicators are too many to keep.
+
+    Each table comes after its symbol's number, and before the feature of each of its columns.
+    """
+    for symbol, history in enumerate(data.noisy or data.histories):
+        if len(history.time):
+            bars, rows = (
+                Bars(history, data.bar_length, StageCache()),
+                slice(*data.offsets[symbol : symbol + 2]),
+            )
+            parts = {each.name: each.of_one_symbol(data, bars, rows) for each in features}
+            sources = {column: name for name, own in parts.items() for column in own}
+            yield symbol, _table(_joined(parts.values()), len(bars)), sources
+
+
+def _table(columns: Mapping[str, Floats], rows: int) -> NDArray[np.float32]:
+    table = np.empty((rows, len(columns)), dtype=np.float32)
+    for column, values in enumerate(columns.values()):
+        _write_column(np.asarray(values, np.float64), table, column)
     return table
+
+
+@kernel
+def _write_column(values: Floats, table: NDArray[np.float32], column: int) -> None:
+    for row, value in enumerate(values):
+        table[row, column] = min(max(value, -1e30), 1e30) if np.isfinite(value) else np.nan
 
 
 def same_values(one: Floats, other: Floats) -> Bools:

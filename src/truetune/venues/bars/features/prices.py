@@ -16,12 +16,16 @@ def log_return(bars: Bars, period: int = 1) -> Floats:
 
 def volatility(bars: Bars, span: int = 60) -> Floats:
     """The exponentially weighted root mean square of log returns."""
+    return np.asarray(bars.cached(_volatility, span))
+
+
+def _volatility(bars: Bars, span: int) -> Floats:
     return np.sqrt(weighted_mean(log_return(bars) ** 2, span))
 
 
 def momentum(bars: Bars, period: int = 12) -> Floats:
     """The log return over `period` bars, in standard deviations."""
-    return over(log_return(bars, period), bars.cached(volatility) * np.sqrt(period))
+    return over(log_return(bars, period), volatility(bars) * np.sqrt(period))
 
 
 def parkinson(bars: Bars, period: int = 20) -> Floats:
@@ -43,12 +47,12 @@ def rogers_satchell(bars: Bars, period: int = 20) -> Floats:
 
 def volatility_ratio(bars: Bars, span: int = 10) -> Floats:
     """Recent volatility over the usual."""
-    return over(volatility(bars, span), bars.cached(volatility))
+    return over(volatility(bars, span), volatility(bars))
 
 
 def volatility_of_volatility(bars: Bars, period: int = 20) -> Floats:
     """The standard deviation of `volatility`, as a share of it."""
-    return over(spread(bars.cached(volatility), period), bars.cached(volatility))
+    return over(spread(volatility(bars), period), volatility(bars))
 
 
 def close_location(bars: Bars) -> Floats:

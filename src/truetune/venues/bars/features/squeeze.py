@@ -3,14 +3,15 @@
 Three switches each swap one rule: `compression`, `average` and `flip`.
 """
 
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from truetune.core.arrays import Bools, Floats, Ints
+from truetune.core.arrays import Floats, Ints
 from truetune.core.errors import StrategyError, unknown
+from truetune.core.jit import kernel
 from truetune.venues.bars.features.rolling import over
-from truetune.venues.bars.indicators import lag, trailing
+from truetune.venues.bars.indicators import trailing
 from truetune.venues.bars.views import Bars
 
 Compression = Literal["keltner", "history"]
@@ -34,14 +35,41 @@ def _reach(bars: Bars, period: int, average: str) -> Floats:
     return _mean(bars.ta("TRANGE"), period, average)
 
 
-def _latest(marked: Bools) -> Ints:
-    """For each bar the latest marked one, itself included; -1 before the first."""
-    return np.maximum.accumulate(np.where(marked, np.arange(len(marked)), -1))
+class _Squeeze(NamedTuple):
+    depth: Floats
+    clock: Floats
+    energy: Floats
+    fired: Ints  # the bar on which the last squeeze ended; -1 before the first
 
 
-def _summed_over_the_squeeze(values: Floats, depth: Floats) -> Floats:
-    total = np.concatenate([[0.0], np.cumsum(np.where(depth > 0, values, 0.0))])
-    return np.where(np.isnan(depth), np.nan, total[1:] - total[_latest(~(depth > 0)) + 1])
+def _squeeze(bars: Bars, period: int, compression: str, average: str) -> _Squeeze:
+    bands = 2 * bars.std(period)
+    if _is_usual("compression", compression):
+        limit = 1.5 * bars.cached(_reach, period, average)
+    else:
+        limit = 0.75 * _mean(over(bands, bars.close), _HISTORY, average) * bars.close
+    count = len(bars)
+    depth = np.maximum(over(limit - bands, limit), 0.0)
+    squeeze = _Squeeze(depth, np.empty(count), np.empty(count), np.empty(count, np.int64))
+    _follow(*squeeze)
+    return squeeze
+
+
+@kernel
+def _follow(depth: Floats, clock: Floats, energy: Floats, fired: Ints) -> None:
+    total, at_its_start, lasted, ended = 0.0, 0.0, 0, -1
+    for bar in range(len(depth)):
+        if depth[bar] > 0:
+            total, lasted = total + depth[bar], lasted + 1
+        else:
+            ended = bar if lasted and depth[bar] == 0 else ended
+            at_its_start, lasted = total, 0
+        blank = depth[bar] * 0  # NaN in the warm-up
+        clock[bar], energy[bar], fired[bar] = lasted + blank, total - at_its_start + blank, ended
+
+
+def _of(bars: Bars, period: int, compression: str, average: str) -> _Squeeze:
+    return _Squeeze(*bars.cached(_squeeze, period, compression, average))
 
 
 def squeeze_depth(
@@ -51,33 +79,21 @@ def squeeze_depth(
 
     With `compression="history"`, how far they are under three quarters of their own usual width.
     """
-    bands = 2 * bars.std(period)
-    if _is_usual("compression", compression):
-        limit = 1.5 * bars.cached(_reach, period, average)
-    else:
-        limit = 0.75 * _mean(over(bands, bars.close), _HISTORY, average) * bars.close
-    return np.maximum(over(limit - bands, limit), 0.0)
+    return _of(bars, period, compression, average).depth
 
 
 def squeeze_clock(
     bars: Bars, period: int = 20, compression: Compression = "keltner", average: Average = "simple"
 ) -> Floats:
     """The bars that the squeeze has lasted."""
-    return _summed_over_the_squeeze(
-        np.ones(len(bars)), bars.cached(squeeze_depth, period, compression, average)
-    )
+    return _of(bars, period, compression, average).clock
 
 
 def squeeze_energy(
     bars: Bars, period: int = 20, compression: Compression = "keltner", average: Average = "simple"
 ) -> Floats:
     """The depth, summed over those bars."""
-    depth = bars.cached(squeeze_depth, period, compression, average)
-    return _summed_over_the_squeeze(depth, depth)
-
-
-def _fired(energy: Floats) -> Ints:
-    return _latest((lag(energy) > 0) & (energy == 0))
+    return _of(bars, period, compression, average).energy
 
 
 def squeeze_decay(
@@ -88,8 +104,11 @@ def squeeze_decay(
     average: Average = "simple",
 ) -> Floats:
     """The energy of the last squeeze to end, halving every `half_life` bars since it fired."""
-    energy = bars.cached(squeeze_energy, period, compression, average)
-    fired = _fired(energy)
+    return np.asarray(bars.cached(_decay, period, half_life, compression, average))
+
+
+def _decay(bars: Bars, period: int, half_life: float, compression: str, average: str) -> Floats:
+    *_, energy, fired = _of(bars, period, compression, average)
     left = np.where(fired > 0, energy[fired - 1] * np.exp2((fired - np.arange(len(bars))) / half_life), 0.0)
     return np.where(np.isnan(energy), np.nan, left)
 
@@ -103,16 +122,18 @@ def squeeze_release(
     flip: Flip = "fit",
 ) -> Floats:
     """`squeeze_decay`, signed as `squeeze_momentum` was when it fired, or with `flip` as `awesome` was."""
-    gauge = (
-        bars.cached(squeeze_momentum, period, average) if _is_usual("flip", flip) else bars.cached(awesome)
-    )
-    fired = _fired(bars.cached(squeeze_energy, period, compression, average))
-    side = np.nan_to_num(np.sign(gauge[fired]))
+    gauge = squeeze_momentum(bars, period, average) if _is_usual("flip", flip) else bars.cached(awesome)
+    at_firing = gauge[_of(bars, period, compression, average).fired]
+    side = (at_firing > 0).astype(np.int8) - (at_firing < 0)
     return np.asarray(side * squeeze_decay(bars, period, half_life, compression, average))
 
 
 def squeeze_momentum(bars: Bars, period: int = 20, average: Average = "simple") -> Floats:
     """The end of a line fitted to the close's distance from its midline, in average true ranges."""
+    return np.asarray(bars.cached(_momentum, period, average))
+
+
+def _momentum(bars: Bars, period: int, average: str) -> Floats:
     middle = ((bars.highest(period) + bars.lowest(period)) / 2 + _mean(bars.close, period, average)) / 2
     return over(trailing("LINEARREG", bars.close - middle, period), bars.cached(_reach, period, average))
 
