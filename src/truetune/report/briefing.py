@@ -40,7 +40,7 @@ _OUTCOMES = {
     "enough trades": ("Enough trades", "Too few trades"),
     "enough losses": ("Enough losses to judge", "Too few losses to judge"),
     "beats the close": ("Beats the closing line", "Does not beat the closing line"),
-    "real trading": ("Real trading", "Not real trading"),
+    "real trading": ("Real trading, on your word", "Not real trading"),
     "covers costs": ("Covers its costs", "Does not cover its costs"),
     "whole record": ("A whole record", "Not a whole record"),
     "believable": ("Believable", "Too good to believe"),

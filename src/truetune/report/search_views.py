@@ -7,7 +7,7 @@ import numpy as np
 from truetune.core.arrays import Floats, Ints
 from truetune.core.dimensions import Choice, Dimension, Range
 from truetune.core.report_items import Chart, HeatMap, ReportItem, Series, Table
-from truetune.core.space import Params, Space
+from truetune.core.space import Space
 from truetune.report.briefing import search_line
 from truetune.report.contents import Contents
 from truetune.report.wording import ABSENT, in_play, number, objective_name, percent, value_text
@@ -20,10 +20,6 @@ _MOST_ON_THE_FRONTIER = 30
 
 def _is_log(dimension: Dimension) -> bool:
     return isinstance(dimension, Range) and dimension.log
-
-
-def _shown(dimension: Dimension, value: object) -> object:
-    return value_text(value) if isinstance(dimension, Choice) else value
 
 
 def _using(space: Space, trials: Trials, names: tuple[str, ...]) -> Ints:
@@ -51,7 +47,7 @@ def _cells(dimension: Dimension, codes: Floats) -> tuple[Ints, list[object]]:
     return np.digitize(dimension.values(codes), marks[2:-1:2]), list(marks[1::2])
 
 
-def _heat_map(contents: Contents, trials: Trials, winner: Params, names: tuple[str, str]) -> HeatMap:
+def _heat_map(contents: Contents, trials: Trials, winner: int, names: tuple[str, str]) -> HeatMap:
     space, rows = contents.space, _using(contents.space, trials, names)
     dimensions = [space.dimensions[name] for name in names]
     codes = [trials.points[rows, [*space.dimensions].index(name)] for name in names]
@@ -70,15 +66,15 @@ def _heat_map(contents: Contents, trials: Trials, winner: Params, names: tuple[s
         None if isinstance(each, Choice) else by_cell(each.values(own[best]))
         for each, own in zip(dimensions, codes, strict=True)
     )
-    goal = objective_name(contents)
+    goal, star = objective_name(contents), np.searchsorted(rows, winner)
     return HeatMap(
         f"{names[1]} against {names[0]}",
-        f"The best {goal} in each cell; the star is the winner. Trust a plateau more than a lone peak.",
+        f"Each cell's best {goal}; the star is the winner. Trust a plateau, not a lone peak.",
         *names,
         x,
         y,
         by_cell(trials.scores[rows[best]]),
-        (_shown(dimensions[0], winner[names[0]]), _shown(dimensions[1], winner[names[1]])),
+        (x[across[star]], y[up[star]]),
         contents.objective.minimise,
         value_label=goal,
         x_log=_is_log(dimensions[0]),
@@ -133,7 +129,7 @@ def _by_parameter(contents: Contents, trials: Trials, name: str) -> Chart:
     values = contents.space.columns(trials.points[rows])[name]
     x = [*map(value_text, values)] if isinstance(dimension, Choice) else values
     points = [Series("trial", x, trials.scores[rows], "points")]
-    caption = "Trust a broad hill more than a lone peak."
+    caption = "Trust a high crowd of points more than a lone one."
     return Chart(f"{goal} by {name}", caption, points, name, goal, x_log=_is_log(dimension))
 
 
@@ -158,6 +154,8 @@ def _best_trials(contents: Contents, trials: Trials) -> Table:
         f"{count:,} {state.name.lower().replace('_', ' ')}" for state, count in trials.fates().items()
     )
     caption = f"{search_line(contents)} Of all trials: {fates}."
+    if (np.diff(trials.scores[top] * contents.objective.sign) > 0).any():
+        caption += " Trials that lose are ranked by the size of their loss."
     return Table("Best trials", ("Trial", goal, *figures, *names), rows, caption)
 
 
@@ -182,4 +180,4 @@ def search(contents: Contents) -> list[ReportItem]:
     names = [name for name in names if name not in switches]
     items += [_by_parameter(contents, trials, name) for name in switches + (names if len(names) == 1 else [])]
     pairs = sorted(combinations(names[:4], 2), key=lambda pair: names.index(pair[0]) + names.index(pair[1]))
-    return items + [_heat_map(contents, trials, winner, pair) for pair in islice(pairs, _MOST_MAPS)]
+    return items + [_heat_map(contents, trials, best, pair) for pair in islice(pairs, _MOST_MAPS)]
