@@ -62,6 +62,7 @@ from truetune.runs.reproducing import Reproduction as Reproduction
 from truetune.runs.result import Result as Result
 from truetune.search.samplers.base import Sampler as Sampler
 from truetune.search.walk_forward import WalkForwardResult as WalkForwardResult
+from truetune.venues.bars.external.definition import external as external
 from truetune.venues.bars.features.feature import feature as feature
 from truetune.venues.bars.indicators import hold as hold
 from truetune.venues.bars.indicators import lag as lag

@@ -42,6 +42,8 @@ class StudyKeys(SearchKeys, total=False):
     account: Mapping[str, Any]
     read: Mapping[str, Any]
     warmup: int | None
+    # A backtesting.py class.
+    engine: Mapping[str, Any]
     # Bars and options.
     learn: Mapping[str, Any] | None
     eras: Mapping[str, Any]

@@ -5,6 +5,7 @@ from typing import Any
 
 from truetune.core.errors import InputError, unknown
 from truetune.core.venue import Venue
+from truetune.venues.bars.external.definition import is_external
 
 VENUES = {
     "bars": "truetune.venues.bars.venue:BarVenue",
@@ -12,6 +13,7 @@ VENUES = {
     "exchange": "truetune.venues.exchange.venue:ExchangeVenue",
     "options": "truetune.venues.options.venue:OptionVenue",
     "eras": "truetune.venues.bars.eras.venue:EraVenue",
+    "external": "truetune.venues.bars.external.venue:ExternalVenue",
 }
 SHARED_NAMES = ("lightgbm", "linear", "forest")
 GivenVenue = str | type[Venue]  # the name of one of ours, or the user's own
@@ -47,4 +49,6 @@ def recognised_venue(source: Any) -> str | None:
 
 def venue_of(definition: Any, source: Any) -> str:
     """A definition may name its venue in a `truetune_venue` attribute; else the data tells, or it is bars."""
+    if is_external(definition):
+        return "external"
     return getattr(definition, "truetune_venue", None) or recognised_venue(source) or "bars"
