@@ -1,14 +1,13 @@
 """One strategy through four doors: written natively, in pandas, for backtesting.py and for vectorbt.
 
 It counts how often the verdicts agree on 25 markets with no edge and 25 with trends, how often each door says GO on
-200 with no edge, and what the slips get. `MARKETS=20` in the environment makes a quick run, and `ONLY` is a pattern
-for the parts: agreement, edge-free and slips. It takes about half an hour of one core.
+200 more with no edge, and what the slips get. `MARKETS=20` in the environment makes a quick run, and `ONLY` is a
+pattern for the parts: agreement, edge-free and slips. It takes about half an hour of one core.
 """
 
 import os
 import re
 import time
-from functools import cache
 
 import numpy as np
 
@@ -18,27 +17,26 @@ from benchmarks._slips import SLIPS, market, strategy_for
 from benchmarks._tools import own_history, show
 from benchmarks.calibration import NO_EDGE
 
-BARS = 500
+BARS = 400
 KINDS = ("plain", "rising", "falling", "fat tails, clusters")
 AUDIT = {"evidence": False}
 
 
-@cache
-def judged(has_edge, seed):
-    """Each door's result on one market, as its verdict and its finding."""
+def judged(has_edge, seed, may_skip=False):
+    """Each door's verdict and finding on one market.
+
+    A pick that trails its twin on the hold-out cannot get GO. With `may_skip`, its audit is not run.
+    """
     kind = NO_EDGE[KINDS[seed % len(KINDS)]]
     data = market(100 + seed, BARS, 0.004) if has_edge else kind(np.random.default_rng([seed, 91]), BARS)
-    found = {}
+    found = dict.fromkeys(DOORS, ("NO_GO", "skipped"))
     for door in DOORS:
         with own_history():
-            result = tune_through(door, data, audit=AUDIT, seed=seed)
-        found[door] = result.verdict, result.finding
+            if not may_skip or tune_through(door, data, audit=False, seed=seed).holdout["timing"] > 0:
+                result = tune_through(door, data, audit=AUDIT, seed=seed)
+                found[door] = result.verdict, result.finding
     print(
-        "trends" if has_edge else "no edge",
-        seed,
-        *(finding for _, finding in found.values()),
-        sep=", ",
-        flush=True,
+        "trends" if has_edge else "no edge", seed, *(each[1] for each in found.values()), sep=", ", flush=True
     )
     return found
 
@@ -57,8 +55,8 @@ def agreement(count):
 
 
 def edge_free(count):
-    markets = [judged(False, seed) for seed in range(count)]
-    rows = [[word, *counts(markets, word)] for word in ("GO", "untrustworthy")]
+    markets = [judged(False, 25 + seed, may_skip=True) for seed in range(count)]
+    rows = [[word, *counts(markets, word)] for word in ("GO", "untrustworthy", "skipped")]
     show([f"Of {count} with no edge", *DOORS], rows)
 
 

@@ -71,7 +71,10 @@ def _cost(run: Run, history: History, real: Outcome) -> float:
             paid = (real.returns - run(with_smaller_moves(history, _SLIGHT)).returns) / _SLIGHT - real.returns
             kept = np.abs(paid) < 0.1  # but for a decision that stood on a knife's edge
             curvature = real.held * moves_of(history, real.basis) ** 2  # of returns in logarithms
-            terms = np.column_stack([real.traded, np.append(real.traded[1:], 0.0), curvature])[kept]
+            # The returns are a term for positions that are sized by the moves, and so shrink or grow with them.
+            terms = np.column_stack([real.traded, np.append(real.traded[1:], 0.0), curvature, real.returns])[
+                kept
+            ]
             weights = np.linalg.lstsq(terms, paid[kept])[0]
             cost = float(weights[:2].sum())
             error = float(np.std(paid[kept] - terms @ weights) / np.linalg.norm(real.traded))

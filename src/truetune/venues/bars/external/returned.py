@@ -79,7 +79,7 @@ def by_bar(series: Any, times: Times, what: str) -> Floats:
 
 def _as_times(dates: Any) -> Times:
     dates = dates.to_timestamp() if isinstance(dates, pd.PeriodIndex) else dates
-    return pd.DatetimeIndex(dates).values.astype("M8[ns]", copy=False).view(np.int64)
+    return pd.DatetimeIndex(dates).to_numpy("M8[ns]").view(np.int64)
 
 
 def _rows(dates: Times, times: Times, what: str) -> Ints:
