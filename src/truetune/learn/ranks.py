@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from truetune.core.arrays import Floats, Ints
 from truetune.core.jit import kernel
 
-_MANY = 200_000
+_MANY, _NEAR = 200_000, 0.002
 _BIN_BITS = 20  # of a float32: its sign, its exponent and 11 bits more
 
 
@@ -30,15 +30,17 @@ def centred_ranks(values: NDArray[Any]) -> Floats:
 def near_ranks(values: NDArray[Any]) -> Floats:
     """Of many values, with no sort: those within 0.05% of each other's distance from the median count as ties.
 
-    That moves an AUC or a correlation by about a millionth.
+    That moves an AUC or a correlation by about a millionth. Where values crowd so that it would not, they are sorted.
     """
     if len(values) < _MANY:
         return centred_ranks(values)
-    distances = (values - np.median(values[:: len(values) // 1000])).astype(np.float32, copy=False)
+    sample = slice(None, None, len(values) // 2000)
+    distances = (values - np.median(values[sample])).astype(np.float32, copy=False)
     distances += 0  # -0.0 becomes 0.0
     ranks = np.empty(len(values))
     _by_bins(distances.view(np.int32), np.zeros(1 << _BIN_BITS), ranks)
-    return ranks
+    is_near = np.abs(centred_ranks(values[sample]) - centred_ranks(ranks[sample])).max() <= _NEAR
+    return ranks if is_near else centred_ranks(values)
 
 
 @kernel

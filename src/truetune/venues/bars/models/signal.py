@@ -104,7 +104,10 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         return natural if self.warmup is None else self.warmup
 
     def preview(self, window: Window, share: float) -> tuple[Self, Window]:
-        """Of many paths, fewer: the early dates of one say next to nothing of the median of all."""
+        """Of k folds, whole ones. Of many paths, fewer: the early dates of one say little of the median of all."""
+        if self.settings.splits == "purged_kfold":  # a step into the next fold would cost its whole fit
+            folds = self.settings.folds or 5
+            return super().preview(window, (max(math.floor(share * folds), 1) - 0.02) / folds)
         if self.settings.splits != "combinatorial" or self.settings.test_folds == 1:
             return super().preview(window, share)
         thrifty = copy(self)
