@@ -12,6 +12,7 @@ from truetune.audit.chance import z_score
 from truetune.audit.significance import ALPHA
 
 Finding = Literal["edge", "too little evidence", "no edge", "untrustworthy"]
+PRICE_ERROR = "beats the price error"
 _WORTHWHILE = 0.5  # an edge that adds less to the Sharpe ratio would take over ten years to show
 _STEADIER = 0.95  # of the twin's volatility
 LONGEST_WAIT = 20  # years; nobody is told to wait for more data than that
@@ -67,6 +68,8 @@ def _for_more_evidence(case: Case, failed: Collection[str]) -> str:
         return "Hold some dates out, so that luck can be tested."
     if len(case.bets) < FEWEST_BETS:
         return f"Add dates or instruments, since {len(case.bets)} independent bet(s) can show nothing either way."
+    if PRICE_ERROR in failed:
+        return "Test it on real quotes, in options.chains, since its edge is within the error of modelled prices."
     if "not luck" not in failed:
         return "Paper trade it unchanged, since its result is beyond luck and yet fails another check."
     if (replace(case, charges={}).p_value or 1) <= ALPHA:

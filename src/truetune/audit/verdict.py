@@ -65,6 +65,8 @@ def decide(case: Case) -> Verdict:
         checks.append(_profit(case))
     else:
         checks += [_profit(case), _beats_twin(case), _enough_bets(case), _enough_losses(case)]
+    if case.latest.price_error and case.latest.lead.sum() > 0:
+        checks.append(_beats_price_error(case))
     if case.scales.decayed:
         checks.append(_still_there(case))
     if case.sealed:
@@ -227,6 +229,17 @@ def _beats_twin(case: Case) -> Check:
         f"{other}."
     )
     return Check("timing pays", lead > 0, detail)
+
+
+def _beats_price_error(case: Case) -> Check:
+    lead, error = float(case.latest.lead.sum()), case.latest.price_error
+    detail = (
+        f"Its prices are modelled, and real quotes have differed by as much as would move its returns "
+        f"{case.latest_dates} by {error:.2%}. Its lead there is {lead:.2%}."
+    )
+    return Check(
+        advice.PRICE_ERROR, lead > error, detail, "" if lead > error else "GO needs a lead above that error."
+    )
 
 
 def _holds(ledger: Ledger) -> bool:

@@ -75,6 +75,7 @@ class Ledger:
     carry: float = 0.0  # the part of its summed returns that is funding
     # What its lead over the twin owes to the twin's knowing the whole window's average exposure in advance.
     hindsight: float = 0.0
+    price_error: float = 0.0  # how far its summed returns may be off, where prices are modelled
     closing: ClosingValue | None = None  # where bets have closing prices, by which the verdict may judge them
     unmatched: "pd.DataFrame | None" = None  # orders that never filled, where the venue has such orders
 

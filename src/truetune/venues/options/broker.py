@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -12,17 +13,32 @@ from truetune.core.errors import StrategyError
 from truetune.core.metrics import rate_per_period
 from truetune.venues.bars.account import bar_returns
 from truetune.venues.bars.flat_bars import limit_locks
+from truetune.venues.bars.history import History
 from truetune.venues.bars.rules import as_targets
 from truetune.venues.bars.views import Bars
 from truetune.venues.options import layout, volatility
+from truetune.venues.options.chains.chain import Chain
 from truetune.venues.options.data import OptionData
 from truetune.venues.options.kernel import Exit, compiled_simulator
 from truetune.venues.options.layout import Records
-from truetune.venues.options.orders import MOST_LEGS, OpenTrade, Order
+from truetune.venues.options.orders import MOST_LEGS, Leg, OpenTrade, Order
 from truetune.venues.options.settings import OptionSettings
+from truetune.venues.options.surface import Smile
 
 _FIGURES = ("trades", "wins", "worst_case", "twin_return", "costs", "mean_return", "proxy_trades", "ruined")
-_EVERY_DAY = 300  # periods a year above which a market trades on weekends too
+_NO_CHAIN = Chain.none()
+
+
+@lru_cache(maxsize=4096)
+def _laid_out(orders: tuple[tuple[tuple[Leg, ...], int], ...]) -> tuple[Ints, Records]:
+    """Each order's first leg, its last and its days; and the legs. Trials and symbols share them."""
+    asked = [leg for own, _ in orders for leg in own]
+    legs = np.zeros(len(asked), layout.LEG)
+    for name in ("side", "quantity", "is_stock"):
+        legs[name] = [getattr(leg, name) for leg in asked]
+    legs["delta"] = [1.0 if leg.is_stock else leg.delta for leg in asked]
+    edges = np.cumsum([0, *(len(own) for own, _ in orders)])
+    return np.column_stack([edges[:-1], edges[1:], [days for _, days in orders]]), legs
 
 
 @dataclass(frozen=True)
@@ -51,10 +67,9 @@ class Wishes:
                 out[:] = as_targets(values, bars)
             choice[np.abs(when) > 0] = number
             series[number, 0] = np.abs(series[number, 0]) > 0
-        legs = [(leg.side, leg.delta, leg.quantity, 0.0) for order in orders for leg in order.legs]
-        edges = np.cumsum([0, *(len(order.legs) for order in orders)])
-        table = np.column_stack([edges[:-1], edges[1:], [int(order.days) for order in orders]])
-        return cls(choice, table, np.array(legs, layout.LEG), series)
+        return cls(
+            choice, *_laid_out(tuple((tuple(order.legs), int(order.days)) for order in orders)), series
+        )
 
     def always(self) -> Self:
         """The same orders whenever flat, taking turns, and never left on a signal."""
@@ -70,6 +85,7 @@ class OptionOrders:
     wishes: Mapping[int, Wishes]  # by symbol
     exits: Sequence[float]
     exit: tuple[Exit, Floats]
+    key: str  # the same for the same parameters
 
 
 @dataclass(frozen=True)
@@ -77,12 +93,12 @@ class OptionRun:
     equity: Floats
     tallies: Records  # for each symbol; `exposure` is its mean, as a share of the cash
     figures: dict[str, float]
-    trades: Mapping[int, tuple[Records, Floats]]  # by symbol, with their strikes; only in detail
+    trades: Mapping[int, tuple[Records, Records]]  # by symbol, with their legs in and out; only in detail
     interest: Floats  # on idle cash, in each period
 
 
 @dataclass(frozen=True)
-class _Tape:
+class Tape:
     days: Records
     terms: Records
     summed_returns: float
@@ -122,7 +138,7 @@ class OptionBroker:
         pnl, spent, seen = np.zeros(window.stop + 1), np.zeros(window.stop), np.empty(len(OpenTrade._fields))
         tallies, twin_return, kept = np.zeros(len(data.histories), layout.TALLY), 0.0, {}
         for symbol, wishes in plan.wishes.items():
-            tape = data.cache.get((self, symbol, window), self._tape, data, symbol, window)
+            tape = data.cache.get((self, symbol, window), self.tape, data, symbol, window)
             days, terms, tally = tape.days, tape.terms.copy(), tallies[symbol : symbol + 1]
             for name, value in zip(layout.EXITS, plan.exits, strict=True):
                 terms[name] = value
@@ -132,13 +148,16 @@ class OptionBroker:
                 days["usual"] += np.log(dearer)
             bars = int(terms["stop"][0] - terms["first"][0])
             trades = np.zeros(bars // 2 + 2 if detail else 1, layout.TRADE)
-            strikes = np.zeros((len(trades), MOST_LEGS))
+            filled = np.zeros((len(trades), 2, MOST_LEGS), layout.LEG)
+            chain = data.chains[symbol] if data.chains else _NO_CHAIN
+            market = days, chain.listings, chain.quotes, terms
             asked = wishes.choice, wishes.orders, wishes.legs.copy(), wishes.series
-            simulate(*plan.exit, days, terms, *asked, seen, pnl[1:], spent, tally, trades, strikes)
+            simulate(*plan.exit, *market, *asked, seen, pnl[1:], spent, tally, trades, filled)
             tally["exposure"] /= cash * max(bars, 1)
             twin_return += float(tally["exposure"][0]) * tape.summed_returns
             if detail:
-                kept[symbol] = trades[: int(tally["trades"][0])], strikes
+                made = slice(int(tally["trades"][0]))
+                kept[symbol] = trades[made], filled[made]
         figures = {name: float(tallies[name].sum()) for name in ("trades", "wins", "costs", "proxy_trades")}
         count = figures["trades"]
         figures |= {
@@ -156,43 +175,64 @@ class OptionBroker:
             figures |= {"interest": interest.sum(), "twin_return": twin_return + interest.sum() / cash}
         return OptionRun(cash + np.cumsum(pnl[window.start :]), tallies, figures, kept, interest)
 
-    def _tape(self, data: OptionData, symbol: int, window: Window) -> _Tape:
-        history, own, smile = data.histories[symbol], data.periods[symbol], data.smiles[symbol]
-        iv, source = history.extras[volatility.IV], history.extras[volatility.SOURCE]
-        level = np.log(iv * smile.at_the_money)
+    def tape(self, data: OptionData, symbol: int, window: Window) -> Tape:
+        history, own = data.histories[symbol], data.periods[symbol]
         days = np.zeros(len(own), layout.DAY)
-        trading = history.traded & (limit_locks(history) == 0) & (history.close > 0)
         columns = {
-            "spot": history.close,
             "quoted": history.extras[volatility.QUOTED],
-            "iv": iv,
-            "level": level,
-            "usual": np.nancumsum(level) / np.maximum(np.cumsum(np.isfinite(level)), 1),
-            "rate": history.extras[volatility.RATE],
+            "iv": history.extras[volatility.IV],
             "date": history.time // DAY,
             "period": own,
-            "tradable": trading & np.isfinite(iv) & (source != volatility.STALE),
             "member": history.member,
-            "proxy": source == volatility.PROXY,
+            **(
+                _quoted_days(history, data.chains[symbol])
+                if data.chains
+                else _modelled_days(history, data.smiles[symbol])
+            ),
         }
         first, stop = np.searchsorted(own, (window.start, window.stop))
         for name, values in columns.items():
             days[name][first:stop] = values[first:stop]  # no others are read
-        account, costs, options = self.settings.account, self.settings.costs, self.settings.options
-        terms = np.zeros(1, layout.TERMS)
+        account, options = self.settings.account, self.settings.options
+        costs, terms = self.settings.costs_with(bool(data.chains)), np.zeros(1, layout.TERMS)
         numbers = {
             "stake": account.cash * account.risk / len(data.histories),
             "lot": account.lot,
             "step": options.of("strike_step", history.symbol),
             "dividend": options.of("dividend", history.symbol),
-            **{name: getattr(options, name) for name in ("multiplier", "reversion")},
+            **{name: getattr(options, name) for name in ("multiplier", "reversion", "spread_paid")},
             **{name: getattr(costs, name) for name in ("fee", "slippage", "half_spread", "per_contract")},
-            **smile._asdict(),
-            "week": 7 if volatility.bars_a_year(data, symbol) > _EVERY_DAY else 5,
+            **({"has_chain": 1} if data.chains else data.smiles[symbol]._asdict()),
+            "week": data.week(symbol),
             "first": first,
             "stop": stop,
             "last_period": window.stop - 1,
         }
         for name, value in numbers.items():
             terms[name] = value or 0
-        return _Tape(days, terms, float(bar_returns(history)[first:stop].sum()))
+        return Tape(days, terms, float(bar_returns(history)[first:stop].sum()))
+
+
+def _modelled_days(history: History, smile: Smile) -> dict[str, Any]:
+    iv, source = history.extras[volatility.IV], history.extras[volatility.SOURCE]
+    level = np.log(iv * smile.at_the_money)
+    trading = history.traded & (limit_locks(history) == 0) & (history.close > 0)
+    return {
+        "spot": history.close,
+        "level": level,
+        "usual": np.nancumsum(level) / np.maximum(np.cumsum(np.isfinite(level)), 1),
+        "rate": history.extras[volatility.RATE],
+        "tradable": trading & np.isfinite(iv) & (source != volatility.STALE),
+        "proxy": source == volatility.PROXY,
+    }
+
+
+def _quoted_days(history: History, chain: Chain) -> dict[str, Any]:
+    listed, dates = np.nan_to_num(history.extras[volatility.LISTED]).astype(np.int64), chain.listings["date"]
+    first, stop = np.searchsorted(dates, listed), np.searchsorted(dates, listed, "right")
+    return {
+        "spot": history.close * history.extras[volatility.TRACKING],
+        "first_listing": first,
+        "stop_listing": stop,
+        "tradable": (stop > first) & (history.close > 0),
+    }

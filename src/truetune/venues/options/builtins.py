@@ -55,4 +55,18 @@ def iron_condor(
     return Order([*_spread("put", delta, wing, side), *_spread("call", delta, wing, side)], days)
 
 
-BUILTINS = {each.__name__: each for each in (call, put, straddle, strangle, vertical, iron_condor)}
+@option_strategy(delta=_DELTA, days=_DAYS, **_EXITS)
+def covered_call(bars: Bars, delta: float = 0.3, days: int = 28) -> Order:
+    return Order([Leg("stock"), Leg("call", delta, -1)], days)
+
+
+@option_strategy(delta=_DELTA, wing=_WING, days=_DAYS)
+def collar(bars: Bars, delta: float = 0.3, wing: float = 0.2, days: int = 28) -> Order:
+    """A covered call with a put bought at the delta `wing`. Its net premium is near 0, so no exit is tuned."""
+    return Order([Leg("stock"), Leg("call", delta, -1), Leg("put", wing)], days)
+
+
+BUILTINS = {
+    each.__name__: each
+    for each in (call, put, straddle, strangle, vertical, iron_condor, covered_call, collar)
+}

@@ -1,7 +1,7 @@
 """One symbol's options, day by day. What is decided at a close fills at the next close.
 
-The index is known only at the close. A fill at the open would be priced at yesterday's volatility, which
-makes options cheap after every gap.
+The index and the chains are known only at the close. A fill at the open would be priced at yesterday's
+volatility, which makes options cheap after every gap. Prices come from `modelled` or from `chains.prices`.
 """
 
 import math
@@ -17,65 +17,52 @@ from truetune.core.arrays import Floats, Ints
 from truetune.core.jit import inner, kernel
 from truetune.venues.bars.fills import ROUNDING
 from truetune.venues.options import layout
+from truetune.venues.options.chains.prices import choose_listed, price_listed
 from truetune.venues.options.layout import Record, Records
-from truetune.venues.options.pricing import black
-from truetune.venues.options.surface import INDEX_YEARS, carried, smile, wings_at
+from truetune.venues.options.modelled import choose_modelled, price_modelled
+from truetune.venues.options.pricing import black, trading_days
 
 _NUMBERS = types.float64[::1]
 EXIT = types.boolean(_NUMBERS, _NUMBERS)  # the fields of an OpenTrade, and the parameters
 Exit = Callable[[Floats, Floats], bool]
-# The spot less its dividends, the discount, the spread at the money, and the smile's wings.
-Quote = tuple[float, float, float, float]
+Quotes = tuple[Records, Records]  # a chain's listings and their quotes
 
 
 @inner
-def _clock(date: int, week: int) -> int:
-    """Days of trading since a Monday. Over a weekend prices hardly move, so options must not decay."""
-    return (date + 3) // 7 * week + min((date + 3) % 7, week - 1)
+def _price_stock(terms: Record, trade: Record, legs: Records, spot: float, date: int) -> None:
+    """With the dividends that it has earned."""
+    for leg in legs:
+        if leg.is_stock:
+            leg.mid, leg.slope = spot + trade.spot * terms.dividend * (date - trade.date) / 365.25, 1.0
 
 
 @inner
-def _quote(day: Record, terms: Record, trade: Record) -> Quote:
-    years = (_clock(trade.expiry, terms.week) - _clock(day.date, terms.week)) * 7 / (365.25 * terms.week)
-    share = carried(years, terms.reversion) / carried(INDEX_YEARS, terms.reversion)
-    spread = math.exp(day.usual + (day.level - day.usual) * share) * math.sqrt(years)
-    spot = day.spot * trade.basis * math.exp(-terms.dividend * years)
-    return spot, math.exp(-day.rate * years), spread, wings_at(years, terms.wings)
+def _reprice(day: Record, terms: Record, chain: Quotes, trade: Record, legs: Records) -> bool:
+    """Whether the prices are ones that can be traded at."""
+    _price_stock(terms, trade, legs, day.spot * trade.basis, day.date)
+    if terms.has_chain:
+        return price_listed(day, terms, trade, legs, chain[0], chain[1])
+    price_modelled(day, terms, trade, legs)
+    return True
 
 
 @inner
-def _price(quote: Quote, terms: Record, side: float, strike: float) -> tuple[float, float]:
-    """The mid price and the delta."""
-    spot, discount, spread, wings = quote
-    if spread > 0 and spot > 0 and wings > 0:
-        spread *= smile(math.log(strike * discount / spot) / spread, terms.skew, wings)
-    price, delta, _ = black(side, spot, strike * discount, spread)
-    return price, delta
+def _settle(terms: Record, trade: Record, legs: Records, spot: float) -> None:
+    for leg in legs:
+        leg.mid, leg.slope, _ = black(leg.side, spot, leg.strike, 0.0)
+    _price_stock(terms, trade, legs, spot, trade.expiry)
 
 
 @inner
-def _strike(quote: Quote, terms: Record, leg: Record, step: float) -> float:
-    """The listed strike nearest to the leg's delta. A call's delta falls as its strike rises."""
-    wanted = leg.delta if leg.side > 0 else 1 - leg.delta
-    reach = math.exp(min(10 * quote[2], 10.0))
-    low, high = max(int(quote[0] / reach / step) - 1, 0), int(quote[0] * reach / step) + 2  # never chosen
-    above, below = math.inf, math.inf
-    while high - low > 1:
-        middle = (low + high) // 2
-        excess = _price(quote, terms, 1.0, middle * step)[1] - wanted
-        if excess > 0:
-            low, above = middle, excess
-        else:
-            high, below = middle, -excess
-    return step * (low if above < below else high)
+def _concession(terms: Record, leg: Record) -> float:
+    """How far from the mid a share is traded. `slippage` is a share of a premium, so stock pays none."""
+    return float(leg.half + terms.half_spread + (0.0 if leg.is_stock else leg.mid * terms.slippage))
 
 
 @inner
-def _toll(terms: Record, mid: float) -> float:
-    """What trading one share costs: half the spread, the fee and the commission."""
-    return float(
-        mid * (terms.slippage + terms.fee) + terms.half_spread + terms.per_contract / terms.multiplier
-    )
+def _toll(terms: Record, leg: Record) -> float:
+    """What trading one share costs: that, the fee and the commission."""
+    return float(_concession(terms, leg) + leg.mid * terms.fee + terms.per_contract / terms.multiplier)
 
 
 @inner
@@ -87,30 +74,34 @@ def _payoff(legs: Records, spot: float) -> float:
 
 
 @inner
-def _open(day: Record, terms: Record, trade: Record, legs: Records, days: int) -> bool:
+def _open(day: Record, terms: Record, chain: Quotes, trade: Record, legs: Records, days: int) -> bool:
     """Fill every leg, or none."""
-    trade.basis, trade.expiry = day.quoted / day.spot, day.date + days + (1 - day.date - days) % 7
-    step = terms.step or (0.5 if day.quoted < 50 else 1.0 if day.quoted < 1000 else 5.0)
-    quote = _quote(day, terms, trade)
-    trade.value = trade.costs = trade.traded_in = trade.delta = 0.0
+    trade.basis, trade.spot, trade.date = day.quoted / day.spot, day.quoted, day.date
+    if not terms.has_chain:
+        choose_modelled(day, terms, trade, legs, days)
+    elif not choose_listed(day, trade, legs, days, chain[0], chain[1]):
+        return False
+    _reprice(day, terms, chain, trade, legs)
+    trade.value = trade.costs = trade.traded_in = trade.delta = trade.net_premium = 0.0
     for at in range(len(legs)):
         leg = legs[at]
-        leg.strike = _strike(quote, terms, leg, step)
-        mid, delta = _price(quote, terms, leg.side, leg.strike)
-        if leg.quantity < 0 and mid * (1 - terms.slippage) <= terms.half_spread:
+        if leg.quantity < 0 and leg.mid <= _concession(terms, leg):
             return False  # it has no bid
         for other in legs[:at]:
             if other.strike == leg.strike and other.side == leg.side and other.quantity * leg.quantity < 0:
                 return False  # the strikes are too far apart for this spread
-        trade.value += leg.quantity * mid
-        trade.delta += leg.quantity * delta
-        trade.costs += abs(leg.quantity) * _toll(terms, mid)
-        trade.traded_in += abs(leg.quantity) * mid
+        value, toll = leg.quantity * leg.mid, abs(leg.quantity) * _toll(terms, leg)
+        trade.value += value
+        trade.costs += toll
+        trade.delta += leg.quantity * leg.slope
+        trade.traded_in += abs(value)
+        trade.net_premium += 0.0 if leg.is_stock else value + toll
     # A sold call has no worst case, so the price is taken to end anywhere from nothing to double.
     least, furthest = _payoff(legs, 0.0), day.quoted
     for leg in legs:
         least, furthest = min(least, _payoff(legs, leg.strike)), max(furthest, leg.strike)
     trade.premium = trade.value + trade.costs
+    trade.net_premium = abs(trade.net_premium or trade.premium)
     trade.at_risk = trade.premium - min(least, _payoff(legs, 2 * furthest))
     if not trade.at_risk > 1e-6 * day.quoted:
         return False
@@ -121,19 +112,34 @@ def _open(day: Record, terms: Record, trade: Record, legs: Records, days: int) -
 
 
 @inner
-def _mark(quote: Quote, terms: Record, trade: Record, legs: Records) -> float:
-    """Reprice the legs. Returns what it would cost to close them."""
+def _mark(terms: Record, trade: Record, legs: Records) -> float:
+    """Sum the legs at their latest prices. Returns what it would cost to close them."""
     trade.value = trade.delta = trade.traded_out = toll = 0.0
     for leg in legs:
-        mid, delta = _price(quote, terms, leg.side, leg.strike)
-        trade.value += leg.quantity * mid
-        trade.delta += leg.quantity * delta
-        trade.traded_out += abs(leg.quantity) * mid
-        # At expiry only an exercised leg costs its commission. A bought leg can always be abandoned.
-        exercised = mid > ROUNDING * leg.strike
-        own = _toll(terms, mid) if quote[2] > 0 else exercised * terms.per_contract / terms.multiplier
-        toll += abs(leg.quantity) * (min(own, mid) if leg.quantity > 0 else own)
+        trade.value += leg.quantity * leg.mid
+        trade.delta += leg.quantity * leg.slope
+        trade.traded_out += abs(leg.quantity) * leg.mid
+        own = _toll(terms, leg)
+        if trade.reason == layout.EXPIRY and not leg.is_stock:  # only an exercised leg costs its commission
+            own = terms.per_contract / terms.multiplier if leg.mid > ROUNDING * leg.strike else 0.0
+        # A bought leg can always be abandoned.
+        toll += abs(leg.quantity) * (min(own, leg.mid) if leg.quantity > 0 else own)
     return toll
+
+
+@inner
+def _expire(before: Record, day: Record, terms: Record, trade: Record, legs: Records, tally: Record) -> None:
+    """After a holiday, at the close before it. In a longer hole in the chains that would hand a seller the
+    time value for nothing, so the legs keep their last prices.
+    """
+    trade.reason = layout.EXPIRY
+    unseen = trading_days(trade.expiry, terms.week) - trading_days(before.date, terms.week)
+    if day.date == trade.expiry:
+        _settle(terms, trade, legs, day.spot * trade.basis)
+    elif terms.has_chain and unseen > 1:
+        tally.holes += 1
+    else:
+        _settle(terms, trade, legs, before.spot * trade.basis)
 
 
 @inner
@@ -162,6 +168,12 @@ def _close(terms: Record, trade: Record, toll: float, tally: Record) -> None:
     tally.proxy_trades += trade.proxy
 
 
+@inner
+def _keep(legs: Records, out: Records) -> None:
+    for at in range(len(legs)):
+        out[at] = legs[at]
+
+
 @kernel
 def never(seen: Floats, params: Floats) -> bool:
     return False
@@ -172,6 +184,8 @@ def _simulate(
     exit: Exit,
     params: Floats,
     days: Records,
+    listings: Records,
+    quotes: Records,
     all_terms: Records,
     choice: Ints,
     orders: Ints,
@@ -182,55 +196,58 @@ def _simulate(
     spent: Floats,
     tallies: Records,
     trades: Records,
-    strikes: Floats,
+    filled: Records,
 ) -> None:
     """`choice` is each bar's order or -1. An order is its first leg, its last and its days; it has a row of
     `leave` and of `watch` in `series`. With room for one trade only, none is kept. `spent` gains the premium
-    that is paid out over each period.
+    that is paid out over each period, and `filled` each trade's legs as they were at its entry and its exit.
     """
-    terms, tally = all_terms[0], tallies[0]
+    terms, tally, chain = all_terms[0], tallies[0], (listings, quotes)
     kept, holding, legs, trade = 0, False, all_legs[:0], trades[0]
     for row in range(terms.first, terms.stop):
         day, last = days[row], row + 1 == terms.stop
         if holding:
-            before, shares = trade.value, trade.contracts * terms.multiplier
+            before, shares, can_leave = trade.value, trade.contracts * terms.multiplier, day.tradable != 0
             tally.exposure += trade.delta * days[row - 1].spot * trade.basis * shares
             for period in range(days[row - 1].period + 1, day.period + 1):
                 spent[period] += max(trade.premium, 0.0) * shares
-            if day.date >= trade.expiry:  # after a holiday, at the close before it
-                final = days[row - (day.date > trade.expiry)].spot * trade.basis
-                toll, trade.reason = _mark((final, 1.0, 0.0, 0.0), terms, trade, legs), layout.EXPIRY
-            elif math.isnan(day.level):  # no volatility: it keeps its last price
-                toll = trade.costs
-            else:
-                toll = _mark(_quote(day, terms, trade), terms, trade, legs)
+            is_priced = terms.has_chain or not math.isnan(day.level)  # or else it keeps its last price
+            if day.date >= trade.expiry:
+                _expire(days[row - 1], day, terms, trade, legs, tally)
+            elif is_priced:
+                is_firm = _reprice(day, terms, chain, trade, legs)
+                can_leave &= is_firm
+                tally.marks += 1
+                tally.estimates += not is_firm
+                tally.waits += trade.reason > 0 and not is_firm
+            toll = _mark(terms, trade, legs) if is_priced or trade.reason == layout.EXPIRY else trade.costs
             trade.proxy |= day.proxy
-            if last and not (trade.reason == layout.EXPIRY or (trade.reason and day.tradable)):
+            if last and not (trade.reason == layout.EXPIRY or (trade.reason and can_leave)):
                 trade.reason = layout.END if day.period == terms.last_period else layout.DELISTED
-            if trade.reason >= layout.EXPIRY or (trade.reason and day.tradable):
+            if trade.reason >= layout.EXPIRY or (trade.reason and can_leave):
                 trade.exit, holding = row, False
                 _close(terms, trade, toll, tally)
+                _keep(legs, filled[kept, 1])
                 kept += len(trades) > 1
             pnl[day.period] += (trade.value - before) * shares
         elif row and choice[row - 1] >= 0 and day.tradable and day.member:
             trade, order = trades[kept], orders[choice[row - 1]]
             legs = all_legs[order[0] : order[1]]
-            holding = _open(day, terms, trade, legs, order[2])
+            holding = _open(day, terms, chain, trade, legs, order[2])
             tally.unfilled += not holding
             if holding:
                 trade.order, trade.entry, trade.reason = choice[row - 1], row, 0
                 pnl[day.period] -= trade.costs * trade.contracts * terms.multiplier
-                for at in range(len(legs)):
-                    strikes[kept, at] = legs[at].strike
+                _keep(legs, filled[kept, 0])
                 if last:
-                    toll = _mark(_quote(day, terms, trade), terms, trade, legs)
+                    toll = _mark(terms, trade, legs)
                     trade.exit, trade.reason, holding = row, layout.END, False
                     _close(terms, trade, toll, tally)
                     pnl[day.period] -= toll * trade.contracts * terms.multiplier
         if holding and not trade.reason:
             entry, profit = days[trade.entry], trade.value - trade.premium
-            trade.best_gain = max(trade.best_gain, profit / abs(trade.premium))
-            seen[0], seen[1], seen[2] = profit / abs(trade.premium), trade.best_gain, profit / trade.at_risk
+            trade.best_gain = max(trade.best_gain, profit / trade.net_premium)
+            seen[0], seen[1], seen[2] = profit / trade.net_premium, trade.best_gain, profit / trade.at_risk
             seen[3], seen[4], seen[5] = trade.expiry - day.date, row - trade.entry, day.spot / entry.spot - 1
             seen[6], seen[7], seen[8], seen[9] = trade.delta, day.iv, entry.iv, series[trade.order, 1, row]
             trade.reason = _reason_to_leave(terms, seen)
@@ -246,18 +263,10 @@ def compiled_simulator() -> Callable[..., None]:
         return numba.from_dtype(kind)[::1]
 
     dispatcher: Any = _simulate
+    market = map(records, (layout.DAY, layout.LISTING, layout.QUOTE, layout.TERMS))
+    asked = types.int64[::1], types.int64[:, ::1], records(layout.LEG), types.float64[:, :, ::1]
+    kept = records(layout.TALLY), records(layout.TRADE), numba.from_dtype(layout.LEG)[:, :, ::1]
     entry: Callable[..., None] = dispatcher.compile(
-        (
-            *(types.FunctionType(EXIT), _NUMBERS, records(layout.DAY), records(layout.TERMS)),
-            *(types.int64[::1], types.int64[:, ::1], records(layout.LEG), types.float64[:, :, ::1]),
-            *(
-                _NUMBERS,
-                _NUMBERS,
-                _NUMBERS,
-                records(layout.TALLY),
-                records(layout.TRADE),
-                types.float64[:, ::1],
-            ),
-        )
+        (types.FunctionType(EXIT), _NUMBERS, *market, *asked, _NUMBERS, _NUMBERS, _NUMBERS, *kept)
     )
     return entry

@@ -14,21 +14,30 @@ def _record(floats: str, wholes: str = "") -> np.dtype[Any]:
 
 
 # `level` is the logarithm of the 30-day volatility at the money, and `usual` its mean so far.
-DAY = _record("spot quoted iv level usual rate", "date period tradable member proxy")
+DAY = _record(
+    "spot quoted iv level usual rate", "date period tradable member proxy first_listing stop_listing"
+)
+# One day's quotes for one expiry: its puts by rising strike, and then its calls.
+LISTING = _record("forward", "date expiry first_put first_call stop")
+# Legs are chosen by `delta`, the vendor's. `slope` is our own, and `spread` the volatility times the root of time.
+QUOTE = _record("strike mid half delta spread slope", "root")
 EXITS = ("take_profit", "stop_loss", "exit_days", "max_bars")
 TERMS = _record(
-    "stake lot multiplier step fee slippage half_spread per_contract dividend skew wings reversion "
+    "stake lot multiplier step fee slippage half_spread spread_paid per_contract dividend skew wings reversion "
     + " ".join(EXITS),
-    "week first stop last_period",
+    "has_chain week first stop last_period",
 )
-LEG = _record("side delta quantity strike")
+# What is asked for, and then what a source of prices last said. Stock pays as a call with a strike of 0.
+LEG = _record("side delta quantity strike mid half slope daily_volatility", "is_stock root")
 # Prices are as quoted on the day of entry: the data's own times `basis`. Money is for one share until the
 # trade is closed, and then for all its contracts.
 TRADE = _record(
-    "basis contracts premium at_risk costs value delta best_gain traded_in traded_out pnl",
-    "order entry exit expiry reason proxy",
+    "basis spot contracts premium net_premium at_risk costs value delta best_gain traded_in traded_out pnl",
+    "order date entry exit expiry reason proxy",
 )
-TALLY = _record("trades wins worst_case costs exposure summed_returns proxy_trades unfilled")
+TALLY = _record(
+    "trades wins worst_case costs exposure summed_returns proxy_trades unfilled marks estimates waits holes"
+)
 
 EXIT_REASONS = ("", "signal", *EXITS, "expiry", "delisted", "ruin", "end")
 SIGNAL, TAKE_PROFIT, STOP_LOSS, EXIT_DAYS, MAX_BARS, EXPIRY, DELISTED, RUIN, END = range(1, 10)

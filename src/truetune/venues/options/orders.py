@@ -12,12 +12,15 @@ from truetune.venues.bars.rules import strategy
 
 F = TypeVar("F", bound=Callable[..., Any])
 MOST_LEGS = 8
-_SIDES = {"call": 1.0, "put": -1.0}
+_SIDES = {"call": 1.0, "put": -1.0, "stock": 1.0}
 
 
 @dataclass(frozen=True)
 class Leg:
-    """The listed "call" or "put" nearest to `delta`, given without its sign. A `quantity` below 0 sells."""
+    """The listed "call" or "put" nearest to `delta`, given without its sign. A `quantity` below 0 sells.
+
+    A "stock" leg has no delta to choose: `Leg("stock")` buys the shares that one contract covers.
+    """
 
     kind: str
     delta: float = 0.5
@@ -25,11 +28,21 @@ class Leg:
 
     def __post_init__(self) -> None:
         if str(self.kind).lower() not in _SIDES:
-            raise StrategyError(f'a leg\'s kind is "call" or "put", not {self.kind!r}')
-        if not (isinstance(self.delta, Real) and 0 < self.delta < 1):
+            raise StrategyError(f'a leg\'s kind is "call", "put" or "stock", not {self.kind!r}')
+        if self.is_stock:
+            if not (self.delta is None or (isinstance(self.delta, Real) and 0 <= self.delta <= 1)):
+                raise StrategyError(
+                    f'a stock leg takes no delta; write Leg("stock", quantity={self.delta!r}), where 1 is the '
+                    "shares that one contract covers"
+                )
+        elif not (isinstance(self.delta, Real) and 0 < self.delta < 1):
             raise StrategyError(f"a leg's delta lies between 0 and 1, for a put too, not at {self.delta!r}")
         if not (isinstance(self.quantity, Real) and self.quantity and self.quantity % 1 == 0):
             raise StrategyError(f"a leg's quantity is a whole number other than 0, not {self.quantity!r}")
+
+    @property
+    def is_stock(self) -> bool:
+        return self.kind.lower() == "stock"
 
     @property
     def side(self) -> float:
@@ -40,6 +53,7 @@ class Leg:
 class Order:
     """Legs that fill together and expire on the first Friday at least `days` after the fill.
 
+    With real quotes, they expire on the listed date that is nearest to that many days.
     `when`, `leave` and `watch` hold one value, or one for each bar.
     """
 
@@ -62,7 +76,7 @@ class Order:
 class OpenTrade(NamedTuple):
     """What `exit` is shown at each close."""
 
-    gain: float  # the profit at mid prices, after the entry's costs, as a share of the net premium
+    gain: float  # the profit at mid prices, after the entry's costs, as a share of the options' net premium
     best_gain: float  # the highest `gain` so far
     return_on_risk: float  # the same profit as a share of the capital at risk
     days_left: float  # calendar days to expiry

@@ -19,7 +19,7 @@ from truetune.venues.options.ledgers import format_leg
 from truetune.venues.options.settings import OptionSettings
 
 _SERIES = ("leave", "watch")
-_LEG = re.compile(r"(\S+) (call|put) ([^\s,]+)")  # as the trade table spells one
+_LEG = re.compile(r"(\S+) (call|put|stock) ?([^\s,]*)")  # as the trade table spells one
 _WIDEST_LIMIT = 0.1  # of the price
 
 
@@ -66,13 +66,18 @@ def _orders(wishes: Wishes) -> dict[str, str]:
 
 
 def _contract_ids(trades: pd.DataFrame) -> list[list[str]]:
-    """Each leg's OCC symbol: the root, the expiry, C or P, and the strike in thousandths."""
+    """Each option's OCC symbol: the root, the expiry, C or P, and the strike in thousandths. Stock goes by its name."""
+    roots = trades["root" if "root" in trades else "instrument"]
     return [
         [
-            f"{symbol.lstrip('^').upper()}{expiry:%y%m%d}{kind[0].upper()}{round(float(strike) * 1000):08d}"
+            symbol
+            if kind == "stock"
+            else f"{root.lstrip('^').upper()}{expiry:%y%m%d}{kind[0].upper()}{round(float(strike) * 1000):08d}"
             for _, kind, strike in _LEG.findall(legs)
         ]
-        for symbol, expiry, legs in zip(trades["instrument"], trades["expiry"], trades["legs"], strict=True)
+        for symbol, root, expiry, legs in zip(
+            trades["instrument"], roots, trades["expiry"], trades["legs"], strict=True
+        )
     ]
 
 

@@ -26,6 +26,12 @@ class Greeks(NamedTuple):
 
 
 @inner
+def trading_days(date: int, week: int) -> int:
+    """Since a Monday, with `week` of them a week. Over a weekend prices hardly move, so options must not decay."""
+    return (date + 3) // 7 * week + min((date + 3) % 7, week - 1)
+
+
+@inner
 def black(side: float, spot: float, strike: float, spread: float) -> tuple[float, float, float]:
     """The price, its slope in `spot`, and d1. A call's `side` is 1 and a put's -1.
 
@@ -55,22 +61,28 @@ def _greeks(inputs: Floats, out: Floats) -> None:
         out[4, at], out[5, at] = dividend * shares - rate * borrowed - decay, years * borrowed
 
 
+@inner
+def implied_spread(side: float, spot: float, strike: float, price: float) -> float:
+    """The `spread` at which `black` gives `price`, or NaN."""
+    if not max(side * (spot - strike), 0.0) < price < (spot if side > 0 else strike):
+        return math.nan
+    low, high, spread = 0.0, _MOST_SPREAD, 0.3
+    for _ in range(200):  # Newton's steps, halving the bracket wherever one would leave it
+        value, _slope, d1 = black(side, spot, strike, spread)
+        low, high = (low, spread) if value > price else (spread, high)
+        step = (price - value) * _ROOT_TWO_PI / (spot * math.exp(-d1 * d1 / 2))
+        if abs(step) < 1e-13 * spread or high - low < 1e-15:
+            break
+        spread = spread + step if low < spread + step < high else (low + high) / 2
+    return spread
+
+
 @kernel
 def _implied(inputs: Floats, out: Floats) -> None:
     for at in range(inputs.shape[1]):
         side, spot, strike, years, rate, dividend, price = inputs[:, at]
         spot, strike = spot * math.exp(-dividend * years), strike * math.exp(-rate * years)
-        out[at] = math.nan
-        if years > 0 and max(side * (spot - strike), 0.0) < price < (spot if side > 0 else strike):
-            low, high, spread = 0.0, _MOST_SPREAD, 0.3
-            for _ in range(200):  # Newton's steps, halving the bracket wherever one would leave it
-                value, _slope, d1 = black(side, spot, strike, spread)
-                low, high = (low, spread) if value > price else (spread, high)
-                step = (price - value) * _ROOT_TWO_PI / (spot * math.exp(-d1 * d1 / 2))
-                if abs(step) < 1e-13 * spread or high - low < 1e-15:
-                    break
-                spread = spread + step if low < spread + step < high else (low + high) / 2
-            out[at] = spread / math.sqrt(years)
+        out[at] = implied_spread(side, spot, strike, price) / math.sqrt(years) if years > 0 else math.nan
 
 
 def _rows(kind: ArrayLike, **numbers: ArrayLike) -> tuple[Floats, tuple[int, ...]]:

@@ -1,6 +1,6 @@
 """The option venue's own tables for the report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import cache, partial
 
@@ -10,29 +10,83 @@ import pandas as pd
 from truetune.core.report_items import Table
 
 _WINDOWS = {"search": "Search", "holdout": "Hold-out"}
+_GRADES = ("Trades", "Mean", "Median", "Won", "Worst")
+Beside = Mapping[str, pd.DataFrame]  # the trades of a strategy, and then of its twin
 _DEARER = (0.25, 4.0)  # the multiples of the volatility between which a break-even is sought
 
 
-def by_era(trades: Mapping[str, Mapping[str, pd.DataFrame]], edges: Sequence[date]) -> Table:
-    """`trades` has, for each window, the strategy's and its twin's."""
-    starts, rows = np.array(sorted(edges), dtype="M8[ns]"), []
-    for window, named in trades.items():
-        both = pd.concat([table.assign(who=at) for at, table in enumerate(named.values())])
-        for (_, source), group in both.groupby(
-            [np.searchsorted(starts, both["entry_time"], "right"), "iv_source"]
-        ):
-            era = f"{_WINDOWS[window]} {group['entry_time'].min():%Y}-{group['entry_time'].max():%Y}"
-            for at, name in enumerate(named):
-                returns = group["return_on_risk"][group["who"] == at]
-                figures = returns.mean(), returns.median(), (returns > 0).mean(), returns.min()
-                forms = ("+.1%", "+.1%", ".0%", "+.1%")
-                cells = map(format, figures, forms) if len(returns) else [""] * len(forms)
-                rows.append((era, str(source), name, f"{len(returns):,}", *cells))
+def _grades(trades: pd.DataFrame) -> tuple[str, ...]:
+    returns = trades["return_on_risk"].to_numpy()
+    if not len(returns):
+        return ("0", "", "", "", "")
+    figures = returns.mean(), np.median(returns), (returns > 0).mean(), returns.min()
+    return (f"{len(returns):,}", *map(format, figures, ("+.1%", "+.1%", ".0%", "+.1%")))
+
+
+def _eras(named: Beside, edges: Sequence[date]) -> Iterator[tuple[str, str, list[tuple[str, ...]]]]:
+    """The years and the source of prices of each group of trades, with the grades of each name in it."""
+    both = pd.concat([table.assign(who=name) for name, table in named.items()])
+    era = np.searchsorted(np.array(sorted(edges), dtype="M8[ns]"), both["entry_time"], "right")
+    for (_, source), group in both.groupby([era, "iv_source"]):
+        years = f"{group['entry_time'].min():%Y}-{group['entry_time'].max():%Y}"
+        yield years, str(source), [_grades(group[group["who"] == name]) for name in named]
+
+
+def by_era(trades: Mapping[str, Beside], edges: Sequence[date]) -> Table:
+    """`trades` are by window."""
+    rows = [
+        (f"{_WINDOWS[window]} {years}", source, name, *cells)
+        for window, named in trades.items()
+        for years, source, grades in _eras(named, edges)
+        for name, cells in zip(named, grades, strict=True)
+    ]
     return Table(
         "Return on capital at risk, by era and volatility source",
-        ("Entered", "Priced by", "", "Trades", "Mean", "Median", "Won", "Worst"),
+        ("Entered", "Priced by", "", *_GRADES),
         rows,
         "Always makes the same trade whenever it is flat. A filter that does not beat it has earned nothing.",
+        headline=True,
+    )
+
+
+def compared(rivals: Mapping[str, tuple[int, str, Beside]], edges: Sequence[date]) -> list[Table]:
+    """`rivals` have their number of trials, and the parameters and trades of their best; the winner comes first."""
+    both = (*_GRADES, *(f"Always: {name.lower()}" for name in _GRADES))
+    overall = [
+        (name, f"{trials:,}", *(cell for each in named.values() for cell in _grades(each)))
+        for name, (trials, _, named) in rivals.items()
+    ]
+    apart = [
+        (name, params, years, source, *own, *always)
+        for name, (_, params, named) in rivals.items()
+        for years, source, (own, always) in _eras(named, edges)
+    ]
+    caption = (
+        "Return on capital at risk of each strategy's best trial on the search dates, beside the same trade made "
+        "whenever it is flat. Each was chosen there, so all flatter. The verdict pays for the choice among them, "
+        "and only the first is graded on the hold-out."
+    )
+    return [
+        Table("Strategies compared", ("Strategy", "Trials", *both), overall, caption, headline=True),
+        Table(
+            "Strategies compared, by era and volatility source",
+            ("Strategy", "Parameters", "Entered", "Priced by", *both),
+            apart,
+            "A filter that beats Always in one era only has told a story.",
+        ),
+    ]
+
+
+def spread_paid(trades: Mapping[str, pd.DataFrame]) -> Table:
+    rows = []
+    for window, table in trades.items():
+        profit, costs = table["pnl"].sum(), table["costs"].sum()
+        rows.append((_WINDOWS[window], *(f"{each:,.2f}" for each in (profit + costs, costs, profit))))
+    return Table(
+        "What the quotes cost",
+        ("", "Profit at mid prices", "Spread and commissions", "Profit"),
+        rows,
+        "Orders that wait inside the spread may save part of it, and may not fill.",
         headline=True,
     )
 

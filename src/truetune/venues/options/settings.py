@@ -1,17 +1,22 @@
 """The option venue's keys in a study."""
 
+from collections.abc import Mapping
 from datetime import date
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
 from truetune.core.costs import AnnualRate, CostModel
 from truetune.core.settings import Settings
 from truetune.venues.bars.account import CashAccount
 from truetune.venues.bars.reading import ReadOptions
+from truetune.venues.options.chains.columns import ChainSpelling
 from truetune.venues.options.surface import INDEX_SMILE, STOCK_SMILE, Smile
 
 DEFAULT_COSTS = CostModel(slippage_bps=200, half_spread=0.01, per_contract=0.65)
+QUOTED_COSTS = CostModel(half_spread=0.0, per_contract=0.65)  # real quotes bring their own spread
 
 Skew = Annotated[float, Field(gt=-1, lt=1)]
 Wings = Annotated[float, Field(ge=0, le=1.4)]  # beyond this, some butterflies would cost less than nothing
@@ -28,6 +33,10 @@ class OptionAccount(CashAccount):
 class OptionTerms(Settings):
     """The `[options]` table. A table in place of a value gives one for each symbol."""
 
+    chains: Any = None  # a file, folder or glob of end-of-day quotes, or a DataFrame of them
+    read: ChainSpelling | None = None  # what those files cannot say for themselves
+    spread_paid: float = Field(1.0, ge=0, le=1)  # 1 buys at the ask and sells at the bid; 0 trades at the mid
+
     iv: str | dict[str, str] | None = None  # a file or a column with the volatility index
     iv_at_the_money: bool = False  # it is the 30-day volatility at the money, not an index like VIX
     proxy_train: int = Field(504, ge=200)  # the first bars, on which the proxy is fitted and never traded
@@ -40,7 +49,9 @@ class OptionTerms(Settings):
     strike_step: Step | dict[str, Step] | None = None
     eras: tuple[date, ...] = (date(2014, 1, 1), date(2019, 1, 1))
 
-    signal: Any = None  # a feature
+    strategies: list[Any] | None = None  # those that "all_options" chooses among
+
+    signal: Any = None  # a feature, or a fitted era model
     model: Any = None  # or a model of `features`, refitted as time goes on
     features: list[Any] | None = None
     predicts: Literal["size", "direction"] = "size"
@@ -48,13 +59,26 @@ class OptionTerms(Settings):
     refit: float | None = Field(None, gt=0)  # as `learn.refit`
     rank: int = Field(252, ge=0)  # the signal becomes its rank among this many bars; 0 leaves it as it is
 
+    @field_validator("chains")
+    @classmethod
+    def _paths_as_text(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            return {symbol: cls._paths_as_text(own) for symbol, own in given.items()}
+        if not (given is None or isinstance(given, str | Path | pd.DataFrame)):
+            raise ValueError(f"give a file, a folder or a glob, or a table of those by symbol, not {given!r}")
+        return str(given) if isinstance(given, Path) else given
+
     @model_validator(mode="after")
     def _one_signal(self) -> Self:
         if self.signal is not None and self.model is not None:
             raise ValueError("give a signal or a model, not both")
-        if self.features is not None and self.model is None:
+        if self.features is not None and self.model is None and not self.has_era_signal:
             raise ValueError('features need a model, such as model = "linear"')
         return self
+
+    @property
+    def has_era_signal(self) -> bool:
+        return isinstance(self.signal, Mapping) and "era" in self.signal
 
     def of(self, name: str, symbol: str) -> Any:
         """One symbol's value of a setting; None where it has none."""
@@ -82,3 +106,6 @@ class OptionSettings(Settings):
     @classmethod
     def _completed(cls, costs: CostModel) -> CostModel:
         return costs.over(DEFAULT_COSTS)
+
+    def costs_with(self, has_chains: bool) -> CostModel:
+        return self.costs.over(QUOTED_COSTS) if has_chains else self.costs

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from truetune.core.clock import Window
 from truetune.core.ledger import Decisions, Ledger, Ledgers
@@ -38,7 +39,19 @@ class OptionSimulator(Simulator[OptionData, OptionOrders]):
 
     def ledger(self, data: OptionData, orders: OptionOrders, window: Window) -> Ledger:
         traded = self.broker.run(data, orders, window, detail=True)
-        return full_ledger(data, orders, window, traded, self.settings.options.multiplier)
+        ledger = full_ledger(data, window, traded, self.settings.options.multiplier)
+        data.cache.get((self, orders.key, window), lambda: ledger.trades)
+        return ledger
+
+    def beside_always(
+        self, data: OptionData, orders: OptionOrders, window: Window
+    ) -> dict[str, pd.DataFrame]:
+        """The trades of the orders and of their twin. A backtest that was made already is not made again."""
+        known, trades = data.up_to(window.stop).cache, {}
+        for name, own in {"Strategy": orders, ALWAYS: _always(orders)}.items():
+            made = known.peek((self, own.key, window))
+            trades[name] = self.ledger(data, own, window).trades if made is None else made
+        return trades
 
     def decisions(self, data: OptionData, orders: OptionOrders) -> Decisions:
         """For each symbol, the order wanted if flat (from 1; 0 for none), and all else that `enter` gave.
@@ -64,8 +77,7 @@ class OptionSimulator(Simulator[OptionData, OptionOrders]):
         )
 
     def twins(self, data: OptionData, orders: OptionOrders, window: Window) -> Mapping[str, Ledger]:
-        always = replace(orders, wishes={symbol: each.always() for symbol, each in orders.wishes.items()})
-        return {ALWAYS: self.ledger(data, always, window)}
+        return {ALWAYS: self.ledger(data, _always(orders), window)}
 
     def report_items(
         self, data: OptionData, orders_for: OrdersFor, windows: Mapping[str, Window]
@@ -77,9 +89,12 @@ class OptionSimulator(Simulator[OptionData, OptionOrders]):
             trades = np.concatenate([own for own, _ in traded.trades.values()])
             return dict(zip(SOURCES, np.bincount(trades["proxy"], trades["pnl"], 2).tolist(), strict=True))
 
-        own = {name: self.ledger(data, orders[name], window).trades for name, window in windows.items()}
-        beside = {
-            name: {"Strategy": own[name], ALWAYS: self.twins(data, orders[name], window)[ALWAYS].trades}
-            for name, window in windows.items()
-        }
-        return [report.by_era(beside, self.settings.options.eras), report.break_even(own, profits)]
+        beside = {name: self.beside_always(data, orders[name], window) for name, window in windows.items()}
+        own = {name: both["Strategy"] for name, both in beside.items()}
+        prices = report.spread_paid(own) if data.chains else report.break_even(own, profits)
+        return [report.by_era(beside, self.settings.options.eras), prices]
+
+
+def _always(orders: OptionOrders) -> OptionOrders:
+    wishes = {symbol: each.always() for symbol, each in orders.wishes.items()}
+    return replace(orders, wishes=wishes, key=f"{ALWAYS} {orders.key}")

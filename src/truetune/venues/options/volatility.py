@@ -19,6 +19,9 @@ from truetune.venues.bars.reading import ReadOptions, read_bars
 
 # Extra columns: the volatility, its source, the close as it was quoted, and the interest rate.
 IV, SOURCE, QUOTED, RATE = "iv", "_iv_source", "_quoted", "_rate"
+# With chains: what makes the close their underlying's, split-adjusted; and the date of the bar's quotes, if any.
+TRACKING, LISTED = "_tracking", "_listed"
+OUR_COLUMNS = (IV, SOURCE, QUOTED, RATE, TRACKING, LISTED)
 INDEX, STALE, PROXY = 0.0, 1.0, 2.0
 _STALE_BARS = 3  # an index may miss this many before the proxy takes over
 _SPANS, _MONTH = (21, 126), 21

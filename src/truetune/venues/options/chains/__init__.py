@@ -1,0 +1,1 @@
+"""Real end-of-day option quotes."""
