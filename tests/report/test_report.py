@@ -74,7 +74,7 @@ def test_a_leak_is_told_in_place_of_its_profit():
         workers=1,
     )
     found, expect, _ = Briefing.of(result).answers.values()
-    assert found == [" ".join(result.audit.leaks.problems)] and "%" not in expect[0]
+    assert " ".join(found) == " ".join(result.audit.leaks.problems) and "%" not in expect[0]
 
 
 def test_the_twin_that_is_drawn_is_the_one_that_the_verdict_tests(run):
@@ -157,6 +157,20 @@ def test_bets_show_their_stakes_and_fees_and_sit_on_their_own_bins_price():
         panel, left_on=["instrument", "bin", "entry_time"], right_on=["market", "bin", "time"]
     )
     assert len(trades) > 20 and marks.heights[0] == pytest.approx(trades["price"].to_numpy())
+
+
+def test_a_venues_trades_may_have_any_columns(run):
+    def odd(trades):
+        blank = pd.array([None] * len(trades), "Int64")
+        needed = trades[["instrument", "entry_time", "exit_time", "pnl"]].astype({"instrument": "category"})
+        return needed.assign(side=None, tags=[["a list"]] * len(trades), count=blank, exit_time=pd.NaT)
+
+    grades = {
+        name: replace(each, ledger=replace(each.ledger, trades=odd(each.ledger.trades)))
+        for name, each in run.grades.items()
+    }
+    page = replace(run, grades=grades).to_html()
+    assert f"All {len(run.trades)} trades" in page and "['a list']" in page
 
 
 def test_a_sealed_hold_out_shows_no_price():

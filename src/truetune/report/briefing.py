@@ -1,6 +1,7 @@
 """What the page, the terminal and a notebook all say first: what was found, what to expect, and what to do."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,7 +63,7 @@ _OF_THE_FIGURES = (
 # Where the check's own detail would only repeat the figures that follow.
 _FAULTS = {
     "profit": "Over all the dates, and allowing for the search, it shows no profit.",
-    "timing pays": "It does no better than its twin, which uses no skill.",
+    "timing pays": "It does no better than its twin, which takes no skill.",
 }
 
 
@@ -85,7 +86,9 @@ class Briefing:
         faults = [_FAULTS.get(check.name, check.detail) for check in failed if check.name != "not luck"]
         if verdict.finding == "untrustworthy" or not contents.grades:
             causes = [each.detail for each in failed if each.name not in _OF_THE_FIGURES]
-            found, expect = causes or faults, ["Nothing can be said until that is mended."]
+            first, *rest = causes or faults
+            found = [*re.split(r"(?<=\.) (?=[A-Z])", first, maxsplit=1), *rest]  # the first sentence leads
+            expect = ["Nothing can be said until that is mended."]
         else:
             # The reason for the verdict leads: a profit in bold would be all that a hopeful reader saw.
             made, luck = _made(contents), _against_luck(verdict)
@@ -143,6 +146,8 @@ def _beside_others(graded: Graded) -> list[str]:
         told.append(f"Its twin, which holds the same average position throughout, {_gain(twin)}.")
         if (own["total_return"] > twin) != (graded.ledger.lead.sum() > 0):
             told.append("The verdict sums their returns without compounding, which ranks them the other way.")
+    elif graded.ledger.lead.sum() <= 0:
+        told.append("Its twin stays out.")
     name, best = max(graded.twin_metrics.items(), key=lambda each: each[1]["total_return"], default=("", own))
     if best["total_return"] > max(own["total_return"], 0):
         theirs, its = (percent(each["max_drawdown"], "") for each in (best, own))
@@ -156,7 +161,7 @@ def _against_luck(verdict: Verdict) -> str:
     if verdict.p_value is None:
         return "Luck has not been ruled out."
     chance = math.ceil(round(verdict.p_value * 100, 6))  # up, so that a narrow miss never reads as a pass
-    often = f"about {chance}%" if chance > 1 else "at most 1%"
+    often = "at most 1%" if chance <= 1 else "over 90%" if chance > 90 else f"about {chance}%"
     lead = "Luck is an unlikely cause" if verdict.p_value <= ALPHA else "It could be luck"
     earlier = any(charge.earlier for charge in verdict.charges.values())
     counting = ", counting your earlier work on these dates" if earlier else ""
@@ -225,7 +230,7 @@ def pick_line(contents: Contents) -> str:
     if contents.about:
         return " ".join(contents.about)
     label = f"Blend of {len(contents.pick)} bootstrap winners" if len(contents.pick) > 1 else "Parameters"
-    return f"{label}: {params_text(contents)}"
+    return f"{label}: {params_text(contents)}" if any(contents.pick) else ""
 
 
 def search_line(contents: Contents) -> str:

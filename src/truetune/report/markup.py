@@ -90,6 +90,6 @@ def briefing_html(contents: Contents, briefing: Briefing) -> Markup:
         tag("p.note", contents.note) if contents.note else "",
         tag("div.answers", *answers),
         tag("ul.outcomes", *(marked(outcome, check.passed, "li") for outcome, check in briefing.checks)),
-        tag("p.caption.pick", pick_line(contents)) if contents.pick else "",
+        tag("p.caption.pick", pick_line(contents)),
         id="verdict",
     )

@@ -59,7 +59,7 @@ def _column(name: str, column: "pd.Series[Any]") -> dict[str, Any]:
             "values": Packed(text.codes),
             "words": [*map(str, text.categories.tolist())],
         }
-    values = column.to_numpy(np.float64)
+    values = column.to_numpy(np.float64, na_value=np.nan)
     is_small = not (np.abs(values) >= _FLOAT32_HOLDS_CENTS_BELOW).any()
     kind = next((kind for kind, names in _KINDS.items() if names.search(name)), "number")
     return {"name": name, "kind": kind, "values": Packed(values.astype(np.float32) if is_small else values)}

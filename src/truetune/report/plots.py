@@ -38,7 +38,11 @@ def _values(given: ArrayLike | Any) -> Any:
     if values.dtype.kind == "M":
         values = values.astype("M8[ns]").view(np.int64) // 1_000_000
     if values.dtype.kind in "iuf":
-        return np.ascontiguousarray(values) if values.ndim else values.item()
+        return (
+            values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
+            if values.ndim
+            else values.item()
+        )
     return [*map(_text, values.tolist())] if values.ndim else _text(values.item())
 
 

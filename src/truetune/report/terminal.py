@@ -47,8 +47,8 @@ def _briefing(contents: Contents) -> list[RenderableType]:
         parts.append(Text(contents.note, "yellow"))
     for heading, sentences in briefing.answers.items():
         parts += [Text(), Text.assemble((f"{heading}: ", "bold"), " ".join(sentences))]
-    if contents.pick:
-        parts.append(Text(pick_line(contents)))
+    if pick := pick_line(contents):
+        parts.append(Text(pick))
     marks = {True: Text("pass", "green"), False: Text("FAIL", "bold red")}
     checks = [
         (

@@ -46,8 +46,8 @@ class Trades:
 
     def key(self, name: str) -> pd.Categorical:
         if name not in self._keys:
-            codes, values = pd.factorize(self.frame[name], use_na_sentinel=False)
-            self._keys[name] = pd.Categorical.from_codes(codes, values.fillna(""), validate=False)
+            codes, values = pd.factorize(self.frame[name].astype("str").fillna(""))
+            self._keys[name] = pd.Categorical.from_codes(codes, values, validate=False)
         return self._keys[name]
 
     def sums(self, group: np.ndarray, count: int) -> dict[str, Floats]:
