@@ -18,7 +18,7 @@ def test_a_barrier_trade_ends_where_its_label_does_whatever_later_signals_say(sy
     widths = random.uniform(0.01, 0.03, rows)
     broker = Broker(Account(), CostModel(), equal_slots=True)
     run = broker.run(data, window, signals[np.newaxis], exit_rules([{"max_bars": 4}]), True, widths)
-    trades = full_ledger(data, window, run).trades.query("instrument == 'A' and exit_reason != 'end'")
+    trades = full_ledger(data, window, run, broker).trades.query("instrument == 'A' and exit_reason != 'end'")
 
     labels, row, expected = triple_barrier(data.histories[0], 4, widths[:400]), 0, []
     while len(expected) < len(trades):

@@ -66,6 +66,8 @@ from truetune.venues.bars.external.definition import external as external
 from truetune.venues.bars.features.feature import feature as feature
 from truetune.venues.bars.indicators import hold as hold
 from truetune.venues.bars.indicators import lag as lag
+from truetune.venues.bars.orders import Orders as Orders
+from truetune.venues.bars.orders import orders as orders
 from truetune.venues.bars.rules import step as step
 from truetune.venues.bars.rules import strategy as strategy
 from truetune.venues.bars.views import Bars as Bars

@@ -15,6 +15,7 @@ Finding = Literal["edge", "too little evidence", "no edge", "untrustworthy"]
 PRICE_ERROR = "beats the price error"
 _WORTHWHILE = 0.5  # an edge that adds less to the Sharpe ratio would take over ten years to show
 _STEADIER = 0.95  # of the twin's volatility
+WRONG_CLOSE = "survives a wrong close"
 LONGEST_WAIT = 20  # years; nobody is told to wait for more data than that
 
 
@@ -36,6 +37,11 @@ def advise(case: Case, failed: Collection[str]) -> tuple[Finding, str]:
         return "untrustworthy", "Mend the leak that is named, and believe none of these figures until then."
     if case.objections:
         return "untrustworthy", f"Mend what the check {next(iter(case.objections))!r} names, and tune again."
+    if WRONG_CLOSE in failed and "not luck" not in failed:
+        return (
+            "untrustworthy",
+            'Tune it with account.fill = "open", since its edge needs a price that nobody knows in time.',
+        )
     if case.ruined:
         return "no edge", "Do not trade it: it lost the whole account."
     if "still there" in failed:

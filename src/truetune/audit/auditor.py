@@ -23,6 +23,7 @@ from truetune.audit.stress import (
     Shaken,
     bootstrap_interval,
     break_even_cost,
+    misjudged_lead,
     neighbours,
     noise_test,
 )
@@ -105,9 +106,10 @@ class Auditor:
 
     def verdict(self, case: Case, repeats: int, workers: Workers, timeout: float | None) -> Verdict:
         """Run the two tests that `case` lacks, and decide."""
+        scorer, plan = self.scorer, self.searched.plan
+        case = replace(case, misjudged_lead=self._misjudged_lead())
         if case.carry_trade:
             return decide(case)
-        scorer, plan = self.scorer, self.searched.plan
         if scorer.strategy.null_model.has_copies and (repeats or effort_for(scorer.strategy).reruns_pick):
             case = replace(
                 case,
@@ -141,6 +143,12 @@ class Auditor:
                 luck=luck_test(repeat, timing, repeats, needed, workers, self.store, timeout, self.progress),
             )
         return decide(case)
+
+    def _misjudged_lead(self) -> float | None:
+        scorer, seed = self.scorer, self.searched.plan.seed
+        windows = [(scorer.data, scorer.window), *([(self.data, self.holdout)] if self.holdout else [])]
+        leads = [misjudged_lead(scorer.strategy, data, self.pick, window, seed) for data, window in windows]
+        return None if None in leads else sum(lead or 0.0 for lead in leads)
 
     def evidence(
         self, winner: Params, luck: Luck | None, workers: Workers, timeout: float | None

@@ -49,6 +49,9 @@ class Case:
     risk_free: float = 0.0
     unfair_copies: str | None = None  # why the pick cannot decide afresh on copies
     luck: Luck | None = None
+    misjudged_lead: float | None = (
+        None  # over the twin, when the close that it trades at is seen slightly wrong
+    )
     other_test: OtherTest | None = None
     holdout: HoldoutTest | None = None
 

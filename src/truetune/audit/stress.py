@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 
 from truetune.audit.effort import effort_for
+from truetune.core.clock import Window
 from truetune.core.costs import BASIS_POINT
 from truetune.core.dimensions import Choice
 from truetune.core.errors import StrategyError
 from truetune.core.ledger import Ledger
-from truetune.core.metrics import rate_per_period, resampled_sharpes
-from truetune.core.protocols import Pick
+from truetune.core.metrics import MetricCalculator, rate_per_period, resampled_sharpes
+from truetune.core.protocols import Data, Pick
 from truetune.core.seeds import derive, stream
 from truetune.core.space import Params
+from truetune.core.strategy import Strategy
 from truetune.search.backtests import BacktestScorer
 from truetune.search.processes import Lost
 from truetune.search.trials import Task
 from truetune.search.workers import Workers
 
+_MISJUDGED_DRAWS = 8
 _RESAMPLES = 2000
 _STEPS = 2**44  # into which costs from nothing to the whole price are cut
 
@@ -133,3 +136,18 @@ def noise_test(scorer: BacktestScorer, pick: Pick, seed: int) -> tuple[Shaken, .
             )
         )
     return tuple(results)
+
+
+def misjudged_lead(
+    strategy: Strategy[Any, Any], data: Data, pick: Pick, window: Window, seed: int
+) -> float | None:
+    """The mean lead over the twin when the pick sees the price that it trades at slightly wrong, if it sees it."""
+    calculator, leads = MetricCalculator.over(data.times[window.periods], data.periods_per_year), []
+    for draw in range(2 if strategy.model else _MISJUDGED_DRAWS):
+        if (seen := strategy.simulator.misjudged(data, derive(seed, "misjudged", draw))) is None:
+            return None
+        try:
+            leads.append(calculator.first(strategy.run_pick(seen, pick, window))["timing"])
+        except StrategyError:
+            leads.append(0.0)
+    return float(np.mean(leads))

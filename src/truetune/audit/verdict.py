@@ -67,6 +67,8 @@ def decide(case: Case) -> Verdict:
         checks += [_profit(case), _beats_twin(case), _enough_bets(case), _enough_losses(case)]
     if case.latest.price_error and case.latest.lead.sum() > 0:
         checks.append(_beats_price_error(case))
+    if case.misjudged_lead is not None:
+        checks.append(_survives_a_wrong_close(case, case.misjudged_lead))
     if case.scales.decayed:
         checks.append(_still_there(case))
     if case.sealed:
@@ -240,6 +242,17 @@ def _beats_price_error(case: Case) -> Check:
     return Check(
         advice.PRICE_ERROR, lead > error, detail, "" if lead > error else "GO needs a lead above that error."
     )
+
+
+def _survives_a_wrong_close(case: Case, misjudged: float) -> Check:
+    """An order for the close must be sent before that price is known."""
+    exact = sum(float(ledger.lead.sum()) for ledger in case.ledgers.values())
+    detail = (
+        f"It trades at the close that it decides on, and leads its twin by {exact:.1%} over all dates. Shown each "
+        f"close slightly wrong, as when the order must be sent, it leads by {misjudged:.1%}."
+    )
+    passed = misjudged > max(exact / 2, 0)
+    return Check(advice.WRONG_CLOSE, passed, detail, "" if passed else "GO needs half of its lead to remain.")
 
 
 def _holds(ledger: Ledger) -> bool:

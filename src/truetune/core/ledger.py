@@ -1,6 +1,6 @@
 """What a backtest gives back, in the same shape for every venue."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -77,6 +77,8 @@ class Ledger:
     hindsight: float = 0.0
     price_error: float = 0.0  # how far its summed returns may be off, where prices are modelled
     closing: ClosingValue | None = None  # where bets have closing prices, by which the verdict may judge them
+    fills: "pd.DataFrame | None" = None  # each purchase and sale, where a trade may have several
+    positions: "Callable[[], pd.DataFrame] | None" = None  # what was held after each period; made on demand
     unmatched: "pd.DataFrame | None" = None  # orders that never filled, where the venue has such orders
 
     @property

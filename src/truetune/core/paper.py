@@ -46,7 +46,8 @@ class PaperFills:
 
     The table has `id` (of the decision, if one led to it), `instrument`, `contract_id`, `time`, `sign` (1 to buy),
     `price`, `quantity`, `fee` (for each unit of quantity, on the scale of `price`) and `pnl` (of the trade that it
-    opens). Bets are in shares that pay 1, and on markets they have a `bin` and a `side`.
+    opens), and a `multiplier` where that differs by row. Bets are in shares that pay 1, and on markets
+    they have a `bin` and a `side`.
     """
 
     table: "pd.DataFrame"

@@ -217,6 +217,10 @@ class Simulator(ABC, Generic[D, O]):
         """The orders that trade the average of several."""
         raise NotSupported("a blend", "this venue", "give one parameter set")
 
+    def misjudged(self, data: D, seed: int) -> D | None:
+        """Where orders fill at a price that the signal has seen: the data with that price shown slightly wrong."""
+        return None
+
     def twins(self, data: D, orders: O, window: Window) -> Mapping[str, Ledger]:
         """Backtests that use no skill, by name, to set beside that of `orders`."""
         return {}

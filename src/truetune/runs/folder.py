@@ -20,9 +20,21 @@ from truetune.search.trials import Task
 
 STORE, RECORD, PARAMS, REPORT = "trials.sqlite", "record.json", "params.json", "report.html"
 TRIALS, TRADES, EQUITY, WALK_FORWARD = "trials.parquet", "trades.csv", "equity.csv", "walk_forward.csv"
-MODELS, FORECASTS, UNMATCHED = "models.json", "forecasts.parquet", "unmatched.csv"
+MODELS, FORECASTS, FILLS, UNMATCHED = "models.json", "forecasts.parquet", "fills.csv", "unmatched.csv"
 MEMBERS = "members"  # the copies that a mix keeps of its runs
-RESULT_FILES = (RECORD, PARAMS, REPORT, TRIALS, TRADES, EQUITY, WALK_FORWARD, MODELS, FORECASTS, UNMATCHED)
+RESULT_FILES = (
+    RECORD,
+    PARAMS,
+    REPORT,
+    TRIALS,
+    TRADES,
+    EQUITY,
+    WALK_FORWARD,
+    MODELS,
+    FORECASTS,
+    FILLS,
+    UNMATCHED,
+)
 # These change what is done with the trials, or how many there are, but not the trials themselves.
 _MAY_CHANGE = (
     "search.trials",

@@ -1,6 +1,6 @@
 """The one typed result of `tune` and `backtest`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -11,6 +11,7 @@ import pandas as pd
 from truetune.audit.case import HOLDOUT, SEARCH
 from truetune.audit.outlook import ExpectedSharpe
 from truetune.core.errors import InputError
+from truetune.core.ledger import Ledger
 from truetune.core.objective import State
 from truetune.core.space import Params
 from truetune.io.documents import plain_data
@@ -115,17 +116,29 @@ class Result(Contents):
         """A row a trial: its parameters, score, state, metrics and any error."""
         return pd.DataFrame(self.trial_columns()).set_index("trial")
 
+    def _by_window(self, table_of: Callable[[Ledger], pd.DataFrame | None]) -> pd.DataFrame:
+        lists = {name: table_of(grade.ledger) for name, grade in self.grades.items()}
+        tables = [own.assign(window=name) for name, own in lists.items() if own is not None]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
     @property
     def trades(self) -> pd.DataFrame:
-        tables = [grade.ledger.trades.assign(window=name) for name, grade in self.grades.items()]
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+        return self._by_window(lambda ledger: ledger.trades)
+
+    @property
+    def fills(self) -> pd.DataFrame:
+        """On bars, each purchase and sale, with its reason and its share of the bar's volume."""
+        return self._by_window(lambda ledger: ledger.fills)
+
+    @property
+    def positions(self) -> pd.DataFrame:
+        """On bars, what was held after each close: its units, price and weight."""
+        return self._by_window(lambda ledger: ledger.positions() if ledger.positions else None)
 
     @property
     def unmatched(self) -> pd.DataFrame:
         """The orders that never filled, on venues whose orders may wait."""
-        lists = {name: grade.ledger.unmatched for name, grade in self.grades.items()}
-        tables = [own.assign(window=name) for name, own in lists.items() if own is not None]
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+        return self._by_window(lambda ledger: ledger.unmatched)
 
     @property
     def equity(self) -> pd.DataFrame:

@@ -47,8 +47,9 @@ def save_winner(result: Result, setup: Setup, folder: Path) -> dict[str, Any]:
     if result.grades:
         write_csv(folder / names.TRADES, result.trades)
         write_csv(folder / names.EQUITY, result.equity)
-    if len(unmatched := result.unmatched):
-        write_csv(folder / names.UNMATCHED, unmatched)
+    for file, table in ((names.FILLS, result.fills), (names.UNMATCHED, result.unmatched)):
+        if len(table):
+            write_csv(folder / file, table)
     if result.forecasts is not None:
         replace_file(folder / names.FORECASTS, partial(result.forecasts.to_parquet, index=False))
     return record

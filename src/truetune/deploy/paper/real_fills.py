@@ -172,7 +172,9 @@ def set_beside(real: pd.DataFrame, fills: PaperFills, patience: int) -> tuple[pd
             "the data's unit, and adjusted for any split since"
         )
     sized = ours["quantity"].fillna(table["quantity"].median()).to_numpy()
-    units = np.where(np.isnan(quantity), sized, quantity) * fills.multiplier
+    units = np.where(np.isnan(quantity), sized, quantity) * np.asarray(
+        ours.get("multiplier", fills.multiplier)
+    )
     paper_fee = ours["fee"].to_numpy() * units
     fee = np.where(theirs["fee"].isna(), paper_fee, theirs["fee"])
     shown = np.reciprocal if fills.quoted_in == "odds" else np.asarray

@@ -1,70 +1,68 @@
-"""The account's terms, and running the simulator on them."""
+"""Running the simulator on an account's terms."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
-from pydantic import Field, NonNegativeFloat, SerializerFunctionWrapHandler, model_serializer
 
-from truetune.core.arrays import Floats, Ints, Times
-from truetune.core.clock import YEAR, Window
-from truetune.core.costs import AnnualRate, CostModel
-from truetune.core.errors import StrategyError
-from truetune.core.jit import scratch
-from truetune.core.metrics import rate_per_period
-from truetune.core.settings import Settings
+from truetune.core.arrays import Bools, Floats
+from truetune.core.clock import Window
+from truetune.core.costs import CostModel
+from truetune.core.jit import kernel, scratch
 from truetune.core.space import Params
 from truetune.venues.bars import layout
 from truetune.venues.bars.data import BarData
-from truetune.venues.bars.flat_bars import limit_locks
-from truetune.venues.bars.history import History
+from truetune.venues.bars.history import FUNDING_COLUMN as FUNDING_COLUMN
+from truetune.venues.bars.history import bar_returns as bar_returns
 from truetune.venues.bars.kernel import simulate
-from truetune.venues.bars.layout import BarTape, Log, Records
+from truetune.venues.bars.layout import BarTape, Book, Log, OrderTerms, Records
+from truetune.venues.bars.orders import OrderRows
+from truetune.venues.bars.orders import check_exit as check_exit
+from truetune.venues.bars.settings import Account as Account
+from truetune.venues.bars.settings import CashAccount as CashAccount
+from truetune.venues.bars.tape import Policy, lay_out
 
-FUNDING_COLUMN = "funding_paid"
-_FIGURES = tuple(name for name, (kind, *_) in (layout.ACCOUNT.fields or {}).items() if kind == "f8")[1:]
-_NO_LOG = Log(np.empty(0, layout.TRADE), np.empty(0), np.empty(0), np.empty(0, np.int64), np.empty(0))
-
-
-class CashAccount(Settings):
-    """What the `[account]` tables of bars and options share."""
-
-    cash: float = Field(100_000.0, gt=0)
-    cash_rate: AnnualRate | None = None  # a year, on idle cash; by default the study's `risk_free`
-
-    @model_serializer(mode="wrap")
-    def _without_a_blank_rate(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A study with no rate keeps the identity by which its runs resume and its looks are counted."""
-        return {
-            key: value for key, value in serialise(self).items() if key != "cash_rate" or value is not None
-        }
-
-    def earning(self, risk_free: float) -> Self:
-        return (
-            self.model_copy(update={"cash_rate": risk_free}) if risk_free and self.cash_rate is None else self
-        )
+_ANSWER = 1 + len(layout.ORDER_TERMS)
+STEP = types.UniTuple(types.float64, _ANSWER)(
+    *(types.float64[:, ::1], types.float64[::1], types.float64[::1]),
+    *(types.int64, types.float64, types.float64, types.int64),
+)
+_NOTHING, _NO_TABLE, _NONE_PINNED = np.empty(0), np.empty((0, 0)), np.empty(0, bool)
+_NO_LOG = Log(_NOTHING, np.empty(0, np.int64), _NOTHING)
+_NO_TRADES, _NO_FILLS = np.empty(0, layout.TRADE), np.empty(0, layout.FILL)
+_FIRST_LOG = 100_000  # fills; a backtest with more runs again, with room for them
 
 
-class Account(CashAccount):
-    """The `[account]` table."""
+class LiveStep(NamedTuple):
+    """A compiled step that sees its position, and so is called by the simulator."""
 
-    # Units that an order is a multiple of, for all symbols or by symbol; 0 allows any fraction.
-    lot: NonNegativeFloat | dict[str, NonNegativeFloat] = 0.0
-    max_leverage: float = Field(1.0, gt=0)  # gross positions over equity, checked as orders fill
-    max_positions: int | None = Field(None, ge=1)
+    call: Any
+    as_orders: bool
+    columns: Floats  # what it sees of each row
+    state: Floats  # its first values
+    arguments: Floats
 
 
 class BarOrders(NamedTuple):
-    """What a signal on bars asks of the simulator."""
+    """What a signal on bars asks of the simulator: targets, or else one of the last three."""
 
     targets: NDArray[Any]  # the share of equity wanted at the close of each row of the data; NaN is flat
     exits: Params  # those of `layout.EXITS` that are on, among any other parameters
     widths: Floats | None = None  # by row, how far barriers stand from an entry
     figures: Mapping[str, float] | None = None  # the signal's own, to be stored beside the account's
     key: Hashable = None  # orders that share one are simulated once
+    rows: OrderRows | None = None
+    step: LiveStep | None = None
+    sleeves: tuple["BarOrders", ...] = ()  # a blend's members, each of which trades its part of the account
+
+    @classmethod
+    def without_targets(cls, exits: Params, **instead: Any) -> "BarOrders":
+        return cls(_NOTHING, exits, **instead)
 
     @property
     def positions(self) -> Floats:
@@ -76,7 +74,7 @@ class BarOrders(NamedTuple):
 class Simulated:
     equity: Floats
     accounts: Records
-    book: Records
+    book: Book
     log: Log
     figure_names: tuple[str, ...]
     tape: BarTape
@@ -85,18 +83,28 @@ class Simulated:
     def figures(self) -> dict[str, Floats]:
         return {name: self.accounts[name] for name in self.figure_names}
 
+    @property
+    def trades(self) -> Records:
+        return self.book.trades[: int(self.accounts["trades"][0])]
+
+    @property
+    def fills(self) -> Records:
+        return self.book.fills[: self.accounts["fills"][0]]
+
 
 @dataclass(frozen=True)
 class Broker:
-    """Fills targets under one account and one cost model.
+    """Fills targets and orders under one account and one cost model.
 
     With `equal_slots`, a target of 1 is one equal slot of the equity instead of all of it: that is how a
-    rule written for one symbol trades many.
+    rule written for one symbol trades many. With `sleeves`, the data has every symbol that many times.
     """
 
     account: Account
     costs: CostModel
     equal_slots: bool
+    sleeves: int = 1
+    last_is_unknown: bool = False  # on paper, the last bar is still to come
 
     @cached_property
     def _key(self) -> str:
@@ -104,111 +112,102 @@ class Broker:
 
     @cached_property
     def figure_names(self) -> tuple[str, ...]:
-        return tuple(name for name in _FIGURES if name != "interest" or self.account.cash_rate)
+        return (*layout.FIGURES, "interest") if self.account.cash_rate else layout.FIGURES
+
+    def _tape(self, data: BarData, window: Window, with_shorts: bool) -> tuple[BarTape, Records]:
+        policy = Policy(self.account, self.costs, self.equal_slots, self.sleeves)
+        tape, symbols = lay_out(data, window, policy, with_shorts)
+        tape.terms["last_is_unknown"] = self.last_is_unknown
+        return tape, symbols
 
     def run(
         self,
         data: BarData,
         window: Window,
-        targets: Floats,
+        signals: NDArray[Any],
         exits: Records,
         detail: bool = False,
         widths: Floats | None = None,
+        numbers: tuple[Floats, ...] | None = None,
+        step: LiveStep | None = None,
+        pinned: Bools = _NONE_PINNED,
     ) -> Simulated:
-        tape = data.cache.get((self._key, window), self._tape, data, window)
-        if widths is not None:
-            tape = tape._replace(widths=widths)
-        rows, log = int(data.offsets[-1]), _NO_LOG
-        if detail:
-            log = Log(
-                np.empty(rows + 1, layout.TRADE),
-                np.zeros(window.stop),
-                np.zeros(rows),
-                np.zeros(rows, np.int64),
-                np.zeros(window.stop),
-            )
-        shape = len(targets), len(window) + 1
-        equity = np.empty(shape) if detail else scratch("equity", *shape)
-        accounts, book = np.zeros(len(targets), layout.ACCOUNT), np.zeros(len(tape.symbols), layout.POSITION)
-        simulate(tape, targets, exits, equity, accounts, book, log, len(book) if len(book) > 1 else None)
-        return Simulated(equity, accounts, book, log, self.figure_names, tape)
-
-    def _tape(self, data: BarData, window: Window) -> BarTape:
-        account, count = self.account, len(data.histories)
-        slots = min(account.max_positions or count, count)
-        # One symbol's bars are found by their rows, so it needs them all.
-        span = window if count > 1 else Window(0, len(data.times))
-        bars, first_bars = data.cache.get(("bars", self.costs, span), self._bars, data, span)
-        symbols = np.zeros(count, layout.SYMBOL)
-        symbols["first_row"], symbols["end_row"] = data.offsets[:-1], data.offsets[1:]
-        listed = np.zeros(len(data.times))
-        for symbol, history, own in zip(symbols, data.histories, data.periods, strict=True):
-            first, stop = np.searchsorted(own, (window.start, window.stop))
-            symbol["window_row"] = symbol["first_row"] + first
-            symbol["drift"] = bar_returns(history)[first:stop].sum() / max(stop - first, 1)
-            symbol["lot"] = (
-                account.lot.get(history.symbol, 0.0) if isinstance(account.lot, dict) else account.lot
-            )
-            if len(own):  # between its bars a symbol stays as it was
-                listed[own[0] : own[-1] + 1] += np.repeat(history.member, np.diff(own, append=own[-1] + 1))
-        periods = np.empty(len(data.times), layout.PERIOD)
-        periods["share"] = 1 / np.clip(listed, 1, slots) if self.equal_slots else 1.0
-        periods["first_bar"] = first_bars
-        cash_rate = account.cash_rate or 0.0  # borrowing under it would make leverage an edge
-        periods["interest"] = _accrued(max(self.costs.borrow_rate, cash_rate), data.times, data.bar_length)
-        earned = rate_per_period(cash_rate, data.periods_per_year)
-        terms = (account.cash, self.costs.fee, self.costs.slippage, account.max_leverage, earned, slots)
-        closes = np.array(data.histories[0].close if count == 1 else ())
-        funded = FUNDING_COLUMN in data.histories[0].extras
-        carries = funded, bool(funded or self.costs.borrow_rate)
-        return BarTape(
-            bars,
-            periods,
-            symbols,
-            np.array([terms], layout.TERMS),
-            window.start,
-            window.stop,
-            closes,
-            carries,
+        """`signals` has a row a trial: targets, or with `numbers` the flags of orders. A step writes both."""
+        are_bytes, count = signals.itemsize == 1, len(signals)
+        with_shorts = numbers is not None or not are_bytes
+        tape, symbols = data.cache.peek((self._key, window, True)) or data.cache.get(
+            (self._key, window, with_shorts), self._tape, data, window, with_shorts
         )
-
-    def _bars(self, data: BarData, span: Window) -> tuple[Records, Ints]:
-        """The span's bars by period and then symbol, and where each period's begin."""
-        parts = [slice(*np.searchsorted(own, (span.start, span.stop))) for own in data.periods]
-        counts = np.zeros(len(data.times), np.int64)
-        for own, part in zip(data.periods, parts, strict=True):
-            counts[own[part]] += 1
-        bars, first_bars = np.empty(counts.sum(), layout.BAR), np.cumsum(counts) - counts
-        free, whole = first_bars.copy(), f"V{layout.BAR.itemsize}"  # as plain bytes, records move far faster
-        for symbol, (history, own, part) in enumerate(zip(data.histories, data.periods, parts, strict=True)):
-            rows = np.empty(len(own[part]), layout.BAR)
-            for name in ("open", "high", "low", "close", "traded", "member"):
-                rows[name] = getattr(history, name)[part]
-            funding = history.extras[FUNDING_COLUMN][part] if FUNDING_COLUMN in history.extras else 0.0
-            rows["long_carry"] = funding
-            rows["short_carry"] = (
-                _accrued(self.costs.borrow_rate, history.time, data.bar_length)[part] - funding
-            )
-            rows["locked"] = limit_locks(history)[part]
-            rows["period"], rows["symbol"] = own[part], symbol
-            at = np.arange(len(rows))
-            rough = np.where(rows["traded"] & rows["member"], len(rows), at)
-            rows["calm"] = np.minimum.accumulate(rough[::-1])[::-1] - at
-            bars.view(whole)[free[own[part]]] = rows.view(whole)
-            free[own[part]] += 1
-        return bars, first_bars
+        targets = np.empty((count, 0)) if are_bytes else signals
+        flags = signals.view(np.uint8) if are_bytes else np.empty((count, 0), np.uint8)
+        shape, room = (count, len(window) + 1), _FIRST_LOG if detail else 0
+        equity = np.empty(shape) if detail else scratch("equity", *shape)
+        while True:
+            accounts, book = np.zeros(count, layout.ACCOUNT), _book(tape, len(symbols), room)
+            rows = len(tape.bars)
+            log = Log(np.zeros(rows), np.zeros(rows, np.int64), np.zeros(len(window))) if detail else _NO_LOG
+            given = tape, symbols, targets, flags, _NOTHING if widths is None else widths, exits
+            if numbers is None and step is None and self.account.fill == "open":
+                simulate(*given, equity, accounts, book, log, None, None)  # type: ignore[arg-type]
+            else:
+                terms = _order_terms(data, numbers, step, pinned)
+                _simulate_in_full(*given, equity, accounts, book, log, terms, step.call if step else _no_step)
+            if not detail or (made := accounts["fills"][0]) <= room:
+                return Simulated(equity, accounts, book, log, self.figure_names, tape)
+            room = made
 
 
-def _accrued(rate: float, times: Times, bar_length: int) -> Floats:
-    """An annual rate over the calendar time since the last close, weekends included."""
-    accrued: Floats = np.diff(times, prepend=times[:1] - bar_length) * (rate / YEAR)
-    return accrued
+def _book(tape: BarTape, count: int, room: int) -> Book:
+    periods, width = tape.closes.shape
+    return Book(
+        np.empty(count, layout.POSITION),
+        np.empty((layout.FUTURE + 1, width)),
+        np.zeros((periods, -(-count // 64)), np.uint64),
+        np.empty(count, np.int64),
+        np.empty(room, layout.TRADE) if room else _NO_TRADES,
+        np.empty(room, layout.FILL) if room else _NO_FILLS,
+    )
 
 
-def bar_returns(history: History) -> Floats:
-    """Close-to-close returns; the first bar's is from its open."""
-    before: Floats = np.concatenate([history.open[:1], history.close[:-1]])
-    return history.close / before - 1
+def _order_terms(
+    data: BarData, numbers: tuple[Floats, ...] | None, step: LiveStep | None, pinned: Bools
+) -> OrderTerms:
+    scales = _NO_TABLE if data.noisy is None else data.cache.get("scales", _scales, data)
+    of_step = _NO_TABLE, _NO_TABLE, _NOTHING
+    if step:
+        of_step = step.columns, np.tile(step.state, (len(data.histories), 1)), step.arguments
+    return OrderTerms(
+        numbers or (_NOTHING,) * len(layout.ORDER_TERMS), numbers is not None, scales, *of_step, pinned
+    )
+
+
+def _scales(data: BarData) -> Floats:
+    """An order's prices keep their distance from the close, where a strategy is shown other prices than it meets."""
+    parts = []
+    for true, seen in zip(data.histories, data.noisy or (), strict=True):
+        factor = np.ones(len(true.close))
+        if true.points is None:
+            np.divide(true.close, seen.close, out=factor, where=seen.close > 0)
+        parts.append(np.column_stack([factor, true.close - factor * seen.close]))
+    return np.concatenate(parts)
+
+
+@kernel
+def _no_step(
+    columns: Floats, state: Floats, arguments: Floats, row: int, size: float, entry: float, bars: int
+) -> tuple[float, ...]:
+    return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+
+
+_in_full: list[Callable[..., None]] = []
+
+
+def _simulate_in_full(*arguments: Any) -> None:
+    """With the step passed by its address, one compiled simulator serves every step."""
+    if not _in_full:
+        dispatcher: Any = simulate
+        _in_full.append(dispatcher.compile((*map(numba.typeof, arguments[:-1]), types.FunctionType(STEP))))
+    _in_full[0](*arguments)
 
 
 def exit_rules(batch: Sequence[Params]) -> Records:
@@ -217,14 +216,3 @@ def exit_rules(batch: Sequence[Params]) -> Records:
         if name in batch[0]:
             exits[name] = [params[name] or 0 for params in batch]
     return exits
-
-
-def check_exit(name: str, value: object) -> None:
-    if value is None or value is False:
-        return
-    if isinstance(value, bool) or not isinstance(value, int | float) or value < 0:
-        raise StrategyError(f"space.{name} must be a number from 0 up (0 turns it off), not {value!r}")
-    if name == "max_bars" and value != int(value):
-        raise StrategyError(f"space.max_bars counts whole bars; {value!r} does not")
-    if name in ("stop_loss", "trailing_stop") and value >= 1:
-        raise StrategyError(f"space.{name} is a share of the price; for {value:g}% write {value / 100:g}")

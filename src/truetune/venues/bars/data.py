@@ -14,9 +14,10 @@ from truetune.core.errors import DataError
 from truetune.core.protocols import Data
 from truetune.core.report_items import PriceLine
 from truetune.core.seeds import stream
-from truetune.venues.bars.history import History
+from truetune.venues.bars.history import History, bar_returns, usual_moves
 from truetune.venues.bars.landmarks import landmarks
-from truetune.venues.bars.views import Bars, Universe
+from truetune.venues.bars.rates import DatedRates
+from truetune.venues.bars.views import Bars, StackedBars, Universe
 
 BARS_OF = "the bars of "  # how a fingerprint names a symbol
 _CACHED_PER_ROW = 500  # bytes
@@ -36,6 +37,7 @@ class BarData(Data):
     noisy: tuple[History, ...] | None = None
     question: str | None = None  # about the jumps in `History.suspect`
     funding: str | None = None  # the column or file that its payments came from
+    cash_rates: DatedRates | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, each.name) for each in fields(self))
@@ -85,6 +87,10 @@ class BarData(Data):
         return tuple((view, slice(*edges[at : at + 2])) for at, view in enumerate(self.views) if len(view))
 
     @cached_property
+    def stacked(self) -> StackedBars:
+        return StackedBars([view for view, _ in self.listed], self.offsets, self.cache)
+
+    @cached_property
     def universe(self) -> Universe:
         return Universe(self.views, self.periods, self.times, self.cache)
 
@@ -115,6 +121,8 @@ class BarData(Data):
 
     def fingerprint(self) -> dict[str, str]:
         prints = {"periods a year": digest(self.periods_per_year)}
+        if self.cash_rates:
+            prints["the rates on cash"] = digest(self.cash_rates.at(self.times))
         for history in self.histories:
             columns = [getattr(history, name) for name in History.COLUMNS]
             extras = [part for name in sorted(history.extras) for part in (name, history.extras[name])]
@@ -151,6 +159,12 @@ class BarData(Data):
     def shaken(self, level: float, seed: int) -> Self:
         return self.with_prices(self.histories, tuple(_shaken(each, level, seed) for each in self.histories))
 
+    def with_misjudged_closes(self, level: float, seed: int) -> Self:
+        """Strategies are shown each close off by a normal draw of `level` times the recent moves."""
+        return self.with_prices(
+            self.histories, tuple(_misjudged(each, level, seed) for each in self.histories)
+        )
+
     def landmarks(self) -> Ints:
         whole = hashed(history.close for history in self.histories)  # for data too short or too even to mark
         return np.concatenate(
@@ -175,10 +189,20 @@ def _run_within(axis: Times, times: Times) -> slice | None:
 def _shaken(history: History, level: float, seed: int) -> History:
     """Each bar moved up or down by a normal draw of `level` times the symbol's usual return."""
     positive = history.close[history.close > 0]
-    if len(positive) < 3:
+    if len(positive if history.points is None else history.close) < 3:
         return history
-    usual = np.diff(np.log(positive)).std()
-    factor = np.exp(level * usual * stream(seed, "noise", history.symbol).standard_normal(len(history.close)))
+    draws = level * stream(seed, "noise", history.symbol).standard_normal(len(history.close))
+    prices = {name: getattr(history, name) for name in ("open", "high", "low", "close")}
+    if history.points is not None:
+        shift = draws * bar_returns(history).std() * history.value_at(history.close)
+        return replace(history, **{name: own + shift for name, own in prices.items()})
+    factor = np.exp(draws * np.diff(np.log(positive)).std())
+    return replace(history, **{name: own * factor for name, own in prices.items()})
+
+
+def _misjudged(history: History, level: float, seed: int) -> History:
+    draws = level * stream(seed, "close", history.symbol).standard_normal(len(history.close))
+    close = history.close + np.expm1(draws * usual_moves(history)) * history.value_at(history.close)
     return replace(
-        history, **{name: getattr(history, name) * factor for name in ("open", "high", "low", "close")}
+        history, close=close, high=np.maximum(history.high, close), low=np.minimum(history.low, close)
     )

@@ -17,9 +17,10 @@ from truetune.core.venue import Venue
 from truetune.venues.bars.account import bar_returns
 from truetune.venues.bars.data import BARS_OF, BarData
 from truetune.venues.bars.history import History
-from truetune.venues.bars.paper import delisted_before
+from truetune.venues.bars.paper_bars import delisted_before
 from truetune.venues.bars.reading import ReadOptions
 from truetune.venues.bars.reading.calendar import typical_step
+from truetune.venues.bars.sending import SLEEVE_MARK
 from truetune.venues.bars.signal import RuleSignal
 
 _WEEK, _NEVER = 7 * DAY, 2**62
@@ -56,6 +57,9 @@ class VenueOnBars(Venue):
 class _BarFeed:
     def __init__(self, venue: VenueOnBars, request: FeedRequest) -> None:
         self.request, self.tuned, self.facts = request, request.tuned, request.facts
+        self.traded = {
+            name.partition(SLEEVE_MARK)[0]: own for name, own in request.recorded.decisions.items()
+        }
         self.jumps = self.facts.get("jumps", {}) | dict(request.options.get("jumps", {}))
         if self.jumps:
             answered = venue.tables.get("read", {}).get("jumps")
@@ -85,7 +89,7 @@ class _BarFeed:
                 raise InputError(waiting[-1])
         closed = self._closed(data)
         late = {each.symbol: due for each in self._open(data, closed) if (due := _first_missed(data, each))}
-        strays |= request.recorded.decisions.keys() - set(data.instruments)
+        strays |= set(self.traded) - set(data.instruments)
         notes = _overdue(data) if data.bar_length == DAY and not request.replay else []
         if late:
             missed = min(late.values())
@@ -122,7 +126,7 @@ class _BarFeed:
         if len(tuned) == len(data.histories) == 1:
             alike = self._likeness(data.histories[0])
             if alike >= _SAME_SERIES or (data.instruments[0] == tuned[0] and not alike < _OTHER_SERIES):
-                traded = list(self.request.recorded.decisions)
+                traded = list(self.traded)
                 symbol = tuned[0] if len(traded) > 1 else (traded or data.instruments)[0]
                 return replace(data, histories=(replace(data.histories[0], symbol=symbol),))
             if data.instruments[0] == tuned[0]:
@@ -171,7 +175,7 @@ class _BarFeed:
             return start
         warm_up = max(warm_up, self._bars_until_it_acts(data))
         for history in short:
-            own, newest = request.recorded.decisions.get(history.symbol), len(history.time) - 1
+            own, newest = self.traded.get(history.symbol), len(history.time) - 1
             row = np.searchsorted(history.time, own[-1]["time"] + 1) if own else newest
             if min(row, newest) < warm_up - 1:
                 needed = (

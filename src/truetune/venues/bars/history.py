@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from truetune.core.arrays import Bools, Floats, Ints, Times
 from truetune.core.clock import DAY
 
+FUNDING_COLUMN = "funding_paid"
+_RECENT = 20  # bars, that show a usual move
+
 
 @dataclass(frozen=True, eq=False)
 class Sessions:
@@ -37,7 +40,7 @@ class History:
 
     Prices are finite and positive with low <= open, close <= high. The one exception is a last bar that
     falls to 0: a delisting. A bar with no usable open has open = high = low = close, so orders fill at
-    its close.
+    its close. A future trades in points, and its prices may be 0 or below.
     """
 
     symbol: str
@@ -54,6 +57,8 @@ class History:
     extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # float64 where numeric, else text
     adjusted_by: float = 1.0  # what adjusting has multiplied the first price by, beside the last
     price_extras: frozenset[str] = frozenset()  # the extra columns on the basis of the prices
+    # Of a future, by row: what to add to a price to get the value of a unit, and the least that value is.
+    points: Floats | None = None
 
     COLUMNS: ClassVar = ("time", "open", "high", "low", "close", "volume", "traded", "suspect", "member")
 
@@ -64,4 +69,37 @@ class History:
     def rows(self, which: slice | Ints) -> "History":
         columns = {name: getattr(self, name)[which] for name in self.COLUMNS}
         extras = {name: values[which] for name, values in self.extras.items()}
-        return replace(self, **columns, sessions=self.sessions.rows(which), extras=extras)
+        points = None if self.points is None else self.points[which]
+        return replace(self, **columns, sessions=self.sessions.rows(which), extras=extras, points=points)
+
+    @property
+    def levels(self) -> Floats:
+        """The closes; or where they are not all above 0, a series that is, with the same returns."""
+        if self.points is None or (self.close > 0).all():
+            return self.close
+        return np.exp(np.cumsum(bar_returns(self)))
+
+    def value_at(self, prices: Floats) -> Floats:
+        """What a unit is worth at a price on each bar, for sizes, leverage, costs and returns."""
+        if self.points is None:
+            return prices
+        values: Floats = np.maximum(np.abs(prices + self.points[:, 0]), self.points[:, 1])
+        return values
+
+
+def bar_returns(history: History) -> Floats:
+    """Close-to-close returns; the first bar's is from its open."""
+    before: Floats = np.concatenate([history.open[:1], history.close[:-1]])
+    if history.points is None:
+        return history.close / before - 1
+    values = np.concatenate([history.value_at(history.open)[:1], history.value_at(history.close)[:-1]])
+    returns: Floats = np.divide(history.close - before, values, out=np.zeros(len(values)), where=values > 0)
+    return returns
+
+
+def usual_moves(history: History) -> Floats:
+    """The root mean square of the latest returns, each bar's own included."""
+    totals = np.cumsum(np.append(np.zeros(_RECENT), bar_returns(history) ** 2))
+    counts = np.minimum(np.arange(1, len(history.time) + 1), _RECENT)
+    moves: Floats = np.sqrt((totals[_RECENT:] - totals[:-_RECENT]) / counts)
+    return moves

@@ -1,15 +1,16 @@
 """Indicator arithmetic: TA-Lib's, made safe for missing values, short histories and a period of 1."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import talib
 from numpy.typing import ArrayLike, NDArray
 
-from truetune.core.arrays import Bools, Floats
+from truetune.core.arrays import Bools, Floats, Ints
 from truetune.core.errors import StrategyError, unknown
 from truetune.core.jit import kernel
+from truetune.venues.bars.stacked import Stacked
 
 
 def whole_period(period: float) -> int:
@@ -68,6 +69,8 @@ def lag(values: ArrayLike, bars: int = 1) -> Floats:
     """`values` as they stood `bars` bars ago; NaN where there is no such bar."""
     if bars < 0:
         raise StrategyError(f"lag({bars}) would look into the future")
+    if isinstance(values, Stacked):
+        return cast(Floats, Stacked.by_symbol(_lag_each, values, bars))
     series = np.asarray(values, dtype=np.float64)
     lagged = np.empty_like(series)
     lagged[:bars] = np.nan
@@ -75,27 +78,75 @@ def lag(values: ArrayLike, bars: int = 1) -> Floats:
     return lagged
 
 
+def _lag_each(values: Floats, bars: int, offsets: Ints) -> Floats:
+    lagged = lag(values, bars)
+    for first in offsets.tolist():
+        lagged[first : first + bars] = np.nan
+    return lagged
+
+
+_LOWEST_BITS, _WHOLE_BYTE, _LAST_BYTE = np.uint64(0x0101010101010101), np.uint64(255), np.uint64(56)
+
+
 @kernel
-def _latch(enter: Bools, leave: Bools, holding: Bools) -> None:
-    on = False
-    for bar in range(len(enter)):
-        on = (on | enter[bar]) & ~leave[bar]
-        holding[bar] = on
+def _latch(enter: Bools, leave: Bools, holding: Bools, offsets: Ints) -> None:
+    """Eight bars at a time: a holding runs on through bars without an exit, as a carry does through a sum."""
+    for symbol in range(len(offsets) - 1):
+        first, stop, on = offsets[symbol], offsets[symbol + 1], np.uint64(0)
+        rest = stop - (stop - first) % 8
+        enters, leaves = enter[first:rest].view(np.uint64), leave[first:rest].view(np.uint64)
+        holds = holding[first:rest].view(np.uint64)
+        for word in range(len(holds)):
+            stays = (leaves[word] ^ _LOWEST_BITS) * _WHOLE_BYTE
+            starts = enters[word] * _WHOLE_BYTE & stays
+            holds[word] = bars = (starts | (stays & ~(stays + starts + on))) & _LOWEST_BITS
+            on = bars >> _LAST_BYTE
+        is_on = bool(on)
+        for bar in range(rest, stop):
+            holding[bar] = is_on = (is_on | enter[bar]) & ~leave[bar]
 
 
 def _is_true(values: ArrayLike) -> Bools:
     """NaN, as in a warm-up, is false."""
     series = np.asarray(values)
-    return np.ascontiguousarray(np.abs(series) > 0 if series.dtype.kind == "f" else series, dtype=bool)
+    return np.asarray(np.abs(series) > 0 if series.dtype.kind == "f" else series, dtype=bool)
+
+
+def _hold_each(enter: ArrayLike, leave: ArrayLike, offsets: Ints | None) -> Bools:
+    enters, leaves = _is_true(enter), _is_true(leave)
+    if enters.shape != leaves.shape:
+        raise StrategyError(f"hold() needs two series of one shape, not {enters.shape} and {leaves.shape}")
+    holding = np.empty(enters.size, bool)
+    offsets = np.arange(0, enters.size + 1, max(len(enters), 1)) if offsets is None else offsets
+    _latch(enters.ravel("F"), leaves.ravel("F"), holding, offsets)
+    return holding.reshape(enters.shape, order="F")
 
 
 def hold(enter: ArrayLike, leave: ArrayLike) -> NDArray[np.bool_]:
     """True from each bar where `enter` is, until a bar where `leave` is. When both are, `leave` wins."""
-    enters, leaves = _is_true(enter), _is_true(leave)
-    if enters.shape != leaves.shape:
-        raise StrategyError(f"hold() needs two series of one shape, not {enters.shape} and {leaves.shape}")
-    if enters.ndim == 2:
-        return np.column_stack([hold(*pair) for pair in zip(enters.T, leaves.T, strict=True)])
-    holding = np.empty_like(enters)
-    _latch(enters, leaves, holding)
-    return holding
+    if isinstance(enter, Stacked):
+        return cast(Bools, Stacked.by_symbol(_hold_each, enter, leave))
+    return _hold_each(enter, leave, None)
+
+
+def ranks(table: Floats) -> Floats:
+    """1 for the lowest of each row, and NaN where the table is. Equal values share the mean of their ranks."""
+    values = np.array(table, order="C")
+    order, ranked = np.argsort(np.fmin(values, np.inf), axis=1), np.empty(values.shape, order="F")
+    _write_ranks(values, order, ranked.T)
+    return ranked
+
+
+@kernel
+def _write_ranks(values: Floats, orders: Ints, ranked: Floats) -> None:
+    """NaN is sorted as infinity, and may so stand among the highest."""
+    for row in range(len(values)):
+        own, order, first, below = values[row], orders[row], 0, 0
+        while first < len(order):
+            value, stop, equal = np.fmin(own[order[first]], np.inf), first, 0
+            while stop < len(order) and np.fmin(own[order[stop]], np.inf) == value:
+                equal += not np.isnan(own[order[stop]])
+                stop += 1
+            for at in range(first, stop):
+                ranked[order[at], row] = np.nan if np.isnan(own[order[at]]) else below + (equal + 1) / 2
+            first, below = stop, below + equal

@@ -1,346 +1,471 @@
-"""The bar simulator: target positions in, equity out, for a batch of trials.
+"""The bar simulator: targets or orders in, equity out, for a batch of trials.
 
-Each period goes through the same steps: mark to the open, exit and trim, add within the cash and slots
-on offer, then live through the bar. Every backtest, search trial and twin runs this one source.
+Each period goes through the same steps: trade at the open, live through the bar, pay for what is held, and
+trade at the close. Only the symbols that are awake take them; the rest are marked together. Every backtest,
+search trial and twin runs this one source.
+
+With `orders` None, Numba compiles a copy that lacks all that only orders and closing fills need.
 """
 
 import math
+from collections.abc import Callable
 
-from truetune.core.arrays import Floats, Ints
+from truetune.core.arrays import Floats
 from truetune.core.jit import inner, kernel
-from truetune.venues.bars.fills import (
-    carry,
-    charge,
-    close_out,
-    cost_per_unit,
-    earn,
-    exit_reached,
-    fill,
-    follow,
-    has_exits,
-    short_proceeds,
-    side_of,
-    whole_lots,
+from truetune.venues.bars.entries import (
+    enter,
+    enter_within,
+    is_filled_within,
+    meet_the_open,
+    read_amendment,
+    read_order,
+    size_entry,
 )
+from truetune.venues.bars.exits import exit_reached, has_levels, is_out_of_time, live_through, take_exits
+from truetune.venues.bars.fills import close_out, side_of, value_at
 from truetune.venues.bars.layout import (
-    BELOW_ONE_LOT,
     DELISTED,
     DUST,
     END,
-    LOCKED,
-    NO_CASH,
-    NO_SLOT,
+    EXPOSURE,
+    FUTURE,
     RUIN,
-    SIGNAL,
+    SESSION,
     TAKE_PROFIT,
     TIME_LIMIT,
+    UNITS,
+    UNTIL_CLOSE,
+    UNTIL_OPEN,
     BarTape,
+    Book,
+    Flags,
     Log,
+    OrderTerms,
     Record,
     Records,
+    Signals,
 )
-from truetune.venues.bars.quiet_bars import skip_quiet_bars
+from truetune.venues.bars.marking import (
+    add_exposure,
+    earn,
+    funds,
+    has_drifted,
+    idle_cash,
+    pay_carry,
+    pay_interest,
+    worth_and_gross,
+)
+from truetune.venues.bars.quiet_bars import mark_quiet_bars
+from truetune.venues.bars.sizing import (
+    add,
+    give_out_slots,
+    grant,
+    is_short_of_room,
+    make_room,
+    room_and_need,
+    trim,
+)
+from truetune.venues.bars.waking import catch_up, next_busy_row, set_alarm, wake_holders, wake_those_due
 
-_SMALLEST_FILL = 0.01  # of an order; when cash allows less, the order waits
-_NOTABLY_REDUCED = 0.9
+# Given the columns, a state, the arguments, a row, and the position's size, entry price and bars: a target
+# or an order's flags, and then the order's numbers.
+Step = Callable[[Floats, Floats, Floats, int, float, float, int], tuple[float, ...]]
 
 
 @kernel
 def simulate(
     tape: BarTape,
+    symbols: Records,
     targets: Floats,
+    flags: Flags,
+    widths: Floats,
     exits: Records,
     equity: Floats,
     accounts: Records,
-    book: Records,
+    book: Book,
     log: Log,
-    several: int | None,
+    orders: OrderTerms | None,
+    step: Step,
 ) -> None:
-    """Fill `equity` and `accounts`, a row a trial. `targets[trial, row]` is decided at that row's close.
-
-    `several` is the number of symbols, or None for one: Numba then compiles a copy without the loops over them.
-    """
-    count = 1 if several is None else several
-    terms: Record = tape.terms[0]
-    for trial in range(len(targets)):
+    """Fill `equity` and `accounts`. These, `targets`, `flags` and `exits` have a row a trial."""
+    for trial in range(len(accounts)):
         account: Record = accounts[trial]
-        account.cash = equity[trial, 0] = terms.cash
-        for symbol in range(count):
-            held: Record = book[symbol]
-            held.symbol, held.cursor = symbol, tape.symbols[symbol].window_row
-            held.units = held.signal = held.weight = held.acted = held.blocked = 0.0
-            held.mark = held.order = held.exposure = held.width = 0.0
-            held.refused = 0
-        _run(tape, targets[trial], exits[trial], equity[trial], account, book, count, log)
-        for symbol in range(count):
-            account.twin_return += book[symbol].exposure * tape.symbols[symbol].drift
-        account.exposure /= tape.stop - tape.start
+        signals = Signals(targets[trial], flags[trial], widths)
+        account.cash = equity[trial, 0] = tape.terms[0].cash
+        book.lanes[:] = 0.0
+        for symbol in range(len(symbols)):
+            book.positions[symbol] = symbols[symbol]
+            held: Record = book.positions[symbol]
+            take_exits(held, exits[trial])
+            book.lanes[FUTURE, symbol] = held.is_future
+            set_alarm(held, held.window_row, tape.bars, book)
+            if orders is not None and len(orders.states):
+                for row in range(held.first_row, held.window_row):
+                    _ask_the_step(held, row, False, signals, orders, step)
+        _run(tape, signals, exits[trial], equity[trial], account, book, log, orders, step)
+        for symbol in range(len(symbols)):
+            held = book.positions[symbol]
+            held.exposure += book.lanes[EXPOSURE, symbol]
+            account.twin_return += held.exposure * held.drift
+        account.exposure /= len(tape.periods)
+        account.holding_period = account.holding_period / account.trades if account.trades else math.nan
 
 
 @inner
 def _run(
     tape: BarTape,
-    target: Floats,
+    signals: Signals,
     exits: Record,
     equity: Floats,
     account: Record,
-    book: Records,
-    count: int,
+    book: Book,
     log: Log,
+    orders: OrderTerms | None,
+    step: Step,
 ) -> None:
-    bars, terms = tape.bars, tape.terms[0]
-    period, ruin = tape.start, DUST * terms.cash
-    while period < tape.stop:
-        # 1. Mark to the open, and read the signals decided at the last close.
-        worth, busy, at = 0.0, False, tape.periods[period].first_bar
-        for symbol in range(count):
-            held: Record = book[symbol]
-            listing: Record = tape.symbols[symbol]
-            held.row = -1
-            if at < len(bars) and bars[at].period == period and bars[at].symbol == symbol:
-                held.row, held.at = held.cursor, at
-                at += 1
-                signal = target[held.row - 1] if held.row > listing.first_row else 0.0
-                busy |= _open(account, held, tape, signal, tape.periods[period].share, exits)
-            worth += held.units * held.mark
-        opening = account.cash + worth
+    terms: Record = tape.terms[0]
+    period, ruin, lanes, is_alone = 0, DUST * terms.cash, book.lanes, len(book.positions) == 1
+    while period < len(tape.periods):
+        # 1. Wake the symbols that something can happen to, and trade at the open.
+        now: Record = tape.periods[period]
+        is_last, opening = period == len(tape.periods) - 1, equity[period]
+        wake_those_due(account, book, period)
+        at_stake = account.gross + (terms.max_leverage * opening if account.awake else 0.0)
+        may_be_ruined = not opening - ruin > at_stake * now.reach
+        _bring_up(account, book, tape, period, 0, log)
+        if may_be_ruined or is_last or account.drifted:
+            _wake_all(account, book, tape, period, log)
+        if account.awake:
+            opening = account.cash + worth_and_gross(lanes[UNITS], tape.opens[period])[0]
+            if _at_the_open(account, book, tape, period, signals, orders) and opening > ruin:
+                _trade(account, book, tape, period, 0, opening, signals, exits, log, orders)
+        if terms.earns:
+            idle = idle_cash(account, book, tape.opens[period], terms)
+            interest = earn(account, idle, now.cash_rate, equity[period])
+            account.cash += interest
+            if len(log.interest):
+                log.interest[period] = interest
 
-        # 2. Exits and trims free their cash and slots before anything is added.
-        if busy and opening > ruin:
-            for symbol in range(count):
-                held = book[symbol]
-                if held.row >= 0 and bars[held.at].traded and (held.exit_reason or held.weight != held.acted):
-                    _trim(account, held, opening, tape, period, log)
-            _add(account, book, count, tape.symbols, period, terms, log)
-        if terms.cash_rate != 0:
-            _earn_interest(account, book, count, terms.cash_rate, equity[period - tape.start], period, log)
+        # 2. See what the bar does to each position, and whether the account survives the worst of it.
+        worst = _through_the_bar(account, book, tape, period, opening > ruin, signals, exits, orders)
+        account.ruined = may_be_ruined and worst <= ruin
+        for at in range(account.awake):
+            _leave_within(account, book.positions[book.awake[at]], tape, period, opening, book, log)
 
-        # 3. See what the bar does to each position, and whether the account survives the worst of it.
-        worst = account.cash
-        for symbol in range(count):
-            held = book[symbol]
-            if held.units != 0:
-                held.exit_price, held.exit_reason = held.mark, 0
-                if held.row >= 0 and opening > ruin:
-                    worst += held.units * _worst_price(account, held, bars[held.at], exits)
-                else:
-                    worst += held.units * held.mark
-        account.ruined = worst <= ruin
+        # 3. Pay for carrying the rest, close what cannot be held any longer, and mark to the close.
+        pay_carry(account, lanes, tape, period)
+        for at in range(account.awake):
+            held: Record = book.positions[book.awake[at]]
+            if orders is not None and len(orders.states) and held.row >= 0:
+                ends_now = held.until == UNTIL_CLOSE and tape.bars[held.row].ends_session
+                _ask_the_step(held, held.row, held.units != 0 and not ends_now, signals, orders, step)
+            if held.units != 0 and (is_last or held.cursor == held.end_row):
+                _close_after(account, held, held.mark, END if is_last else DELISTED, 1.0, opening, book)
+        closes = tape.closes[period]
+        borrowed = -funds(account, lanes, closes, terms)
+        if borrowed > ruin:
+            pay_interest(account, lanes, closes, borrowed * now.interest)
+        closing, account.gross = account.cash, 0.0
+        if account.open_positions:
+            closing += worth_and_gross(lanes[UNITS], closes)[0]
+            if closing > ruin:
+                account.gross = add_exposure(lanes, tape.values[period], closing)
+                account.exposure += account.gross / closing
 
-        # 4. Close what must close, pay for carrying the rest, and mark it to the close.
-        worth = 0.0
-        for symbol in range(count):
-            held = book[symbol]
-            if held.row >= 0:
-                held.cursor += 1
-            if held.units != 0:
-                _settle(account, held, tape, period, opening, log)
-                worth += held.units * held.mark
-        if account.cash < -ruin and worth != 0:
-            _pay_interest(account, book, count, -account.cash * tape.periods[period].interest)
-        closing, gross = account.cash + worth, 0.0
-        for symbol in range(count):
-            held = book[symbol]
-            if held.row >= 0 and held.units != 0 and closing > ruin:
-                share = held.units * held.mark / closing
-                held.exposure += share
-                gross += abs(share)
-        account.exposure += gross
-        equity[period - tape.start + 1] = closing
+        # 4. Trade at the close, and let each symbol sleep for as long as it can.
+        if orders is not None and account.awake and closing > ruin and not is_last:
+            paid = account.costs
+            if _at_the_close(account, book, tape, period, signals, orders):
+                _trade(account, book, tape, period, 1, closing, signals, exits, log, orders)
+                closing -= account.costs - paid
+                account.gross = max(account.gross, terms.max_leverage * closing)
+        for at in range(account.awake):
+            held = book.positions[book.awake[at]]
+            if orders is not None and terms.at_close and not held.resting:
+                held.entering = 0.0
+            set_alarm(held, _next_row(held, tape, signals, orders), tape.bars, book)
+        account.drifted = terms.band > 0 and has_drifted(lanes, tape.values[period], closing, terms.band)
         period += 1
+        equity[period] = closing
         if account.ruined:
-            equity[period - tape.start + 1 :] = closing
+            equity[period:], book.due[:] = closing, 0
             return
-        if count == 1:
-            period = skip_quiet_bars(tape, target, exits, equity, account, book[0], period, log)
+        if is_alone:
+            period = mark_quiet_bars(tape, equity, account, book, period, log.interest)
 
 
 @inner
-def _open(account: Record, held: Record, tape: BarTape, signal: float, share: float, exits: Record) -> bool:
-    """Bring one symbol to its bar's open; say whether it has something to trade there."""
-    bar: Record = tape.bars[held.at]
-    held.mark = bar.open
+def _bring_up(account: Record, book: Book, tape: BarTape, period: int, first: int, log: Log) -> None:
+    for at in range(first, account.awake):
+        catch_up(book.positions[book.awake[at]], tape, period, log.held)
+
+
+@inner
+def _wake_all(account: Record, book: Book, tape: BarTape, period: int, log: Log) -> None:
+    first = account.awake
+    wake_holders(account, book, period)
+    _bring_up(account, book, tape, period, first, log)
+
+
+@inner
+def _next_row(held: Record, tape: BarTape, signals: Signals, orders: OrderTerms | None) -> int:
+    if orders is None:
+        return next_busy_row(held, tape.bars, signals, False, 0)
+    if len(orders.states):
+        return int(held.cursor)
+    return next_busy_row(held, tape.bars, signals, orders.as_orders, tape.terms[0].at_close)
+
+
+@inner
+def _ask_the_step(
+    held: Record, row: int, holds: bool, signals: Signals, orders: OrderTerms, step: Step
+) -> None:
+    size, entry, bars = 0.0, math.nan, 0
+    if holds:
+        size, entry, bars = held.signal, held.entry, held.cursor - held.entry_row
+        if len(orders.scales):
+            entry = (entry - orders.scales[row, 1]) / orders.scales[row, 0]
+    answer = step(orders.columns, orders.states[held.symbol], orders.arguments, row, size, entry, bars)
+    if len(orders.pinned) and orders.pinned[row]:
+        return
+    if not orders.as_orders:
+        signals.targets[row] = answer[0]
+        return
+    signals.flags[row] = answer[0]
+    for which in range(len(orders.numbers) if answer[0] else 0):
+        orders.numbers[which][row] = answer[which + 1]
+
+
+@inner
+def _read(account: Record, held: Record, bar: Record, share: float, signals: Signals) -> None:
+    """Take the target that was decided at the last close."""
+    row, signal = held.cursor - 1, 0.0
+    if row >= held.first_row:
+        signal = float(signals.flags[row]) if len(signals.flags) else signals.targets[row]
     if not math.isfinite(signal):
         if math.isinf(signal) and account.infinite_row == 0:
-            account.infinite_row = held.row
+            account.infinite_row = row + 1
         signal = 0.0
-    held.exit_reason = 0
-    if held.units != 0 and bar.traded and has_exits(held, exits):
-        held.exit_reason = held.trapped or exit_reached(held, exits, bar.open, bar.open)[0]
-        if held.exit_reason == 0 and 0 < exits.max_bars <= held.row - held.entry_row:
-            held.exit_reason = TIME_LIMIT
-        if held.units * bar.locked < 0:
-            held.trapped, held.exit_reason = held.exit_reason, 0
-    if len(tape.widths):
+    if len(signals.widths):
         if held.units != 0 and held.exit_reason == 0:
             signal = held.signal
         elif signal != 0:
-            held.width = tape.widths[held.row - 1]
+            held.width = signals.widths[row]
     if side_of(signal) != held.blocked:
         held.blocked = 0.0
     if signal != held.signal:
-        held.refused = 0
+        held.refused = held.change_row = 0
     held.signal = signal
     held.weight = signal * share if bar.member and held.blocked == 0 else 0.0
-    return bool(held.exit_reason != 0 or held.weight != held.acted)
 
 
 @inner
-def _trim(account: Record, held: Record, opening: float, tape: BarTape, period: int, log: Log) -> None:
-    """Do the part of a symbol's trading that lowers its position, and leave the rest as `held.order`."""
-    terms, lot = tape.terms[0], tape.symbols[held.symbol].lot
-    if held.exit_reason:
-        close_out(account, held, held.mark, held.exit_reason, period, terms, log.turnover, log.trades)
-        if side_of(held.signal) == held.blocked:
-            held.weight = 0.0
-        else:
-            held.blocked = 0.0
-    wanted = 0.0
-    if held.weight != 0 and held.mark > 0:
-        # Sized so that the position is this share of the equity left after paying for it.
-        outlay = held.mark + abs(held.weight) * cost_per_unit(held.mark, side_of(held.weight), terms)
-        wanted = whole_lots(held.weight * opening / outlay, lot)
-    if (wanted - held.units) * tape.bars[held.at].locked > 0:
-        _refuse(account, held, LOCKED, log.refused)
-        return
-    if held.units != 0 and side_of(wanted) != side_of(held.units):
-        close_out(account, held, held.mark, SIGNAL, period, terms, log.turnover, log.trades)
-    if abs(wanted) < abs(held.units):
-        fill(account, held, wanted - held.units, held.mark, period, terms, log.turnover)
-    elif wanted != held.units:
-        held.order = wanted - held.units
-        return
-    if wanted == 0 and held.weight != 0:
-        _refuse(account, held, BELOW_ONE_LOT, log.refused)
-    else:
-        held.acted = held.weight
-
-
-@inner
-def _add(
-    account: Record, book: Records, count: int, symbols: Records, period: int, terms: Record, log: Log
+def _decide(
+    account: Record, held: Record, tape: BarTape, period: int, signals: Signals, orders: OrderTerms | None
 ) -> None:
-    """Fill the orders that raise positions. Short of cash they all shrink alike, whatever their order."""
-    newcomers = 0
-    for symbol in range(count):
-        newcomers += book[symbol].order != 0 and book[symbol].units == 0
-    for _ in range(account.open_positions + newcomers - terms.max_positions):
-        # Slots go to the largest targets, then to the symbols first in the alphabet.
-        weakest = -1
-        for symbol in range(count):
-            held: Record = book[symbol]
-            waiting = held.order != 0 and held.units == 0
-            if waiting and (weakest < 0 or abs(held.signal) <= abs(book[weakest].signal)):
-                weakest = symbol
-        book[weakest].order = 0.0
-        _refuse(account, book[weakest], NO_SLOT, log.refused)
+    """What the strategy, the clock and the calendar ask of a symbol, at the time of day when orders fill."""
+    bar: Record = tape.bars[held.row]
+    if held.units != 0 and bar.traded and held.exit_reason == 0 and is_out_of_time(held):
+        _set_off(held, bar, TIME_LIMIT)
+    as_targets = True
+    if orders is not None and orders.as_orders:
+        read_order(held, signals.flags, orders, bar, tape.terms[0].at_close)
+        as_targets = False
+    if as_targets:
+        _read(account, held, bar, tape.periods[period].share, signals)
+    if (bar.rebalances or account.drifted) and held.units != 0 and held.weight == held.acted:
+        held.acted = math.nan
 
-    room, needed = terms.max_leverage * account.cash, 0.0
-    for symbol in range(count):
-        held = book[symbol]
-        room += (terms.max_leverage * held.units - abs(held.units)) * held.mark
-        if held.order != 0:
-            cost = cost_per_unit(held.mark, side_of(held.order), terms)
-            needed += abs(held.order) * (held.mark + terms.max_leverage * cost)
-    if needed == 0:
+
+@inner
+def _set_off(held: Record, bar: Record, reason: int) -> None:
+    if held.units * bar.locked < 0:
+        held.trapped = reason
+    else:
+        held.exit_reason = reason
+
+
+@inner
+def _at_the_open(
+    account: Record, book: Book, tape: BarTape, period: int, signals: Signals, orders: OrderTerms | None
+) -> bool:
+    """Say whether any symbol has something to trade there."""
+    busy = False
+    for at in range(account.awake):
+        held: Record = book.positions[book.awake[at]]
+        if held.row < 0:
+            continue
+        bar: Record = tape.bars[held.row]
+        if orders is not None and orders.as_orders and held.units != 0:
+            read_amendment(held, signals.flags, orders)
+        if held.units != 0 and bar.traded:
+            reason = held.trapped
+            if reason == 0 and has_levels(held):
+                reason = exit_reached(held, held.mark, held.mark)[0]
+            if reason == 0 and held.until and bar.opens_session:
+                reason = SESSION if held.until == UNTIL_OPEN or held.entry_row < held.row else 0
+            if reason:
+                _set_off(held, bar, reason)
+        if orders is None or not tape.terms[0].at_close:
+            _decide(account, held, tape, period, signals, orders)
+            busy |= held.weight != held.acted or held.entering != 0
+        if orders is not None and held.resting:
+            meet_the_open(held, orders)
+            busy = True
+        busy |= held.exit_reason != 0
+    return busy
+
+
+@inner
+def _at_the_close(
+    account: Record, book: Book, tape: BarTape, period: int, signals: Signals, orders: OrderTerms
+) -> bool:
+    busy, at_close = False, tape.terms[0].at_close
+    for at in range(account.awake):
+        held: Record = book.positions[book.awake[at]]
+        held.exit_reason = 0
+        if held.row < 0:
+            continue
+        bar: Record = tape.bars[held.row]
+        if held.resting or bar.traded:  # an order to enter was good for this bar alone
+            held.entering, held.resting = 0.0, 0
+        held.order = 0.0
+        if held.units != 0 and held.until == UNTIL_CLOSE and bar.ends_session and bar.traded:
+            _set_off(held, bar, SESSION)
+        if at_close and held.cursor < held.end_row:
+            _decide(account, held, tape, period, signals, orders)
+            busy |= held.weight != held.acted or held.entering != 0
+        busy |= held.exit_reason != 0
+    return busy
+
+
+@inner
+def _trade(
+    account: Record,
+    book: Book,
+    tape: BarTape,
+    period: int,
+    at_close: int,
+    equity: float,
+    signals: Signals,
+    exits: Record,
+    log: Log,
+    orders: OrderTerms | None,
+) -> None:
+    """At the open or the close. Exits and trims free their cash and slots before anything is added."""
+    terms: Record = tape.terms[0]
+    prices, share = (tape.closes if at_close else tape.opens)[period], tape.periods[period].share
+    adds = False
+    for at in range(account.awake):
+        held: Record = book.positions[book.awake[at]]
+        if held.row < 0 or not tape.bars[held.row].traded:
+            continue
+        locked, is_its_time = tape.bars[held.row].locked, at_close == terms.at_close
+        if held.exit_reason and held.until == UNTIL_OPEN and held.entry_row == held.cursor:
+            _count_exposure(account, held, held.mark, 0.5, equity)  # it was held overnight, and on no bar
+        if held.exit_reason or (held.weight != held.acted and (is_its_time or held.entering != 0)):
+            if held.exit_reason and not is_its_time:
+                held.weight = 0.0
+            trim(account, held, equity, locked, book, log.refused)
+        if orders is not None and held.entering != 0 and not (at_close and held.resting):
+            size_entry(account, held, orders, equity, share, locked, log.refused)
+        adds |= held.order != 0
+    if not adds:
         return
-    granted = 1.0 if needed <= room * (1 + 1e-12) else room / needed
-    for symbol in range(count):
-        held = book[symbol]
-        if held.order != 0:
-            change = (
-                whole_lots(held.order * granted, symbols[symbol].lot) if granted >= _SMALLEST_FILL else 0.0
-            )
-            if change != 0:
-                account.reduced_orders += abs(held.units + change) < _NOTABLY_REDUCED * abs(
-                    held.units + held.order
-                )
-                fill(account, held, change, held.mark, period, terms, log.turnover)
-            if held.units == 0:
-                _refuse(account, held, NO_CASH, log.refused)
-            else:
-                held.acted = held.weight
+    if account.open_positions + account.awake > terms.max_positions < len(book.positions):
+        give_out_slots(account, book, terms.max_positions, log.refused)
+    room, needed = room_and_need(account, book, prices, terms)
+    makes_room = terms.keeps_weights and not (orders is not None and orders.as_orders)
+    if terms.has_futures or (makes_room and is_short_of_room(room, needed)):
+        first = account.awake
+        _wake_all(account, book, tape, period, log)
+        for at in range(first, account.awake if at_close else first):
+            _pass_the_bar(book.positions[book.awake[at]], tape, period, log)
+        room, needed = room_and_need(account, book, prices, terms)
+        if makes_room and is_short_of_room(room, needed):
+            make_room(account, book, tape.bars, equity, needed - room)
+            room, needed = room_and_need(account, book, prices, terms)
+    for at in range(account.awake):
+        held = book.positions[book.awake[at]]
+        if held.order == 0:
+            continue
+        held.order = grant(account, held, room, needed, log.refused)
+        if orders is not None and held.entering != 0 and held.weight == held.acted:
+            if held.order != 0 and not held.resting:
+                enter(account, held, signals.flags, orders, exits, share, book)
+        else:
+            add(account, held, held.order, book)
             held.order = 0.0
 
 
 @inner
-def _refuse(account: Record, held: Record, why: int, refused: Ints) -> None:
-    """An order that is turned down is tried again at each open, but counted once."""
-    if held.refused != why:
-        held.refused = why
-        account.rejected_orders += 1
-        if len(refused):
-            refused[held.row] = why
-
-
-@inner
-def _worst_price(account: Record, held: Record, bar: Record, exits: Record) -> float:
-    """The worst price that the position meets in this bar. Notes the exit, if the bar reaches one."""
-    worst: float = bar.low if held.units > 0 else bar.high
-    if bar.traded and has_exits(held, exits) and held.units * bar.locked >= 0:
-        follow(held, bar.open, bar.open)
-        held.exit_reason, level, ambiguous = exit_reached(held, exits, bar.low, bar.high)
-        account.ambiguous_bars += ambiguous
-        if held.exit_reason == TAKE_PROFIT:
-            held.exit_price = level
-            return worst
-        if held.exit_reason:
-            worst = min(level, bar.open) if held.units > 0 else max(level, bar.open)
-    held.exit_price = worst
-    return worst
-
-
-@inner
-def _settle(account: Record, held: Record, tape: BarTape, period: int, opening: float, log: Log) -> None:
-    """End the period for an open position."""
-    reason, price, lived = held.exit_reason, held.exit_price, 0.5  # an exit inside a bar held half of it
-    if held.row >= 0 and len(log.held):
-        log.held[held.row] = held.signal
-    if account.ruined:
-        if reason == TAKE_PROFIT:
-            price = tape.bars[held.at].low if held.units > 0 else tape.bars[held.at].high
-        reason = RUIN
-    elif reason == 0:
-        if held.row >= 0:
-            bar: Record = tape.bars[held.at]
-            follow(held, bar.low, bar.high)
-            held.mark = bar.close
-            if bar.long_carry != 0 or held.units < 0:
-                charge(account, held, carry(held.units, bar))
-        price, lived = held.mark, 1.0
-        if period == tape.stop - 1:
-            reason, held.last_units = END, held.units
-        elif held.cursor == tape.symbols[held.symbol].end_row:
-            reason = DELISTED
-    if reason:
-        if opening > 0:
-            share = lived * held.units * price / opening
-            held.exposure += share
-            account.exposure += abs(share)
-        close_out(account, held, price, reason, period, tape.terms[0], log.turnover, log.trades)
-
-
-@inner
-def _earn_interest(
-    account: Record, book: Records, count: int, rate: float, capital: float, period: int, log: Log
-) -> None:
-    """On the cash that the open's trades have left idle."""
-    idle = account.cash
-    for symbol in range(count):
-        idle -= short_proceeds(book[symbol])
-    interest = earn(account, idle, rate, capital)
-    account.cash += interest
-    if len(log.interest):
-        log.interest[period] = interest
-
-
-@inner
-def _pay_interest(account: Record, book: Records, count: int, interest: float) -> None:
-    """Charge the interest on borrowed cash to the open trades by their size, so that they sum to the P&L."""
-    gross = 0.0
-    for symbol in range(count):
-        gross += abs(book[symbol].units) * book[symbol].mark
-    for symbol in range(count):
-        held: Record = book[symbol]
+def _through_the_bar(
+    account: Record,
+    book: Book,
+    tape: BarTape,
+    period: int,
+    is_solvent: bool,
+    signals: Signals,
+    exits: Record,
+    orders: OrderTerms | None,
+) -> float:
+    """Note the exits that the bar reaches. Returns the cash plus the worst that those awake were worth."""
+    worth = 0.0
+    for at in range(account.awake):
+        held: Record = book.positions[book.awake[at]]
+        held.exit_price, held.exit_reason = held.mark, 0
+        if held.row < 0 or not is_solvent:
+            worth += held.units * held.mark
+            continue
+        bar: Record = tape.bars[held.row]
+        if orders is not None and held.order != 0:
+            close, share = tape.closes[period, held.symbol], tape.periods[period].share
+            is_unknown = tape.terms[0].last_is_unknown and period == len(tape.periods) - 1
+            if not is_unknown and is_filled_within(held, orders, bar, close):
+                worst = enter_within(account, held, signals.flags, orders, exits, share, bar, close, book)
+                worth += held.units * worst
+                continue
         if held.units != 0:
-            charge(account, held, interest * abs(held.units) * held.mark / gross)
+            worth += held.units * live_through(account, held, bar, held.mark, bar.low, bar.high)
+    cash: float = account.cash
+    return cash + worth
+
+
+@inner
+def _pass_the_bar(held: Record, tape: BarTape, period: int, log: Log) -> None:
+    if held.row >= 0:
+        if held.units != 0 and len(log.held):
+            log.held[held.row] = held.signal
+        held.cursor += 1
+        held.mark = held.price = tape.closes[period, held.symbol]
+        held.slip = held.slippage
+
+
+@inner
+def _leave_within(
+    account: Record, held: Record, tape: BarTape, period: int, opening: float, book: Book, log: Log
+) -> None:
+    """Bring a symbol to its close, or to the exit that came before."""
+    _pass_the_bar(held, tape, period, log)
+    if held.units != 0 and (held.exit_reason or account.ruined):
+        price = held.exit_price
+        if account.ruined and held.exit_reason == TAKE_PROFIT:
+            price = tape.bars[held.row].low if held.units > 0 else tape.bars[held.row].high
+        # An exit inside a bar held half of it.
+        _close_after(account, held, price, RUIN if account.ruined else held.exit_reason, 0.5, opening, book)
+
+
+@inner
+def _count_exposure(account: Record, held: Record, price: float, lived: float, equity: float) -> None:
+    if equity > 0:
+        share = lived * held.units * value_at(held, price) / equity
+        held.exposure += share
+        account.exposure += abs(share)
+
+
+@inner
+def _close_after(
+    account: Record, held: Record, price: float, reason: int, lived: float, opening: float, book: Book
+) -> None:
+    _count_exposure(account, held, price, lived, opening)
+    close_out(account, held, price, reason, book)

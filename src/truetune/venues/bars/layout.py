@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from truetune.core.arrays import Floats, Ints
+from truetune.core.arrays import Bools, Floats, Ints
 
 Record = Any  # one element of a structured array; inside a kernel its fields are attributes
 Records = NDArray[np.void]
+Flags = NDArray[np.uint8]
 
 
 def _record(floats: str, ints: str = "") -> np.dtype[np.void]:
@@ -17,59 +18,71 @@ def _record(floats: str, ints: str = "") -> np.dtype[np.void]:
 
 BAR = np.dtype(
     [
-        *((name, "f8") for name in ("open", "high", "low", "close")),
-        # The share of a holding's value that is paid at the close.
-        *((name, "f8") for name in ("long_carry", "short_carry")),
-        ("period", "i4"),
-        ("symbol", "i4"),
-        ("calm", "i4"),  # how many bars in a row from this one are traded and members
+        *((name, "f8") for name in ("high", "low")),
+        ("period", "i4"),  # counted from the window's first
+        ("next_rough", "i4"),  # the next row that needs attention whatever the prices and signals are
         ("locked", "i1"),  # the side on which no order fills: 1 at the upper limit, -1 at the lower
-        *((name, "?") for name in ("traded", "member")),
+        *((name, "?") for name in ("traded", "member", "rebalances", "opens_session", "ends_session")),
     ],
     align=True,
 )
-# `share` is the part of equity that a target of 1 stands for; `interest` is charged on borrowed cash.
-PERIOD = _record("share interest", ints="first_bar")
-# `drift` is the mean return of a bar in the window.
-SYMBOL = _record("drift lot", ints="first_row window_row end_row")
-# `cash_rate` is what idle cash earns in one period.
-TERMS = _record("cash fee slippage max_leverage cash_rate", ints="max_positions")
+PERIOD = _record(
+    "share "  # the part of equity that a target of 1 stands for
+    "interest cash_rate "  # what borrowed cash pays, and what idle cash earns
+    "reach"  # no holding can lose more than this share of its value before the close
+)
+TERMS = _record(
+    "cash max_leverage band",  # how far a weight may drift from its target; 0 for no limit
+    ints="max_positions at_close earns has_futures "
+    "keeps_weights "  # holdings that have outgrown their weights make room for a new one
+    "last_is_unknown",  # the last bar is still to come, so orders that wait for a price stay unfilled
+)
 
 # The parameters that the simulator takes for itself. 0 turns one off.
 EXITS = ("stop_loss", "take_profit", "trailing_stop", "max_bars")
 EXIT_RULES = _record(" ".join(EXITS))
 
 POSITION = _record(
+    # Fixed for a window. `drift` is the mean return of a bar, and `lot` is in units, not contracts.
+    "drift lot fee slippage per_unit min_fee "
     "units mark "  # what is held, and its latest price
+    "shift floor "  # a unit's value is its price plus `shift`, and at least `floor`; 0 but for futures
     "signal weight acted "  # the strategy's target, that as a share of equity, and the share last traded to
     "blocked "  # the side that was stopped out and awaits a fresh signal
-    "order exit_price "  # units still to add at this open; where this bar closes the position
-    "width "  # how far the trade's barriers lie from its entry, as a share; 0 for none
-    "entry best flow costs bought_value sold_units sold_value "  # the running trade
-    "last_units "  # what was held when the window ended
+    "entering "  # the signed size of an order to enter that has not filled yet
+    "order price slip "  # units still to add, the price that they are quoted at, and their slippage
+    "exit_price "  # where this bar closes the position
+    "width stop_loss take_profit trailing_stop max_bars stop_price target_price "  # the running trade's exits
+    "entry entry_shift best flow costs bought_value sold_units sold_value "
     "exposure",  # shares of equity held, summed over bars
-    # `row` is this period's in the data, or -1 with no bar; `at` is the same bar's place on the tape.
-    # `trapped` is an exit that a locked bar set off and could not fill.
-    ints="symbol cursor row at entry_row entry_period exit_reason trapped refused",
+    ints="symbol first_row window_row stop_row end_row is_future "
+    "cursor "  # the first row that it has not lived through
+    "row "  # this period's, or -1 with no bar
+    "wake_row change_row "  # where it next needs attention, and where its signal next changes
+    "order_row resting until "  # of the order to enter: where it was sent, how it waits, and when its trade ends
+    "entry_row entry_period exit_reason refused "
+    "trapped "  # an exit that a locked bar set off and could not fill
+    "woken",  # the last period in which it was awake
 )
 ACCOUNT = _record(
     "cash trades wins worst_case twin_return exposure costs ruined "
-    "ambiguous_bars rejected_orders reduced_orders interest",
-    ints="open_positions infinite_row",
+    "ambiguous_bars rejected_orders reduced_orders interest holding_period "
+    "gross",  # the positions' value at the last close
+    ints="open_positions shorts awake fills drifted infinite_row",
+)
+FIGURES = (
+    *("trades", "wins", "worst_case", "twin_return", "exposure", "costs", "ruined"),
+    *("ambiguous_bars", "rejected_orders", "reduced_orders", "holding_period"),
 )
 TRADE = _record("units entry_price exit_price costs pnl", ints="symbol entry_period exit_period bars reason")
+FILL = _record("units price value fee position", ints="symbol period row order_row reason")
 
-SIGNAL, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP, TIME_LIMIT, DELISTED, RUIN, END = range(1, 9)
-EXIT_REASONS = (
-    "",
-    "signal",
-    "stop_loss",
-    "take_profit",
-    "trailing_stop",
-    "max_bars",
-    "delisted",
-    "ruin",
-    "end",
+# Why a fill was made. Those up to END close trades.
+SIGNAL, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP, TIME_LIMIT, SESSION, DELISTED, RUIN, END = range(1, 10)
+LIMIT_ENTRY, STOP_ENTRY, REBALANCE = range(10, 13)
+REASONS = (
+    *("", "signal", "stop_loss", "take_profit", "trailing_stop", "max_bars", "session", "delisted", "ruin"),
+    *("end", "limit", "stop", "rebalance"),
 )
 
 BELOW_ONE_LOT, NO_CASH, NO_SLOT, LOCKED = range(1, 5)
@@ -81,30 +94,67 @@ REFUSALS = (
     "the bar was locked at its price limit",
 )
 
+# The bits of an order's flags.
+LONG, SHORT, LEAVE_LONG, LEAVE_SHORT, ADD, AMEND, UNTIL_CLOSE, UNTIL_OPEN = (1 << bit for bit in range(8))
+# An order's numbers. NaN is none.
+ORDER_TERMS = ("size", "limit", "stop", *EXITS, "stop_price", "target_price")
+ORDER_PRICES = ("limit", "stop", "stop_price", "target_price")
+
+# The rows of `Book.lanes`, which have a column a symbol so that a period is marked in vector registers.
+UNITS, EXPOSURE, CARRIED, AIM, FUTURE = range(5)
 
 DUST = 1e-9  # of the opening equity: less than this is ruin
 
 
 class BarTape(NamedTuple):
-    """The market and the account's terms over one window."""
+    """The market and the account's terms over one window. Tables have a row a period and a column a symbol."""
 
-    bars: Records  # by period and then symbol, so that memory is read straight through
+    bars: Records  # by row of the data; only those in the window are filled in
     periods: Records
-    symbols: Records
     terms: Records
-    start: int
-    stop: int
-    closes: Floats  # those of `bars` again, side by side, for vector arithmetic
-    carries: tuple[bool, bool]  # whether a long, and a short, ever costs anything to hold
-    # By row: the barriers of a trade decided there. Such a trade ignores later signals until it has ended.
-    widths: Floats = np.empty(0)
+    opens: Floats  # where a symbol has no bar, its last close
+    closes: Floats
+    first_closes: Floats  # the same numbers end to end, which for one symbol are its own
+    values: Floats  # of a unit at the close, and 0 with no bar; most often the closes themselves
+    carry_rates: Floats  # tables of the share of its value that a short pays; with funding, then a long
+    points: Floats  # by row, a future's `shift` and `floor`; empty with no futures
+
+
+class Signals(NamedTuple):
+    """One trial's wishes, by row. Each is decided at that row's close. Those that do not apply are empty."""
+
+    targets: Floats
+    flags: Flags  # targets that are 0 or 1, or the flags of orders
+    widths: Floats  # the barriers of a trade decided there, which ignores later signals until it has ended
+
+
+class OrderTerms(NamedTuple):
+    """What only the full simulator needs. Those named in `ORDER_TERMS` have one value, or one a row."""
+
+    numbers: tuple[Floats, ...]
+    as_orders: bool  # the signals are orders, not targets
+    scales: Floats  # by row, a factor and then a shift from the prices that a strategy sees to the true ones
+    # For a step that sees its position, and writes the signals as it goes:
+    columns: Floats
+    states: Floats
+    arguments: Floats
+    pinned: Bools  # by row, the signals that it may not replace
+
+
+class Book(NamedTuple):
+    """The working state of one trial."""
+
+    positions: Records
+    lanes: Floats
+    due: NDArray[np.uint64]  # by period, a bit for each symbol that needs attention then
+    awake: Ints  # the symbols that have it now; `ACCOUNT.awake` counts them
+    trades: Records  # these two logs are empty in a search, and keep only what fits
+    fills: Records
 
 
 class Log(NamedTuple):
-    """The detail of a single backtest. A search passes empty arrays, and nothing is written."""
+    """More detail of a single backtest. A search passes empty arrays, and nothing is written."""
 
-    trades: Records
-    turnover: Floats  # by period
     held: Floats  # by row: the signal that the position stood on, or 0
     refused: Ints  # by row: why an order was first turned down
     interest: Floats  # by period: what idle cash earned

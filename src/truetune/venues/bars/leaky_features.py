@@ -62,7 +62,7 @@ def telling_columns(data: BarData) -> Iterator[tuple[str, str]]:
         for symbol in [each for each in _longest(data) if name in data.histories[each].extras][:_SYMBOLS]:
             history = data.histories[symbol]
             if symbol not in tests:
-                tests[symbol] = Foresight(history.symbol, history.close[-_ROWS:])
+                tests[symbol] = Foresight(history.symbol, history.levels[-_ROWS:])
             if evidence := tests[symbol].of(_as_numbers(history.extras[name][-_ROWS:])):
                 yield name, evidence
                 break
@@ -83,7 +83,7 @@ def foresight_on_a_copy(data: BarData, decide: Callable[[BarData], Decisions]) -
         return []
     for symbol in _longest(data)[:_SYMBOLS]:
         history, own = data.histories[symbol], decided[data.offsets[symbol] : data.offsets[symbol + 1]]
-        if evidence := Foresight(history.symbol, history.close[-_ROWS:]).in_signal(own[-_ROWS:]):
+        if evidence := Foresight(history.symbol, history.levels[-_ROWS:]).in_signal(own[-_ROWS:]):
             return [LeakyFeature(None, evidence, True)]
     return []
 

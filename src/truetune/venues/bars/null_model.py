@@ -24,7 +24,9 @@ class _Moves:
     has_bodies: bool
 
     @classmethod
-    def of(cls, history: History, first: int) -> "_Moves | None":
+    def of(cls, history: History, first: int, even_drift: bool) -> "_Moves | None":
+        if history.points is not None:
+            return None
         # The first bar has no move, and a fall to nothing has no mirror image.
         rows = slice(max(first, 1), int(np.count_nonzero(history.low > 0)))
         live = history.traded[rows]
@@ -36,41 +38,94 @@ class _Moves:
             history.close[rows],
         )
         growth, has_bodies = float(np.log((closes / before)[live].mean())), bool((closes != opens).any())
-        gap_drift = float(np.log(opens / before)[live].mean()) if has_bodies else growth
+        gaps, bodies = np.log(opens / before)[live], np.log(closes / opens)[live]
+        gap_drift = _drift_of_gaps(gaps, bodies, growth, even_drift)
         surprises = (np.log(closes / before) - growth) * live
         return cls(rows, surprises, int(np.count_nonzero(live)), gap_drift, growth - gap_drift, has_bodies)
 
 
+def _drift_of_gaps(gaps: Floats, bodies: Floats, growth: float, even_drift: bool) -> float:
+    if not bodies.any():
+        return growth
+    return growth * float(gaps @ gaps / (gaps @ gaps + bodies @ bodies)) if even_drift else float(gaps.mean())
+
+
+@dataclass(frozen=True)
 class MirroredBars(NullModel[BarData, Any]):
+    """With `even_drift`, nights earn the drift in proportion to their risk, so that holding only them is tested."""
+
+    even_drift: bool = False
+
     def copy(self, data: BarData, seed: int, start: int, fixed_decisions: bool) -> BarData:
-        return data.with_prices(mirrored(data, start, seed), data.histories if fixed_decisions else None)
+        return data.with_prices(
+            mirrored(data, start, seed, self.even_drift), data.histories if fixed_decisions else None
+        )
 
 
-def mirrored(data: BarData, start: int, seed: int) -> tuple[History, ...]:
+def mirrored(data: BarData, start: int, seed: int, even_drift: bool = False) -> tuple[History, ...]:
     """Copies in which each bar from period `start` on is, at random, turned upside down around the drift.
 
     All symbols turn together, which keeps their co-movement. Each bar keeps its size, and so volatility
     keeps its clusters. Each symbol ends at its true price. Volume and extra columns stay as they are.
     """
-    moves, turn_chance = data.cache.get(("moves to mirror", start), _moves_and_odds, data, start)
-    turned = np.random.default_rng(seed).random(len(turn_chance)) < turn_chance
-    return tuple(
-        history if move is None else _mirror(history, move, own, turned)
-        for history, move, own in zip(data.histories, moves, data.periods, strict=True)
+    moves, turn_chance = data.cache.get(
+        ("moves to mirror", start, even_drift), _moves_and_odds, data, start, even_drift
     )
+    turned = np.random.default_rng(seed).random(len(turn_chance)) < turn_chance
+    copies = []
+    for history, move, own in zip(data.histories, moves, data.periods, strict=True):
+        if history.points is not None:
+            copies.append(_mirror_in_points(history, int(own.searchsorted(start)), turned[own], even_drift))
+        else:
+            copies.append(history if move is None else _mirror(history, move, own, turned))
+    return tuple(copies)
 
 
-def _moves_and_odds(data: BarData, start: int) -> tuple[list[_Moves | None], Floats]:
+def _moves_and_odds(data: BarData, start: int, even_drift: bool) -> tuple[list[_Moves | None], Floats]:
     """Each symbol's moves, and the chance that each period is turned."""
     moves, surprise, symbols = [], np.zeros(len(data.times)), np.zeros(len(data.times))
     for history, own in zip(data.histories, data.periods, strict=True):
-        moves.append(move := _Moves.of(history, int(np.searchsorted(own, start))))
+        moves.append(move := _Moves.of(history, int(np.searchsorted(own, start)), even_drift))
         if move is not None:
             surprise[own[move.rows]] += move.surprises
             symbols[own[move.rows]] += history.traded[move.rows]
     # A rise of x in logarithms pays more than a fall of x costs. Even odds would so make volatile spells
     # profitable to hold; odds of 1 to e^x for the rise make every bar a fair bet beyond the drift.
     return moves, 1 / (1 + np.exp(-surprise / np.maximum(symbols, 1)))
+
+
+def _mirror_in_points(history: History, first: int, turned: Bools, even_drift: bool) -> History:
+    """A future's moves keep their points, and a unit keeps the value that it had on the real prices."""
+    assert history.points is not None
+    first = max(first, 1)
+    open_, high, low, close = (getattr(history, name)[first:] for name in ("open", "high", "low", "close"))
+    before, value = history.close[first - 1 : -1], history.value_at(history.close)[first - 1 : -1]
+    live = history.traded[first:] & (value > 0)
+    if np.count_nonzero(live) < 2:
+        return history
+    gap, body, turned = open_ - before, close - open_, turned[first:] & live
+    growth = float(((gap + body)[live] / value[live]).mean())
+    gap_drift = _drift_of_gaps(gap[live] / value[live], body[live] / value[live], growth, even_drift)
+    gaps = np.where(turned, 2 * gap_drift * value - gap, gap)
+    bodies = np.where(turned, 2 * (growth - gap_drift) * value - body, body)
+    (bodies if body.any() else gaps)[live] += (
+        (gap + body - gaps - bodies).sum() * value[live] / value[live].sum()
+    )
+    upper, lower = high - np.maximum(open_, close), np.minimum(open_, close) - low
+    closes = before[0] + np.cumsum(gaps + bodies)
+    opens = closes - bodies
+    made = {
+        "open": opens,
+        "high": np.maximum(opens, closes) + np.where(turned, lower, upper),
+        "low": np.minimum(opens, closes) - np.where(turned, upper, lower),
+        "close": closes,
+    }
+    points = history.points.copy()
+    points[first + 1 :, 0] += (close - closes)[:-1]
+    prices: dict[str, Any] = {
+        name: np.append(getattr(history, name)[:first], own) for name, own in made.items()
+    }
+    return replace(history, points=points, **prices)
 
 
 def _mirror(history: History, move: _Moves, periods: Ints, turned: Bools) -> History:

@@ -1,114 +1,70 @@
-"""The simulator's short cut for one symbol: passing over the bars on which nothing can happen.
-
-Most bars are such. This only finds how far that holds and marks the account to each close; anything that
-could trade is left to the simulator's steps.
-"""
-
-import math
+"""The simulator's short cut for one symbol: marking a whole run of bars on which it sleeps."""
 
 from truetune.core.arrays import Floats
 from truetune.core.jit import inner, vectorised
-from truetune.venues.bars.fills import ROUNDING, carry, charge, earn, exit_levels, has_exits, short_proceeds
-from truetune.venues.bars.layout import DUST, BarTape, Log, Record, Records
-
-_CHUNK = 16  # signals compared at once
+from truetune.venues.bars.layout import CARRIED, DUST, EXPOSURE, BarTape, Book, Record
+from truetune.venues.bars.marking import charge, earn, short_proceeds
 
 
 @inner
-def skip_quiet_bars(
-    tape: BarTape,
-    target: Floats,
-    exits: Record,
-    equity: Floats,
-    account: Record,
-    held: Record,
-    row: int,
-    log: Log,
+def mark_quiet_bars(
+    tape: BarTape, equity: Floats, account: Record, book: Book, period: int, log: Floats
 ) -> int:
-    """Move on from `row`, and return the first row on which something can happen."""
-    units, ruin = held.units, DUST * tape.terms[0].cash
-    borrowing = account.cash < -ruin and units != 0
-    waiting = held.weight != held.acted or (held.trapped and units != 0)
-    if row >= tape.stop - 1 or waiting or borrowing or not tape.bars[row - 1].member:
-        return row
-    count = min(tape.stop - 1 - row, tape.bars[row].calm)
-    if units != 0 and exits.max_bars > 0:
-        count = min(count, max(held.entry_row + int(exits.max_bars) - row, 0))
-    signals, curve = target[row - 1 : row - 1 + count], equity[row - tape.start + 1 :]
-    carries, cash = tape.carries[0] if units > 0 else tape.carries[1], account.cash
-    if units != 0 and (carries or units < 0 or has_exits(held, exits)):
-        count = _watch(tape.bars[row:], signals, curve, exits, account, held, ruin)
+    """Move on from `period`, and return the first one that needs the simulator's steps."""
+    held: Record = book.positions[0]
+    terms: Record = tape.terms[0]
+    units, cash, ruin = held.units, account.cash, DUST * terms.cash
+    count: int = min(held.wake_row, held.stop_row - 1) - held.window_row - period
+    if count <= 0 or (units != 0 and (cash < -ruin or held.is_future or terms.band > 0)):
+        return period
+    curve, closes = equity[period + 1 :], tape.first_closes
+    if units < 0 or (units > 0 and len(tape.carry_rates) > 1):
+        count = _pay_carry(tape, period, curve[:count], account, book, ruin)
     else:
-        count = _unchanged(signals, held.signal)
         curve[:count] = cash
-    if tape.terms[0].cash_rate != 0:
-        _add_interest(curve[:count], cash, tape, row, account, held, log.interest)
+    if terms.earns:
+        _add_interest(curve[:count], cash, tape, period, account, held, log)
     if units != 0:
-        exposure = _add_holding(curve[:count], tape.closes[row:], units)
-        held.exposure += exposure
+        exposure = _add_holding(curve[:count], closes[period:], units)
+        book.lanes[EXPOSURE, 0] += exposure
         account.exposure += abs(exposure)
-        if len(log.held):
-            log.held[row : row + count] = held.signal
-    held.cursor += count
-    held.mark = tape.closes[row + count - 1]
-    return row + count
+        account.gross = abs(units) * closes[period + count - 1]
+    return period + count
 
 
 @inner
-def _unchanged(signals: Floats, signal: float) -> int:
-    """How many of the first signals are `signal`. NaN is 0."""
-    count = 0
-    while count + _CHUNK <= len(signals):
-        chunk, same = signals[count:], 0
-        for at in range(_CHUNK):
-            same += chunk[at] == signal
-        if same < _CHUNK:
-            break
-        count += _CHUNK
-    rest = signals[count:]
-    for at in range(len(rest)):
-        if rest[at] != signal and not (signal == 0 and math.isnan(rest[at])):
-            return count + at
-    return len(signals)
-
-
-@inner
-def _watch(
-    bars: Records, signals: Floats, cash: Floats, exits: Record, account: Record, held: Record, ruin: float
-) -> int:
-    """How many bars pass with the same signal and no exit or ruin in reach. Writes the cash after each."""
-    stop, _, goal = exit_levels(held, exits)
-    units, signal, left, paid = held.units, held.signal, account.cash, 0.0
-    if exits.trailing_stop > 0:  # a new best price moves the stop
-        goal = min(goal, held.best) if units > 0 else max(goal, held.best)
-    floor, ceiling = (stop, goal) if units > 0 else (goal, stop)
-    floor, ceiling = floor + 2 * ROUNDING * abs(held.entry), ceiling - 2 * ROUNDING * abs(held.entry)
-    count = len(signals)
-    for at in range(len(signals)):
-        bar: Record = bars[at]
-        due = carry(units, bar)
-        in_reach = (bar.low <= floor) | (bar.high >= ceiling) | (left - paid + units * bar.high <= ruin)
-        if (signals[at] != signal) | in_reach | (left - paid - due < -ruin):
+def _pay_carry(tape: BarTape, period: int, cash: Floats, account: Record, book: Book, ruin: float) -> int:
+    """How many bars pass with no ruin or loan in reach. Writes the cash after each."""
+    held: Record = book.positions[0]
+    units, left, paid, count = held.units, account.cash, 0.0, len(cash)
+    bars, table = tape.bars[held.window_row + period :], int(units > 0)
+    has_rates = len(tape.carry_rates) > table
+    for at in range(len(cash)):
+        rate = tape.carry_rates[table, period + at, 0] if has_rates else 0.0
+        due = abs(units) * tape.closes[period + at, 0] * rate
+        if (left - paid + units * bars[at].high <= ruin) | (left - paid - due < -ruin):
             count = at
             break
         paid += due
         cash[at] = left - paid
-    charge(account, held, paid)
+    charge(account, paid)
+    book.lanes[CARRIED, 0] += paid
     return count
 
 
 @inner
 def _add_interest(
-    curve: Floats, cash: float, tape: BarTape, row: int, account: Record, held: Record, log: Floats
+    curve: Floats, cash: float, tape: BarTape, period: int, account: Record, held: Record, log: Floats
 ) -> None:
     """Add what it has earned to the cash after each bar. `cash` is that before the first."""
-    rate, proceeds, earned = tape.terms[0].cash_rate, short_proceeds(held), 0.0
+    proceeds, earned = short_proceeds(held), 0.0
     for at in range(len(curve)):
-        interest = earn(account, cash - proceeds, rate, cash + held.units * tape.closes[row + at - 1])
+        capital = cash + held.units * tape.closes[period + at - 1, 0]
+        interest = earn(account, cash - proceeds, tape.periods[period + at].cash_rate, capital)
         earned += interest
         cash = curve[at] = curve[at] + earned
         if len(log):
-            log[row + at] = interest
+            log[period + at] = interest
     account.cash += earned
 
 

@@ -23,7 +23,7 @@ def resample(history: History, length: str) -> tuple[History, Ints]:
     sessions = history.sessions
     clock = np.append(sessions.clock, sessions.next_clock)
     span = bar_length_of(length)
-    starts = _starts(clock, length, sessions.week_starts_on_sunday)
+    starts = period_starts(clock, length, sessions.week_starts_on_sunday)
     # When the clocks go back, an hour comes twice. It is two hourly bars, but part of one longer bar.
     is_last = np.diff(np.maximum.accumulate(starts)) > 0
     if span <= HOUR:
@@ -57,7 +57,7 @@ def _span(length: str) -> int:
     return span
 
 
-def _starts(clock: Times, length: str, week_starts_on_sunday: bool) -> Times:
+def period_starts(clock: Times, length: str, week_starts_on_sunday: bool) -> Times:
     """The start of the period that each time lies in. Periods count from 1970."""
     if length in _MONTHS:
         months = clock.view("M8[ns]").astype("M8[M]").view(np.int64)

@@ -62,7 +62,7 @@ def strategy(
     """Give `function(bars, **params)` its parameter ranges.
 
     The function returns the position wanted at each bar's close, as a share of equity: 1 is fully long,
-    -1 fully short, 0 or NaN flat.
+    -1 fully short, 0 or NaN flat. Or it returns `tt.orders(...)`.
 
     Args:
         constraints: Rules between parameters, such as "fast < slow".
@@ -92,7 +92,8 @@ def step(
     """Mark `function(bar, state, **params)` as a rule that is compiled and called once for each bar.
 
     `state` gives the numbers it keeps between bars, with their first values. `inputs(bars, **params)` gives
-    named series, such as indicators, that appear on `bar` beside its prices.
+    named series, such as indicators, that appear on `bar` beside its prices, its `position`, `entry_price` and
+    `bars_held`. It returns a target, or else `tt.orders(...)` or None.
     """
     return _pin(RuleSpec(space, _listed(constraints), state=dict(state or {}), inputs=inputs))
 
@@ -132,8 +133,8 @@ def _checked(values: Any, shape: tuple[int, ...]) -> Any:
     return values
 
 
-def write_universe_targets(result: Any, data: BarData, out: Floats) -> None:
-    """Copy a table, or a mapping from symbol to series, into the rows of `out`. Symbols left out are flat."""
+def universe_rows(result: Any, data: BarData, blank: float = 0.0) -> NDArray[Any]:
+    """A table, or a mapping from symbol to series, by row of the data. Symbols left out are `blank`."""
     universe = data.universe
     if isinstance(result, pd.DataFrame | Mapping):
         for symbol in result.keys() - set(universe.symbols) if isinstance(result, Mapping) else result:
@@ -142,10 +143,15 @@ def write_universe_targets(result: Any, data: BarData, out: Floats) -> None:
         if isinstance(result, pd.DataFrame) and result.index.equals(universe.time):
             table = result.reindex(columns=list(universe.symbols)).to_numpy(dtype=np.float64, na_value=np.nan)
         else:
-            table = np.zeros((len(universe), len(universe.symbols)), order="F")
+            table = np.full((len(universe), len(universe.symbols)), blank, order="F")
             for symbol, series in result.items():
                 table[:, universe.symbols.index(symbol)] = as_targets(series, universe)
     else:
-        table = _checked(np.asarray(result, dtype=np.float64), (len(universe), len(universe.symbols)))
-    for column, periods in enumerate(data.periods):
-        out[data.offsets[column] : data.offsets[column + 1]] = table[periods, column]
+        table = np.asarray(result)
+        table = table if table.dtype == bool else np.asarray(table, np.float64)
+        table = _checked(table, (len(universe), len(universe.symbols)))
+    return np.concatenate([table[rows, column] for column, rows in enumerate(universe.rows)])
+
+
+def write_universe_targets(result: Any, data: BarData, out: Floats) -> None:
+    out[:] = universe_rows(result, data)

@@ -1,28 +1,35 @@
 """Signals on bars: what they all share, and a user's or a built-in rule."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truetune.core.arrays import Floats
 from truetune.core.calling import Signature
 from truetune.core.clock import Window
-from truetune.core.errors import InputError
+from truetune.core.errors import InputError, StrategyError
 from truetune.core.ledger import Ledger
 from truetune.core.protocols import LeakyFeature, Pick, Signal
 from truetune.core.space import Params, Space
 from truetune.core.strategy import Strategy
 from truetune.core.venue import StrategySpec
-from truetune.venues.bars.account import BarOrders, check_exit
+from truetune.venues.bars.account import BarOrders, LiveStep
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.indicators import warm_up
 from truetune.venues.bars.layout import EXITS
 from truetune.venues.bars.leaky_features import column_names, columns_read, foresight_on_a_copy, leaky_columns
+from truetune.venues.bars.orders import OrderRows, Orders, check_exit
 from truetune.venues.bars.reliance import leaky_price_levels, refuse_missing_volume
-from truetune.venues.bars.rules import as_targets, running_user_code, spec_of, write_universe_targets
+from truetune.venues.bars.rules import as_targets, running_user_code, spec_of, universe_rows
+from truetune.venues.bars.simulator import BarSimulator
+from truetune.venues.bars.stacked import PLAIN, NeedsOneSymbol, Stacked, is_pure, values_of
 from truetune.venues.bars.steps import CompiledStep
+from truetune.venues.bars.views import Bars
 
 BarStrategy = Strategy[BarData, BarOrders]
 
@@ -37,12 +44,15 @@ class BarSignal(Signal[BarData, BarOrders]):
 
 
 class RuleSignal(BarSignal):
-    def __init__(self, study: StrategySpec, warmup: int | None) -> None:
+    def __init__(self, study: StrategySpec, warmup: int | None, simulator: BarSimulator) -> None:
         function = study.definition
         spec = spec_of(function)
         specs = {**spec.space, **study.space}
         own = [name for name in specs if name not in EXITS]
         self.function, self.universe, self.warmup = function, spec.universe, warmup
+        self.simulator = simulator
+        self._may_stack = spec.state is None and not spec.universe and is_pure(function)
+        self._has_stacked = False
         self.signature = Signature.of(function, 1 if spec.state is None else 2, own)
         self.step, taken = None, self.signature
         if spec.state is not None:
@@ -64,25 +74,60 @@ class RuleSignal(BarSignal):
             for name in params.keys() & EXITS:
                 check_exit(name, params[name])
 
-    def guard(self) -> AbstractContextManager[None]:
-        return running_user_code()
+    def guard(self) -> AbstractContextManager[object]:
+        """A rule that is stacked has no effects, and its arithmetic is long enough to free the GIL."""
+        return np.errstate(divide="ignore", invalid="ignore") if self._has_stacked else running_user_code()
 
     def orders(self, data: BarData, params: Params, window: Window | None) -> BarOrders:
-        if not (self.universe or self.step):
-            if len(data.listed) == 1:  # the sweep's path, where a microsecond shows
-                bars = data.listed[0][0]
-                return BarOrders(as_targets(self.signature.call(self.function, params, bars), bars), params)
-            parts = [
-                as_targets(self.signature.call(self.function, params, bars), bars) for bars, _ in data.listed
-            ]
-            return BarOrders(np.concatenate(parts), params)
-        targets = np.empty(data.offsets[-1])
         if self.step:
-            for bars, rows in data.listed:
-                self.step(bars, params, targets[rows])
-        else:
-            write_universe_targets(self.signature.call(self.function, params, data.universe), data, targets)
-        return BarOrders(targets, params)
+            made = self.step(data, params)
+            return (
+                BarOrders.without_targets(params, step=made)
+                if isinstance(made, LiveStep)
+                else BarOrders(made, params)
+            )
+        wishes: NDArray[Any] | OrderRows | None = None
+        if self.universe:
+            result = self.signature.call(self.function, params, data.universe)
+            blank = np.nan if isinstance(result, Orders) else 0.0
+            wishes = _wishes(result, partial(universe_rows, data=data, blank=blank), int(data.offsets[-1]))
+        elif len(data.listed) == 1:  # the sweep's path, where a microsecond shows
+            wishes = self._of_one(data.listed[0][0], params)
+        elif self._may_stack:
+            wishes = self._of_all_at_once(data, params)
+        if wishes is None:
+            wishes = _joined([self._of_one(bars, params) for bars, _ in data.listed])
+            self._may_stack = self._has_stacked  # it runs, so it is stacking that it cannot bear
+        if isinstance(wishes, OrderRows):
+            wishes.check()
+            return BarOrders.without_targets(params, rows=wishes)
+        return BarOrders(wishes, params)
+
+    def _of_one(self, bars: Bars, params: Params) -> NDArray[Any] | OrderRows:
+        result = self.signature.call(self.function, params, bars)
+        if isinstance(result, Orders):
+            return OrderRows.of(result, partial(as_targets, view=bars), len(bars))
+        return as_targets(result, bars)
+
+    def _of_all_at_once(self, data: BarData, params: Params) -> NDArray[Any] | OrderRows | None:
+        def values(series: Any) -> NDArray[Any]:
+            if (
+                not isinstance(series, Stacked)
+                or (found := values_of(series, data.cache)).dtype.kind not in "biuf"
+            ):
+                raise NeedsOneSymbol
+            return found
+
+        if not all(isinstance(value, PLAIN) for value in params.values()):
+            return None
+        try:
+            wishes = _wishes(
+                self.signature.call(self.function, params, data.stacked), values, int(data.offsets[-1])
+            )
+        except Exception:  # a true fault comes up again for one symbol, and is told with its place
+            return None
+        self._has_stacked = True
+        return wishes
 
     def review(
         self, strategy: BarStrategy, data: BarData, pick: Pick, window: Window, ledger: Ledger
@@ -96,26 +141,45 @@ class RuleSignal(BarSignal):
 
     def first_period(self, data: BarData) -> int:
         """The first bar on which every indicator that the space can ask for could have led to a trade."""
-        refuse_missing_volume(
-            data, lambda each: np.nan_to_num(self._at_corners(each)), "the strategy", self.universe
-        )
+        refuse_missing_volume(data, self._decided_at_corners, "the strategy", self.universe)
         if self.warmup is not None:
             return self.warmup
         oldest = min((each for each in data.histories if len(each.time)), key=lambda each: each.time[0])
         probe = replace(data) if self.universe else replace(data, histories=(oldest,))
         at = probe.instruments.index(oldest.symbol)
-        targets = self._at_corners(probe)[:, probe.offsets[at] : probe.offsets[at + 1]]
+        targets = [
+            each.targets[probe.offsets[at] : probe.offsets[at + 1]] for each in self._at_corners(probe)
+        ]
         longest = max(map(warm_up, [*probe.cache.values(), *targets]), default=0)
         if not self.universe:  # its own bars, among which other symbols' may lie
             longest = int(np.searchsorted(data.times, oldest.time[longest]))
         return min(longest + 1, len(data.times) // 3)
 
-    def _at_corners(self, data: BarData) -> Floats:
-        """The targets at those ends of the ranges where the rule runs."""
-        orders = self.orders_of_each(data, self.space.corners(), None)[0].values()
-        return np.array([each.targets for each in orders], np.float64).reshape(-1, data.offsets[-1])
+    def _at_corners(self, data: BarData) -> list[BarOrders]:
+        """At those ends of the ranges where the rule runs."""
+        return [*self.orders_of_each(data, self.space.corners(), None)[0].values()]
+
+    def _decided_at_corners(self, data: BarData) -> Floats:
+        decided = [np.empty(0)]
+        for orders in self._at_corners(data):
+            with suppress(StrategyError):
+                decided.append(self.simulator.decisions(data, orders).value)
+        return np.concatenate(decided)
 
     def leaky_features(self, strategy: BarStrategy, data: BarData, pick: Pick) -> list[LeakyFeature]:
         decide = partial(strategy.decisions, pick=pick)
         levels = leaky_price_levels(data, lambda each: decide(each).value)
         return [*super().leaky_features(strategy, data, pick), *levels, *foresight_on_a_copy(data, decide)]
+
+
+def _wishes(result: Any, as_rows: Callable[[Any], NDArray[Any]], count: int) -> NDArray[Any] | OrderRows:
+    return OrderRows.of(result, as_rows, count) if isinstance(result, Orders) else as_rows(result)
+
+
+def _joined(parts: list[Any]) -> NDArray[Any] | OrderRows:
+    sends_orders = {isinstance(part, OrderRows) for part in parts}
+    if len(sends_orders) > 1:
+        raise StrategyError(
+            "the strategy returned orders for some symbols and targets for others; keep to one"
+        )
+    return OrderRows.joined(parts) if sends_orders.pop() else np.concatenate(parts)

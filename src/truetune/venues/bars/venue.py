@@ -2,27 +2,33 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from pydantic import Field, field_validator
 
+from truetune.core.arrays import Floats
 from truetune.core.clock import DAY, format_time
 from truetune.core.costs import CostModel
-from truetune.core.errors import DataError, InputError, unknown
+from truetune.core.errors import DataError, InputError, NotSupported, some_of, unknown
 from truetune.core.settings import Settings
 from truetune.core.strategy import Strategy
 from truetune.core.venue import Resolver, StrategySpec
+from truetune.io.tables import Spelling
 from truetune.learn.model import Model
 from truetune.venues.bars import builtins
-from truetune.venues.bars.account import FUNDING_COLUMN, Account, Broker
+from truetune.venues.bars.account import Broker
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.feed import VenueOnBars
-from truetune.venues.bars.history import History
+from truetune.venues.bars.history import FUNDING_COLUMN, History
 from truetune.venues.bars.models.settings import MODEL_NAMES, RACE, LearnSettings
 from truetune.venues.bars.null_model import MirroredBars
+from truetune.venues.bars.rates import DatedRates
 from truetune.venues.bars.reading import Reading, ReadOptions, check_bars, read_bars, read_funding
 from truetune.venues.bars.rules import spec_of
+from truetune.venues.bars.settings import Account, refuse_unknown_symbols
 from truetune.venues.bars.signal import BarStrategy, RuleSignal
 from truetune.venues.bars.simulator import BarSimulator
 
@@ -61,7 +67,9 @@ class BarVenue(VenueOnBars):
     def __init__(self, tables: Mapping[str, Any], resolve: Resolver, spec: StrategySpec) -> None:
         super().__init__(tables, resolve, spec)
         settings, definition = BarSettings.parse(tables), spec.definition
-        settings.costs.refuse_beyond("bars", "fee_bps", "slippage_bps", "borrow_rate", "funding")
+        settings.costs.refuse_beyond(
+            "bars", "fee_bps", "slippage_bps", "borrow_rate", "funding", "per_unit", "min_fee", "by_symbol"
+        )
         is_model = isinstance(definition, _ReadyModel | Model) or hasattr(definition, "fit")
         learn = settings.learn or (LearnSettings() if is_model else None)
         account = settings.account.earning(spec.risk_free)
@@ -76,64 +84,102 @@ class BarVenue(VenueOnBars):
             return keys
         return keys | {"learn": self.resolve.named(self.settings.learn.described())}
 
+    def _is_future(self, symbol: str) -> bool:
+        return self.settings.account.multiplier_of(symbol) is not None
+
     def load(self, source: Any, until: int | None = None) -> BarData:
-        reading = read_bars(source, self.settings.read, until)
-        costs, lot = self._costs_of(reading), self.settings.account.lot
+        reading = read_bars(source, self.settings.read, until, self._is_future)
+        symbols, costs = [history.symbol for history in reading.histories], self._costs_of(reading)
+        refuse_unknown_symbols("account", self.settings.account.tables, symbols)
+        refuse_unknown_symbols("costs", costs.by_symbol, symbols)
         reading.require_tradable(ask=self.asks_about_jumps)
-        histories, symbols = reading.histories, [history.symbol for history in reading.histories]
-        for symbol in lot.keys() - set(symbols) if isinstance(lot, dict) else ():
-            raise InputError(f"account.lot: {unknown('symbol', symbol, symbols)}")
+        signed = [
+            each.symbol for each in reading.histories if each.points is not None and each.low.min() <= 0
+        ]
+        if signed and self.asks_about_jumps and self.spec.definition is not None:
+            mend = "its features and labels are ratios of prices, so give a series that is adjusted by ratio"
+            raise NotSupported("a model", f"prices that fall to 0 or below ({some_of(signed)})", mend)
+        histories = self._with_funding(reading, costs)
         notes = [f"Costs ({costs.origin}): {costs.in_words()}.", *reading.preface()]
-        if costs.funding:
-            histories = self._with_funding(reading, costs.funding)
-        elif any("taker_buy" in name or "funding" in name for name in histories[0].extras):
+        unfunded = [each.symbol for each in histories if FUNDING_COLUMN not in each.extras]
+        if len(unfunded) < len(histories):
+            notes += (
+                [f"No funding was charged on {some_of(unfunded)}, for which none was given."]
+                if unfunded
+                else []
+            )
+        elif any("taker_buy" in name or "funding" in name for each in histories for name in each.extras):
             notes.append("No funding was charged. If these are perpetual futures, set costs.funding.")
-        return BarData(
+        data = BarData(
             histories,
             reading.bar_length,
             reading.periods_per_year,
-            tuple(notes),
             question=reading.question,
-            funding=costs.funding,
+            funding=costs.funding if "funding" not in costs.by_symbol else None,
+            cash_rates=self._cash_rates(),
         )
+        return replace(data, notes=(*notes, *([data.cash_rates.note(data.times)] if data.cash_rates else ())))
+
+    def _cash_rates(self) -> DatedRates | None:
+        rate = self.settings.account.cash_rate
+        if isinstance(rate, str):
+            return DatedRates.read(self.resolve.path(rate), Spelling())
+        return DatedRates.of(rate) if isinstance(rate, dict) else None
 
     def _costs_of(self, reading: Reading) -> CostModel:
         """Bars that carry funding payments pay them, unless the study says otherwise or pays nothing at all."""
-        costs, extras = self.settings.costs, reading.histories[0].extras
-        name = next(
-            (each for each in _FUNDING_NAMES if each in extras and extras[each].dtype == np.float64), None
-        )
-        pays = costs.fee_bps or costs.slippage_bps or costs.borrow_rate
-        if name is None or "funding" in costs.model_fields_set or not pays:
+        costs = self.settings.costs
+        pays = costs.fee_bps or costs.slippage_bps or costs.borrow_rate or costs.per_unit or costs.by_symbol
+        if "funding" in {*costs.model_fields_set, *costs.by_symbol} or not pays:
             return costs
-        rates = np.nan_to_num(extras[name])
-        if not rates.any():
-            return costs
-        if ((rates[1:] != 0) & (rates[:-1] != 0)).mean() > 0.5:
-            raise DataError(
-                f"the bars have a {name} on every row, which may be a payment or the latest rate repeated. Set "
-                f'costs.funding = "{name}" if each is one payment, to a file of payments, or to "none" for spot prices'
-            )
-        return costs.model_copy(update={"funding": name})
+        for history, name in product(reading.histories, _FUNDING_NAMES):
+            if name not in history.extras or history.extras[name].dtype != np.float64:
+                continue
+            rates = np.nan_to_num(history.extras[name])
+            if rates.any() and ((rates[1:] != 0) & (rates[:-1] != 0)).mean() > 0.5:
+                raise DataError(
+                    f"the bars have a {name} on every row, which may be a payment or the latest rate repeated. Set "
+                    f'costs.funding = "{name}" if each is one payment, to a file of payments, or to "none" for '
+                    "spot prices"
+                )
+            if rates.any():
+                return costs.model_copy(update={"funding": name})
+        return costs
 
-    def _with_funding(self, reading: Reading, source: str) -> tuple[History, ...]:
-        if "." in source or "/" in source:
-            paid = read_funding(self.resolve.path(source), reading, self.settings.read)
-        else:
-            paid = {history.symbol: _funding_column(history, source) for history in reading.histories}
+    def _with_funding(self, reading: Reading, costs: CostModel) -> tuple[History, ...]:
+        """Each source is read for the symbols that name it, and must have the payments of at least one."""
+        by_source: dict[str, list[History]] = {}
+        for history in reading.histories:
+            if (source := costs.of(history.symbol).funding) and source.lower() != "none":
+                by_source.setdefault(source, []).append(history)
+        paid: dict[str, Floats] = {}
+        for source, own in by_source.items():
+            if "." in source or "/" in source:
+                paid |= read_funding(
+                    self.resolve.path(source), replace(reading, histories=tuple(own)), self.settings.read
+                )
+            else:
+                funded = [
+                    each for each in own if source in each.extras and pd.notna(each.extras[source]).any()
+                ]
+                paid |= {each.symbol: _funding_column(each, source) for each in funded or own}
         return tuple(
             replace(each, extras={**each.extras, FUNDING_COLUMN: paid[each.symbol]})
+            if each.symbol in paid
+            else each
             for each in reading.histories
         )
 
     def check(self, source: Any) -> dict[str, Any]:
-        return check_bars(source, self.settings.read)
+        return check_bars(source, self.settings.read, self._is_future)
 
     def strategy(self) -> BarStrategy:
         settings, definition = self.settings, self.spec.definition
         broker = Broker(settings.account, settings.costs, equal_slots=not spec_of(definition).universe)
+        null_model = MirroredBars(even_drift=settings.account.fill == "close")
         if settings.learn is None:
-            return Strategy(RuleSignal(self.spec, settings.warmup), BarSimulator(broker), MirroredBars())
+            simulator = BarSimulator(broker)
+            return Strategy(RuleSignal(self.spec, settings.warmup, simulator), simulator, null_model)
         if hasattr(definition, "truetune_rule"):
             raise InputError(
                 f"[learn] needs a model as the strategy, such as {', '.join(MODEL_NAMES)}; this is a rule"
@@ -142,7 +188,7 @@ class BarVenue(VenueOnBars):
 
         model = definition.name if isinstance(definition, _ReadyModel) else definition
         signal = BarModelSignal(model, settings.learn, self.spec, broker, settings.warmup, self.resolve)
-        return Strategy(signal, BarSimulator(broker, largest_batch=1), MirroredBars())
+        return Strategy(signal, BarSimulator(broker, largest_batch=1), null_model)
 
 
 def _funding_column(history: History, name: str) -> np.ndarray:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from truetune.core.errors import StrategyError, unknown
 from truetune.venues.bars import indicators
 from truetune.venues.bars.history import History
 from truetune.venues.bars.resampling import bar_length_of, resample
+from truetune.venues.bars.stacked import NeedsOneSymbol, Stacked
 
 PRICES = ("open", "high", "low", "close", "volume")
 _LONGEST_CLOSURE = 10 * DAY  # any longer is a halt, and the symbol drops out
@@ -129,7 +130,13 @@ class View(ABC):
 
     def returns(self, period: float = 1) -> Floats:
         """The change of the close over `period` bars, as a share."""
-        result: Floats = self.ta("ROCP", timeperiod=indicators.whole_period(period))
+        result: Floats = self._get(("returns", period), _returns, indicators.whole_period(period))
+        return result
+
+    @property
+    def unit_value(self) -> Floats:
+        """What a size of 1 is measured by: the close, but for a future whose price has been back-adjusted."""
+        result: Floats = self._get(("unit value",), _unit_value)
         return result
 
     def ta(self, name: str, **settings: Any) -> Any:
@@ -157,6 +164,17 @@ class _Keyed:
 
 def _trailing_column(bars: "Bars", name: str, period: float, column: str) -> Floats:
     return indicators.trailing(name, bars[column], period)
+
+
+def _unit_value(bars: "Bars") -> Floats:
+    return bars.history.value_at(bars.close)
+
+
+def _returns(bars: "Bars", period: int) -> Floats:
+    if bars.history.points is None:
+        return cast(Floats, _any_function(bars, "ROCP", {"timeperiod": period}))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return (bars.close - indicators.lag(bars.close, period)) / indicators.lag(_unit_value(bars), period)
 
 
 def _any_function(bars: "Bars", name: str, settings: dict[str, Any]) -> Any:
@@ -220,6 +238,52 @@ class Bars(View):
         return self._frame.copy(deep=False)
 
 
+class StackedBars(View):
+    """All symbols end to end, for a rule that is written for one. Its series are `Stacked`."""
+
+    def __init__(self, views: Sequence[Bars], offsets: Ints, cache: StageCache) -> None:
+        self._views, self._offsets, self._cache, self._owner = views, offsets, cache, "stacked"
+
+    def _compute(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        parts = [function(view, *arguments) for view in self._views]
+        is_several = isinstance(parts[0], tuple)
+        series = tuple(map(self._joined, zip(*parts, strict=True) if is_several else [parts]))
+        return series if is_several else series[0]
+
+    def _joined(self, parts: Sequence[Any]) -> NDArray[Any]:
+        for part, view in zip(parts, self._views, strict=True):
+            if not (type(part) is np.ndarray and part.shape == (len(view),) and part.dtype == parts[0].dtype):
+                raise NeedsOneSymbol
+        return np.concatenate(parts)
+
+    def _get(self, key: tuple[Any, ...], function: Callable[..., Any], *arguments: Any) -> Any:
+        values = super()._get(key, function, *arguments)
+        if isinstance(values, tuple):
+            return tuple(Stacked.known((key, at), each, self._offsets) for at, each in enumerate(values))
+        return Stacked.known(key, values, self._offsets)
+
+    def cached(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._get((_identity(function), *arguments), function, *arguments)
+
+    def _trailing(self, name: str, period: float, of: Source) -> Floats:
+        if isinstance(of, str):
+            return cast(Floats, self._get((name, period, of), _trailing_column, name, period, of))
+        return cast(Floats, Stacked.by_symbol(_trailing_each, of, name, period))
+
+    def __getitem__(self, name: str) -> Any:
+        return self._get(("column", name), Bars.__getitem__, name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or hasattr(Bars, name) or name in vars(self._views[0]).keys() - PRICES:
+            raise NeedsOneSymbol
+        return self[name]
+
+
+def _trailing_each(values: Floats, name: str, period: float, offsets: Ints) -> Floats:
+    parts = np.split(np.asarray(values, np.float64), offsets[1:-1])
+    return np.concatenate([indicators.trailing(name, each, period) for each in parts if len(each)])
+
+
 def _closed_rows(
     views: Sequence[Bars], periods: Sequence[Ints], times: Times
 ) -> dict[int, tuple[Ints, Ints]]:
@@ -235,6 +299,11 @@ def _closed_rows(
             is_brief = times[closed] - times[lasts] <= _LONGEST_CLOSURE
             found[column] = closed[is_brief], lasts[is_brief]
     return found
+
+
+def _ranked(values: Floats, descending: bool) -> tuple[Floats, Floats]:
+    given = values.copy(order="K") if values.flags.writeable else values
+    return given, _frozen(indicators.ranks(-values if descending else values))
 
 
 class Universe(View):
@@ -269,13 +338,33 @@ class Universe(View):
         """By column, the rows on which that symbol's market is closed, and the row of its last bar before each."""
         return self._cache.get((self._owner, "closed"), _closed_rows, self._views, self._periods, self._times)
 
+    @cached_property
+    def rows(self) -> list[Ints | slice]:
+        """Those of each symbol's own bars."""
+        return [
+            slice(own[0], own[-1] + 1) if len(own) and own[-1] - own[0] == len(own) - 1 else own
+            for own in self._periods
+        ]
+
+    def rank(self, table: ArrayLike, descending: bool = False) -> Floats:
+        """1 for the lowest of each row, or with `descending` for the highest. NaN stays NaN, and ties are averaged."""
+        values = np.asarray(table, np.float64)
+        if values.ndim != 2:
+            raise StrategyError(f"rank() needs a table with a column a symbol, not shape {values.shape}")
+        # Found by a few of its rows and then compared in full, so a table that is made anew is known again too.
+        key = (self._owner, "rank", descending, values.shape, values[:: -max(len(values) // 4, 1)].tobytes())
+        given, ranked = self._cache.get(key, _ranked, values, descending)
+        if given is values or np.array_equal(given.view(np.int64), values.view(np.int64)):
+            return ranked
+        return _ranked(values, descending)[1]
+
     @property
     def has_bar(self) -> Bools:
         """Where a symbol has a bar of its own."""
         return self._cache.get((self._owner, "has bar"), self._has_bar)
 
     def _has_bar(self) -> Bools:
-        table = np.zeros((len(self), len(self._views)), bool)
+        table = np.zeros((len(self), len(self._views)), bool, order="F")
         for column, periods in enumerate(self._periods):
             table[periods, column] = True
         result: Bools = _frozen(table[:, 0] if self._single else table)
@@ -306,11 +395,13 @@ class Universe(View):
 
     def _compute(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         tables: list[Floats] = []
-        for column, (view, periods) in enumerate(zip(self._views, self._periods, strict=True)):
+        for column, (view, periods) in enumerate(zip(self._views, self.rows, strict=True)):
             if len(view):
                 result = function(view, *arguments)
                 outputs = result if isinstance(result, tuple) else (result,)
-                tables = tables or [np.full((len(self), len(self._views)), np.nan) for _ in outputs]
+                tables = tables or [
+                    np.full((len(self), len(self._views)), np.nan, order="F") for _ in outputs
+                ]
                 for table, output in zip(tables, outputs, strict=True):
                     table[periods, column] = output
         for column, (closed, lasts) in self._closed.items():

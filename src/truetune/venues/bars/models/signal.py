@@ -154,7 +154,7 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         targets = np.array([each.targets for each in orders])
         exits = exit_rules([each.exits for each in orders])
         run = self.broker.run(data, window, targets, exits, widths=trial.rows.widths)
-        cash_rate = self.broker.account.cash_rate or 0.0
+        cash_rate = rate if isinstance(rate := self.broker.account.cash_rate, float) else 0.0
         calculator = MetricCalculator.over(data.times[window.periods], data.periods_per_year, cash_rate)
         measured = calculator.measure(Ledgers(run.equity, run.figures))[0]
         sharpes = np.nan_to_num(measured["sharpe"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetune.core.arrays import Floats
+from truetune.core.arrays import Bools, Floats
 from truetune.core.errors import DataError
 from truetune.venues.bars.reading.options import ReadOptions
 from truetune.venues.bars.reading.rows import PRICES, Rows
@@ -93,13 +93,22 @@ def _by_reference(rows: Rows) -> Basis | None:
     return Basis(f"prices adjusted by the file's {name} column", knows_splits=True)
 
 
+def find_rolls(rows: Rows) -> Bools:
+    """The first bar of each new contract in a continuous series."""
+    if not (re.fullmatch(rows.vendor.continuous, rows.symbol) and "instrument_id" in rows.extras):
+        return np.zeros(len(rows), bool)
+    contract = rows.extras["instrument_id"]
+    rolled: Bools = np.append(False, contract[1:] != contract[:-1]) & (rows["open"] > 0)
+    rows.report("roll", rolled)
+    return rolled
+
+
 def close_rolls(rows: Rows) -> None:
     """Takes out the step from one contract to the next, which no holder earns."""
-    if re.fullmatch(rows.vendor.continuous, rows.symbol) and "instrument_id" in rows.extras:
-        contract, open_ = rows.extras["instrument_id"], rows["open"]
-        rolled = np.append(False, contract[1:] != contract[:-1]) & (open_ > 0)
-        rows.report("roll", rolled)
-        restate_earlier(rows, np.where(rolled, np.roll(rows["close"], 1) / open_, 1), np.ones(len(rows)))
+    if (rolled := find_rolls(rows)).any():
+        restate_earlier(
+            rows, np.where(rolled, np.roll(rows["close"], 1) / rows["open"], 1), np.ones(len(rows))
+        )
 
 
 def _by_factor(rows: Rows, factor: Floats) -> None:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from truetune.core.arrays import Bools
+from truetune.core.arrays import Bools, Floats
 from truetune.core.clock import DAY, HOUR, format_time
 from truetune.core.errors import DataError
 from truetune.venues.bars.reading.rows import PRICES, Rows
@@ -12,6 +12,7 @@ from truetune.venues.bars.reading.rows import PRICES, Rows
 _LEAST_FIXED_POINT = 1e6  # no price in plain units is this large
 _GROSS = 1.4  # a close this many times outside its bar's range is no rounding or late print
 _NO_PRICE = (-1, -9, -99, -99.99, -999, -999.99, -9999, -99999)  # as vendors mark a blank
+_AS_A_FUTURE = "If it is a future, set account.multiplier, and it trades in points"
 STRAY = 8.0  # a high or low this many times from its close is more likely a slip of the decimal mark
 
 
@@ -53,11 +54,16 @@ def is_spread(rows: Rows) -> bool:
     return bool(is_negative or re.fullmatch(rows.vendor.spreads, rows.symbol))
 
 
+def is_marker(rows: Rows, prices: Floats) -> Bools:
+    """Where a negative number stands for a blank."""
+    marks: Bools = np.isin(prices, _NO_PRICE) & ~(rows["high"] > rows["low"])
+    return marks
+
+
 def find_negative_prices(rows: Rows) -> str | None:
     """Why no study can be run on these rows, if a price in them is truly below 0."""
     close, low = rows["close"], rows["low"]
-    is_marker = np.isin(close, _NO_PRICE) & ~(rows["high"] > low)
-    negative = ((close < 0) & ~is_marker) | ((low < 0) & (close >= 0) & ~np.isin(low, _NO_PRICE))
+    negative = ((close < 0) & ~is_marker(rows, close)) | ((low < 0) & (close >= 0) & ~np.isin(low, _NO_PRICE))
     if not negative.any():
         return None
     first, last = np.flatnonzero(negative)[[0, -1]].tolist()
@@ -68,16 +74,16 @@ def find_negative_prices(rows: Rows) -> str | None:
         raise DataError(
             f"{fault}, and below 0 in {negative.sum():,} row(s) in all. {ratios}: give prices, not returns, and "
             "each leg of a spread as its own symbol. If they were back-adjusted by subtraction, even those "
-            "above 0 give wrong returns; give them unadjusted, or adjusted by ratio"
+            f"above 0 give wrong returns; give them unadjusted, or adjusted by ratio. {_AS_A_FUTURE}"
         )
-    rows.report("negative", negative, lambda row: _describe(rows, row))
+    rows.report("negative", negative, lambda row: describe(rows, row))
     before, after = (
         format_time(time - time % DAY) for time in (rows.time[first] - DAY, rows.time[last] + DAY)
     )
     return (
         f"{fault}. {ratios}, and leaving the row out would hide what holders lost. Keep to one side of it, with "
         f"end = {before} or start = {after} under read; if the prices were back-adjusted by subtraction, give "
-        "them adjusted by ratio"
+        f"them adjusted by ratio. {_AS_A_FUTURE}"
     )
 
 
@@ -136,7 +142,7 @@ def mend_bars(rows: Rows) -> None:
     stray = (high > STRAY * close) | (low * STRAY < close)
     stray[stray] = ~rows.is_rush(np.flatnonzero(stray))  # a flash crash that was traded
     impossible = outside | (stray & complete & ~delisted)
-    rows.report("impossible", impossible, lambda row: _describe(rows, row))
+    rows.report("impossible", impossible, lambda row: describe(rows, row))
     rows.report("no_open", ~complete & ~delisted)
     rows.report("delisting", delisted)
     sound = complete & ~impossible
@@ -152,13 +158,13 @@ def _refuse_contradictions(rows: Rows, outside: Bools) -> None:
         row = int((gross if gross.any() else outside).argmax())
         others = f", like {outside.sum() - 1:,} more rows" if is_habit else ""
         raise DataError(
-            f"{rows.place(row)}: {_describe(rows, row)} cannot be one bar{others}. Correct or remove it; "
+            f"{rows.place(row)}: {describe(rows, row)} cannot be one bar{others}. Correct or remove it; "
             "if only the close is adjusted, give the raw one as Close and the adjusted one as Adj Close; "
             "if the columns are mixed up, name them with columns"
         )
 
 
-def _describe(rows: Rows, row: int) -> str:
+def describe(rows: Rows, row: int) -> str:
     return ", ".join(f"{name} {rows.values[name][row]:.8g}" for name in PRICES if name in rows.values)
 
 

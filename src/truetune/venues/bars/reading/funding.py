@@ -10,7 +10,7 @@ import pandas as pd
 
 from truetune.core.arrays import Bools, Floats, Ints, Times
 from truetune.core.clock import DAY, MINUTE, SECOND
-from truetune.core.errors import DataError
+from truetune.core.errors import DataError, some_of
 from truetune.io.tables import (
     NO_TIME,
     Column,
@@ -51,7 +51,7 @@ class Payments(NamedTuple):
 
 
 def read_funding(path: str | os.PathLike[str], reading: Reading, options: ReadOptions) -> dict[str, Floats]:
-    """For each symbol, the summed rate of the payments after each bar's open, up to and with its close.
+    """For each symbol that has any, the summed rate of the payments after each bar's open, up to and with its close.
 
     A payment in a hole between two bars goes to the earlier one, whose position is still held.
     """
@@ -74,15 +74,17 @@ def read_funding(path: str | os.PathLike[str], reading: Reading, options: ReadOp
     for history in reading.histories:
         names = list(by_symbol) if is_only_pair else _names_for(history.symbol, list(by_symbol))
         if not names:
-            listed = ", ".join(list(by_symbol)[:10])
-            raise DataError(
-                f"{path} has no funding for {history.symbol}, only for {listed}; add it, or set symbols"
-            )
+            continue
         times, rates, special = _merged([part for name in names for part in by_symbol[name]])
         _refuse_holes(history, reading.bar_length, np.unique(times[~special]), str(path))
         bars = history.time.searchsorted(times) - 1
         due = (bars >= 0) & (times <= history.time[-1] + reading.bar_length)
         funding[history.symbol] = np.bincount(bars[due], rates[due], len(history.time)).astype(float)
+    if not funding:
+        wanted = some_of([history.symbol for history in reading.histories])
+        raise DataError(
+            f"{path} has no funding for {wanted}, only for {some_of(by_symbol)}; add it, or set symbols"
+        )
     return funding
 
 

@@ -1,7 +1,7 @@
 """The steps from a source to clean histories, and the report of `truetune data check`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from truetune.core.arrays import Times
 from truetune.core.clock import DAY, format_duration
 from truetune.core.errors import DataError
 from truetune.venues.bars.history import History
-from truetune.venues.bars.reading.adjusting import adjust, close_rolls, price_extras
+from truetune.venues.bars.reading.adjusting import Basis, adjust, close_rolls, price_extras
 from truetune.venues.bars.reading.calendar import Calendar, sessions_of, set_clocks, typical_step
 from truetune.venues.bars.reading.cleaning import (
     drop_duplicates,
@@ -25,6 +25,13 @@ from truetune.venues.bars.reading.cleaning import (
     undo_conventions,
 )
 from truetune.venues.bars.reading.findings import KINDS, DataFinding, summarise
+from truetune.venues.bars.reading.futures import (
+    drop_signed_faults,
+    has_signed_prices,
+    mend_signed_bars,
+    points_of,
+    take_out_rolls,
+)
 from truetune.venues.bars.reading.jumps import drop_spikes, settle_jumps
 from truetune.venues.bars.reading.options import ReadOptions
 from truetune.venues.bars.reading.rows import PRICES, Rows
@@ -33,6 +40,11 @@ from truetune.venues.bars.reading.stamps import bar_times
 
 _DEFAULTS = ReadOptions.model_construct()
 _FINDINGS_SHOWN = 20  # of each kind, by `check_bars`
+IsFuture = Callable[[str], bool]  # of a symbol
+
+
+def _never(symbol: str) -> bool:
+    return False
 
 
 @dataclass(frozen=True)
@@ -60,18 +72,25 @@ class Reading:
         return summarise(self.findings)
 
 
-def read_bars(source: BarSource, options: ReadOptions = _DEFAULTS, until: int | None = None) -> Reading:
+def read_bars(
+    source: BarSource,
+    options: ReadOptions = _DEFAULTS,
+    until: int | None = None,
+    is_future: IsFuture = _never,
+) -> Reading:
     """Reads, adjusts and cleans bars.
 
     Rows after `until`, on the clock of `History.time`, are dropped before their prices are looked at. So a
     table that has only grown reads as it did when `until` was its last bar.
     """
-    reading = _clean(*_load(source, options, until), options)
+    reading = _clean(*_load(source, options, until), options, is_future)
     pa.default_memory_pool().release_unused()  # Arrow would keep the memory that the text had
     return reading
 
 
-def check_bars(source: BarSource, options: ReadOptions = _DEFAULTS) -> dict[str, Any]:
+def check_bars(
+    source: BarSource, options: ReadOptions = _DEFAULTS, is_future: IsFuture = _never
+) -> dict[str, Any]:
     """What was read and what looks wrong, ready for JSON. The ends are the file's own, before cleaning."""
     symbols, stamps = _load(source, options, None)
     layouts = [piece.layout for rows in symbols for piece in rows.pieces]
@@ -81,7 +100,7 @@ def check_bars(source: BarSource, options: ReadOptions = _DEFAULTS) -> dict[str,
         if len(priced := np.flatnonzero(~np.isnan(rows["close"])))
         for row in priced[[0, -1]]
     ]
-    reading = _clean(symbols, stamps, options)
+    reading = _clean(symbols, stamps, options, is_future)
     first, last = min(ends, key=lambda end: end[0]), max(ends, key=lambda end: end[0])
     return {
         "rows": sum({id(layout.table.lines): len(layout.table) for layout in layouts}.values()),
@@ -129,13 +148,14 @@ def _load(source: BarSource, options: ReadOptions, until: int | None) -> tuple[l
     return symbols, stamps
 
 
-def _clean(symbols: list[Rows], stamps: list[str], options: ReadOptions) -> Reading:
-    spreads = [rows for rows in symbols if is_spread(rows)]
+def _clean(symbols: list[Rows], stamps: list[str], options: ReadOptions, is_future: IsFuture) -> Reading:
+    signed = [rows for rows in symbols if is_future(rows.symbol) and has_signed_prices(rows)]
+    spreads = [rows for rows in symbols if rows not in signed and is_spread(rows)]
     for rows in spreads if len(spreads) < len(symbols) else ():
         rows.drop("spread", np.ones(len(rows), bool))
-    refusals = [refusal for rows in symbols if (refusal := find_negative_prices(rows))]
+    refusals = [refusal for rows in symbols if rows not in signed and (refusal := find_negative_prices(rows))]
     for rows in symbols:
-        drop_unpriced(rows)
+        (drop_signed_faults if rows in signed else drop_unpriced)(rows)
     if not (priced := [rows for rows in symbols if len(rows)]):
         layout = symbols[0].pieces[0].layout
         raise DataError(f"{layout.table.source}: column {layout.roles['close'].name!r} has no price above 0")
@@ -147,7 +167,10 @@ def _clean(symbols: list[Rows], stamps: list[str], options: ReadOptions) -> Read
             drop_forming(rows, bar_length)
     days = set_clocks(priced, bar_length, options)
     calendar = Calendar.of([rows.time for rows in priced], [rows.clock for rows in priced], bar_length)
-    histories, bases = zip(*(_history(rows, calendar, options) for rows in priced), strict=True)
+    histories, bases = zip(
+        *(_history(rows, calendar, options, is_future(rows.symbol), rows in signed) for rows in priced),
+        strict=True,
+    )
     counts = Counter(bases).most_common()
     basis = "; ".join(f"{words} ({count} of {len(bases)} symbols)" for words, count in counts)
     return Reading(
@@ -177,18 +200,24 @@ def _first_of(questions: list[str]) -> str | None:
     )
 
 
-def _history(rows: Rows, calendar: Calendar, options: ReadOptions) -> tuple[History, str]:
+def _history(
+    rows: Rows, calendar: Calendar, options: ReadOptions, is_future: bool, is_signed: bool
+) -> tuple[History, str]:
     gaps, time = calendar.gaps(rows.time), rows.time
     rows.report(
         "gap", gaps, lambda row: f"{format_duration(int(time[row] - time[row - 1]))} after the bar before"
     )
-    basis = adjust(rows, options)
-    drop_spikes(rows)
+    basis = Basis("prices as given, in points")
+    if not is_signed:
+        basis = adjust(rows, options)
+        drop_spikes(rows)
     padded = find_padding(rows)
-    mend_bars(rows)
+    (mend_signed_bars if is_signed else mend_bars)(rows)
     if options.adjust:
-        close_rolls(rows)
-    suspect = settle_jumps(rows, calendar.bar_length, basis.knows_splits, options.jumps)
+        (take_out_rolls if is_future else close_rolls)(rows)
+    suspect = np.zeros(len(rows), bool)
+    if not is_future:  # which is never split
+        suspect = settle_jumps(rows, calendar.bar_length, basis.knows_splits, options.jumps)
     rescaled = any(finding.kind == "rescaled_jump" for finding in rows.findings)
     open_, high, low, close = (rows[name] for name in PRICES)
     history = History(
@@ -206,6 +235,9 @@ def _history(rows: Rows, calendar: Calendar, options: ReadOptions) -> tuple[Hist
         extras=rows.extras,
         adjusted_by=rows.adjusted_by,
         price_extras=price_extras(rows) if rows.adjusted_by != 1 else frozenset(),
+        points=points_of(rows, options.periods_per_year or calendar.periods_per_year, is_signed)
+        if is_future
+        else None,
     )
     return history, basis.words + (", then rescaled at each jump" if rescaled else "")
 
