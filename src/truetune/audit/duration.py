@@ -39,15 +39,17 @@ def forewarning(scorer: BacktestScorer, searched: Searched, pick: Pick, repeats:
     """How long the audit will take, if that is long."""
     if searched.seconds < _NEVER_LONG:
         return None
-    effort = effort_for(scorer.strategy)
-    backtests = effort.leak_cuts / 2 + len(effort.noise_levels) * effort.noise_draws
+    effort, search = effort_for(scorer.strategy), searched.seconds
+    usual = longest = effort.leak_cuts / 2 + len(effort.noise_levels) * effort.noise_draws  # backtests
     if effort.reruns_pick:
         each = _seconds_afresh(scorer, pick, time.perf_counter)
-        usual, longest = each * (backtests + _USUAL_DRAWS), each * (backtests + _MOST_DRAWS)
+        usual, longest = usual + _USUAL_DRAWS, longest + _MOST_DRAWS
     else:
-        usual = longest = backtests * searched.seconds / _fits(scorer, searched)
-    usual += searched.seconds * min(repeats, USUAL_REPEATS)
-    longest += searched.seconds * repeats
+        fits = _fits(scorer, searched)
+        if search * (repeats + longest) > _LONGEST_WAIT and search < _START_UP:
+            search = min(search, fits * _seconds_afresh(scorer, pick, time.perf_counter))
+        each = search / fits
+    usual, longest = usual * each + search * min(repeats, USUAL_REPEATS), longest * each + search * repeats
     if usual < _USUAL_WAIT and longest < _LONGEST_WAIT:
         return None
     told = f"The audit will take about {_in_words(usual)}"
