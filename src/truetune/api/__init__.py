@@ -5,6 +5,7 @@ from truetune.api.studies import check_data as check_data
 from truetune.api.studies import check_leaks as check_leaks
 from truetune.api.studies import fetch_data as fetch_data
 from truetune.api.studies import history as history
+from truetune.api.studies import load_bars as load_bars
 from truetune.api.studies import reproduce as reproduce
 from truetune.api.studies import tune as tune
 from truetune.audit.auditor import Evidence as Evidence
@@ -45,6 +46,7 @@ from truetune.learn.splits import CombinatorialPurged as CombinatorialPurged
 from truetune.learn.splits import PurgedKFold as PurgedKFold
 from truetune.learn.splits import WalkForward as WalkForward
 from truetune.report.contents import Spent as Spent
+from truetune.report.notebook import Charts as Charts
 from truetune.runs.fetching import Download as Download
 from truetune.runs.fitted import FittedModel as FittedModel
 from truetune.runs.forecasting.evaluation import BacktestConfig as BacktestConfig

@@ -5,6 +5,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Unpack
 
+import pandas as pd
+
 from truetune.audit.leaks import LeakCheck
 from truetune.deploy.commands import load_model
 from truetune.deploy.registry.stored import StoredRun
@@ -16,6 +18,7 @@ from truetune.runs.definitions.working_state import watching
 from truetune.runs.fetching import Download, run_fetch
 from truetune.runs.history_listing import ResearchHistory, run_history
 from truetune.runs.keywords import StudyKeys
+from truetune.runs.loading_bars import bars_frame
 from truetune.runs.reproducing import Reproduction, run_reproduce
 from truetune.runs.result import Result
 from truetune.runs.setup import prepare, prepare_market
@@ -149,6 +152,23 @@ def check_data(data: Any, *, venue: GivenVenue | None = None, **tables: Any) -> 
     """
     reader, source = venue_for(data, venue, tables)
     return reader.check(source)
+
+
+def load_bars(data: Any, *, read: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    """Price bars as a study reads them, cleaned and adjusted, in a DataFrame that `tune` takes back.
+
+    Args:
+        data: A path, a DataFrame or a study file.
+        read: The `[read]` table, such as `{"symbols": ["IBM"], "end": "2009-12-31"}`.
+
+    Returns:
+        A row a bar, indexed by time: `symbol`, `open`, `high`, `low`, `close`, `volume` and your own columns.
+
+    Example:
+        >>> tt.load_bars("prices.csv.gz")["symbol"].unique().tolist()
+        ['AAPL', 'IBM', 'MSFT']
+    """
+    return bars_frame(data, read)
 
 
 @watching()
