@@ -218,7 +218,8 @@ def test_money_is_conserved_and_never_borrowed(seed):
     assert (trades["shares"] * trades["payout"] - trades["stake"] - trades["fees"]).sum() == pytest.approx(
         ledger.pnl.sum()
     )
-    for time, wealth in zip(ledger.times.view("M8[ns]"), ledger.equity, strict=False):
+    for time in ledger.times.view("M8[ns]"):
+        wealth = 1000 + trades["pnl"][trades["exit_time"] < time].sum()
         assert (
             trades["stake"][(trades["entry_time"] <= time) & (trades["exit_time"] >= time)].sum()
             <= wealth + 1e-9

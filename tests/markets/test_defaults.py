@@ -12,6 +12,7 @@ import truetune as tt
 from benchmarks._panels import even, fair_panel
 from tests.markets.panels import FREE, bet, betting, ready
 from truetune.core.clock import DAY
+from truetune.venues.markets.fair_draws import chance_timing
 
 EAGER = {"min_edge": 0.0}
 
@@ -129,7 +130,7 @@ def test_fair_bets_stay_fair_with_non_runners_and_so_do_their_redraws(sides):
     panel["feature_p"] = np.where(runner == 0, float(sides == "yes"), np.nan)
     strategy, data = ready(panel, costs="free", policy=EAGER | {"sides": sides})
     run = betting(strategy, data, {})
-    draws = np.array([*islice(run.chance_timing(0), 400)]) * 1000
+    draws = np.array([*islice(chance_timing(run, 0), 400)]) * 1000
     assert abs(draws.mean()) < 0.2 * draws.std() and abs(run.bets.pnl.sum()) < 2.5 * draws.std()
     model, data = ready(panel, "price_bias", costs="free")
     learned = betting(model, data, {"penalty": 10.0}).chance

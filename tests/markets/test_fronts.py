@@ -217,7 +217,7 @@ def test_the_demo_shows_the_two_rules_choosing_different_models(command, open_pa
     [
         ({"space": {"min_egde": [0.1, 0.2]}}, "did you mean 'min_edge'"),
         ({"space": {"min_edge": (5, 20)}}, "space.min_edge: .* less than 1"),
-        ({"space": {"sides": ["both", "lay"]}}, "space.sides"),
+        ({"space": {"sides": ["both", "either"]}}, "space.sides"),
         ({"space": {"penalti": 3}}, "did you mean 'penalty'"),
         ({"space": {"bankroll": [5, 6]}}, r"set it in \[policy\]"),
         ({"policy": {"kelly": 25}}, "policy.kelly"),

@@ -13,6 +13,7 @@ from benchmarks._panels import KINDS, NO_EDGE, even, fair_panel
 from tests.markets.panels import FREE, Feature, betting, quick_tune, ready
 from truetune.audit.leaks import leak_check
 from truetune.core.clock import Window
+from truetune.venues.markets.fair_draws import chance_timing
 from truetune.venues.markets.null_model import RedrawnWinners
 from truetune.venues.markets.odds import fit_correction
 
@@ -231,7 +232,7 @@ def test_markets_of_one_group_are_one_bet():
     for columns in ({}, {"group": "day"}):
         strategy, data = ready(panel, read={"columns": columns}, policy={"selection": "top_prob"})
         run = betting(strategy, data, {})
-        spreads.append(np.std([*islice(run.chance_timing(0), 300)]))
+        spreads.append(np.std([*islice(chance_timing(run, 0), 300)]))
     assert len(run.ledger().bets) == len(run.window) and spreads[1] > 1.7 * spreads[0]
 
 

@@ -28,7 +28,7 @@ def bet_tables(bets: Mapping[str, "pd.DataFrame"]) -> list[Table]:
         return []
     if "clv" in whole and whole["clv"].isna().all():
         del whole["clv"]
-    header = ("Bets", "Won", "Mean odds", "Turnover", "Profit", "On turnover")
+    header: tuple[str, ...] = ("Bets", "Won", "Mean odds", "Turnover", "Profit", "On turnover")
     header += ("CLV", "Beat the close") if "clv" in whole else ()
     caption = "Profit is after costs."
     caption += " CLV is the mean of fair closing chance x odds taken - 1." if "clv" in whole else ""

@@ -6,7 +6,8 @@ from pathlib import Path
 from truetune.core.errors import InputError, RunError, unknown
 
 _FOLDER = Path(__file__).parents[1] / "examples"
-_PRICES = _FOLDER / "bars" / "prices.csv.gz"  # shipped once, for every example that names it
+# Shipped once, for every example that names them.
+_SHARED = ("bars/prices.csv.gz", "value_bets/matches.csv.gz", "early_exit/histories.csv.gz")
 STUDY_FILE = "study.toml"
 
 
@@ -19,8 +20,8 @@ def copy_example(name: str, folder: Path) -> list[Path]:
     if name not in example_names():
         raise InputError(unknown("example", name, example_names()))
     sources = sorted((_FOLDER / name).iterdir())
-    if f'"{_PRICES.name}"' in (_FOLDER / name / STUDY_FILE).read_text(encoding="utf-8"):
-        sources.append(_PRICES)
+    study = (_FOLDER / name / STUDY_FILE).read_text(encoding="utf-8")
+    sources += [_FOLDER / each for each in _SHARED if f'"{Path(each).name}"' in study]
     copies = {source: folder / source.name for source in sources if source.is_file()}
     for source, copy in copies.items():
         if copy.exists() and copy.read_bytes() != source.read_bytes():

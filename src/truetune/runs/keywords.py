@@ -59,6 +59,11 @@ class StudyKeys(SearchKeys, total=False):
     calibration: Literal["none", "sigmoid", "isotonic"]
     price_features: bool
     compare_rules: bool
+    margin: Literal["proportional", "power", "shin"]
+    anchor: float
+    normalise: bool
+    names: str | Sequence[str]
+    results: str | Sequence[str]
     # Exchanges.
     filter: Mapping[str, Any]
     show_market: str | None

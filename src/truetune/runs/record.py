@@ -127,4 +127,9 @@ def implied_settings(study: Mapping[str, Any]) -> dict[str, Any]:
     """What a spelled-out study, nested or flat, meant by lacking settings that were added since."""
     earns = study.get("risk_free") and study.get("venue") in ("bars", "eras", "options")
     refits = study.get("options.model") or study.get("options", {}).get("model")
-    return ({"account.cash_rate": 0.0} if earns else {}) | ({"options.refit": 0.25} if refits else {})
+    implied = {
+        "account.cash_rate": (0.0, earns),
+        "options.refit": (0.25, refits),
+        "read.closing": (False, study.get("venue") == "markets" and "margin" not in study),
+    }
+    return {key: value for key, (value, applies) in implied.items() if applies}

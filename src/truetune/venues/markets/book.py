@@ -7,9 +7,10 @@ import numpy as np
 from truetune.core.arrays import Floats, Ints
 from truetune.core.costs import CostModel
 from truetune.venues.markets.data import Panel, run_starts
-from truetune.venues.markets.fees import charged, fee_step, quote_rates
+from truetune.venues.markets.fees import charged, fee_step, maker_fees, quote_rates
 
 YES, NO = 0, 1
+TOLERANCE = 1e-9  # edges and prices this close are equal
 _LOWEST_ODDS = 1.01  # a non-runner never reduces odds below this
 _ROUNDING = 1e-12
 
@@ -26,6 +27,8 @@ class Book(NamedTuple):
     market: Ints
     group: Ints
     first_contract: Ints  # of each market, then their number
+    places: Floats  # by contract, as is `at_stake`
+    at_stake: Floats
     payout: Floats
     settles_in: Ints
     snapshots: Ints
@@ -33,35 +36,61 @@ class Book(NamedTuple):
     fee: float
     fee_step: float
     commission: float
+    in_odds: bool
     placed: Floats = np.empty((0, 2))  # stakes that a paper journal has recorded, which stand as they are
 
 
-def open_book(panel: Panel, costs: CostModel) -> Book:
+def offers(panel: Panel, costs: CostModel) -> Floats:
+    """What each side is offered at: as shown, or else half a spread above its price. `costs` are `charged`."""
+    quotes = panel.quotes
+    shown, sides = (
+        np.column_stack([quotes.ask, 1 - quotes.bid]),
+        np.column_stack([quotes.price, 1 - quotes.price]),
+    )
+    return np.where(np.isnan(shown), sides + (costs.half_spread or 0), shown)
+
+
+def open_book(panel: Panel, costs: CostModel, bid_below: float | None = None) -> Book:
+    """For orders that take the offers; or, with `bid_below`, for bids that rest that far under the prices."""
     quotes, costs = panel.quotes, charged(costs, panel.usual_fee)
-    shown, price = np.column_stack([quotes.ask, 1 - quotes.bid]), quotes.price[:, np.newaxis]
-    assumed = np.maximum(np.hstack([price, 1 - price]) + (costs.half_spread or 0), costs.price_floor or 0)
-    assumed[(quotes.price <= 0) | (quotes.price >= 1)] = np.nan
-    fill = np.where(np.isnan(shown), assumed, shown) * (1 + costs.slippage)
-    fill[~((fill > 0) & (fill < 1 - _ROUNDING))] = np.nan
-    sizes = np.column_stack([quotes.ask_size, quotes.bid_size])
-    fill[sizes == 0] = np.nan
-    rate = quote_rates(costs, quotes.time, quotes.fee_rate)
+    is_assumed = np.isnan(np.column_stack([quotes.ask, quotes.bid]))
+    floor, rate = (
+        np.where(is_assumed, costs.price_floor or 0, 0.0),
+        quote_rates(costs, quotes.time, quotes.fee_rate),
+    )
+    if bid_below is None:
+        fill, fee = np.maximum(offers(panel, costs), floor) * (1 + costs.slippage), costs.fee
+        sizes = np.column_stack([quotes.ask_size, quotes.bid_size])
+        fill[sizes == 0] = np.nan
+        most = np.where(np.isnan(sizes), costs.depth or np.inf, sizes * fill)
+    else:
+        fill, (fee, rate) = (
+            np.column_stack([quotes.price, 1 - quotes.price]) - bid_below,
+            maker_fees(costs, rate),
+        )
+        fill[fill < np.maximum(floor, TOLERANCE) - _ROUNDING] = np.nan
+        most = np.full_like(fill, np.inf)
+    is_decided = ((quotes.price <= 0) | (quotes.price >= 1))[:, np.newaxis]
+    fill[(is_assumed & is_decided) | ~((fill > 0) & (fill < 1 - _ROUNDING))] = np.nan
     least_kept = np.minimum(_LOWEST_ODDS * np.column_stack([fill[:, YES], 1 - fill[:, NO]]), 1)
     return Book(
         fill,
         rate[:, np.newaxis] * fill * (1 - fill),
-        np.where(np.isnan(sizes), costs.depth or np.inf, sizes * fill),
+        most,
         np.fmax(quotes.odds_kept[:, np.newaxis], least_kept),
         quotes.price,
         quotes.contract,
         panel.market,
         panel.contracts.group[quotes.contract],
         run_starts(panel.contracts.market),
+        panel.contracts.places,
+        panel.contracts.at_stake,
         panel.payout,
         panel.settles_in,
         panel.snapshots,
         np.searchsorted(panel.snapshots, panel.periods),
-        costs.fee,
+        fee,
         fee_step(costs),
         costs.commission,
+        panel.in_odds,
     )

@@ -22,6 +22,8 @@ from truetune.venues.markets.landmarks import landmarks
 NEVER = np.iinfo(np.int64).max  # when an unresolved market settles
 VOID = -1.0  # the payout of a contract whose stakes are refunded
 ONE_SNAPSHOT = MINUTE  # quotes on a market's bins that span less than this were taken together
+# The columns of `Contracts.closing`: the price as quoted, the fair chance, and its least and most by any method.
+QUOTED, FAIR, LEAST, MOST = range(4)
 _HARDLY_REDUCED = 0.975
 _NEAR_THE_SHARE = 0.04
 
@@ -68,6 +70,24 @@ class Contracts:
     settled: Times
     id: NDArray[np.object_]  # the venue's own; blank where the table has none
     closes: Times  # from when no order can be given; NEVER where that is not known
+    scheduled_close: Times  # the same, from the table's own `close` alone
+    places: Floats  # how many of its market's bins win
+    at_stake: Floats  # the share of a stake that the result decides: a quarter line may refund half
+    listed_at: Ints  # rises with its first row in the table
+    closing: Floats | None  # hidden, as the payout is, until it settles
+    details: Mapping[str, NDArray[Any]]  # known beforehand, such as its league and the teams' names
+    results: Mapping[str, Floats]  # known once it settles, such as the goals
+
+    def known_by(self, time: int) -> Self:
+        known: Bools = self.settled < time
+        return replace(
+            self,
+            payout=np.where(known, self.payout, np.nan),
+            settled=np.where(known, self.settled, NEVER),
+            at_stake=np.where(known, self.at_stake, 1.0),
+            closing=None if self.closing is None else np.where(known[:, np.newaxis], self.closing, np.nan),
+            results={name: np.where(known, values, np.nan) for name, values in self.results.items()},
+        )
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -88,6 +108,7 @@ class Panel(Data):
     usual_fee: CostModel = field(
         default_factory=CostModel
     )  # what the table pays unless the study names a fee
+    in_odds: bool = False  # the table quotes odds, so to buy NO is to lay
     guessed_settlements: int = 0  # markets whose results may have come later than `settled` says
     objections: Mapping[str, str] = field(default_factory=dict)  # as in a Ledger
     times: Times = field(init=False)
@@ -105,6 +126,21 @@ class Panel(Data):
     @cached_property
     def payout(self) -> Floats:
         return self.contracts.payout[self.quotes.contract]
+
+    @cached_property
+    def period(self) -> Ints:
+        return np.repeat(np.arange(len(self.times)), np.diff(self.periods))
+
+    @cached_property
+    def next_row(self) -> Ints:
+        """Each row's bin at its next quote, or -1."""
+        order, following = np.argsort(self.quotes.contract, kind="stable"), np.full(len(self.payout), -1)
+        following[order[:-1]] = np.where(np.diff(self.quotes.contract[order]) == 0, order[1:], -1)
+        return following
+
+    @cached_property
+    def has_histories(self) -> bool:
+        return bool((self.next_row >= 0).any())
 
     @cached_property
     def settles_in(self) -> Ints:
@@ -130,19 +166,27 @@ class Panel(Data):
         """Rows whose price was the chance in a field that then lost a runner."""
         return self.quotes.odds_kept < _HARDLY_REDUCED
 
+    @cached_property
+    def counts_whole(self) -> Bools:
+        """Where half of a stake was refunded, only every other market is marked, so that such results weigh half."""
+        counts = self.contracts.at_stake == 1
+        counts[~counts] = pd.util.hash_array(self.contracts.market_name[~counts]) % 2 == 0
+        return counts[self.quotes.contract]  # type: ignore[no-any-return]
+
     @property
     def fair_price(self) -> Floats:
         return self.quotes.features[:, self.feature_names.index("fair_price")]
 
-    def latest(self, values: Floats | Bools, stop: int) -> Floats:
-        """For each contract, the last of its rows' `values` before period `stop`; 0 where it has none."""
+    def last_rows(self, stop: int) -> Ints:
+        """For each contract, its last row before period `stop`, or -1."""
         last = np.full(len(self.contracts.market), -1)
         np.maximum.at(last, self.quotes.contract[: self.periods[stop]], np.arange(self.periods[stop]))
-        return np.where(last >= 0, values[last], 0.0)
+        return last
 
-    def marks(self, stop: int) -> Floats:
-        """Each contract's last price before period `stop`, grossed up for the reductions that are yet to come."""
-        return self.latest(self.quotes.price / self.quotes.odds_kept, stop)
+    def latest(self, values: Floats | Bools, stop: int) -> Floats:
+        """For each contract, the last of its rows' `values` before period `stop`; 0 where it has none."""
+        last = self.last_rows(stop)
+        return np.where(last >= 0, values[last], 0.0)
 
     def holdout_start(self, share: float) -> int:
         """The last `share` of the times, unless those hold quite another share of the markets."""
@@ -157,17 +201,17 @@ class Panel(Data):
         return int(np.clip(np.argmin(np.abs(from_here_on - share)), 2, len(self.times) - 2))
 
     def before(self, time: int) -> Self:
-        known: Bools = self.contracts.settled < time
-        contracts = replace(
-            self.contracts,
-            payout=np.where(known, self.contracts.payout, np.nan),
-            settled=np.where(known, self.contracts.settled, NEVER),
-        )
         quotes = self.quotes.head(int(np.searchsorted(self.quotes.time, time)))
-        return replace(self, quotes=quotes, contracts=contracts)
+        return replace(self, quotes=quotes, contracts=self.contracts.known_by(time))
 
     def fingerprint(self) -> dict[str, str]:
         quotes, contracts = self.quotes, self.contracts
+        others = {f"column {name}": each for name, each in {**contracts.details, **contracts.results}.items()}
+        others.pop("column league", None)  # it only sorts the results
+        if contracts.closing is not None:
+            others["closing prices"] = contracts.closing[:, QUOTED]
+        if (contracts.at_stake < 1).any():
+            others["half results"] = contracts.at_stake
         return {
             "markets and times": digest(
                 "\n".join(contracts.names), contracts.group, quotes.contract, quotes.time
@@ -177,6 +221,7 @@ class Panel(Data):
             "results": digest(contracts.payout, contracts.settled),
             **({"non-runners": digest(quotes.odds_kept)} if (quotes.odds_kept < 1).any() else {}),
             **{f"feature {name}": digest(quotes.features[:, i]) for i, name in enumerate(self.feature_names)},
+            **{name: digest(values) for name, values in others.items()},
         }
 
     def beginnings(self) -> dict[str, int]:

@@ -6,10 +6,11 @@ import numpy as np
 
 from truetune.core.arrays import Floats, Times
 from truetune.core.clock import parse_time
-from truetune.core.costs import CostModel
+from truetune.core.costs import BASIS_POINT, CostModel
 from truetune.core.errors import InputError, unknown
 
 KALSHI_RATE = 0.07
+_MAKERS_SHARE = 0.25  # of the taker's rate, on those of Kalshi's series that charge makers
 # Each category's rate before and from the change. Sports once paid 0.03; with no date for that, they pay more.
 _POLYMARKET_CHANGE = parse_time("2026-11-21")
 _POLYMARKET = {
@@ -68,6 +69,14 @@ def curve_rates(costs: CostModel, times: Times) -> Floats:
         return np.full(len(times), KALSHI_RATE)
     rates = np.where(times < _POLYMARKET_CHANGE, *_POLYMARKET[costs.fee_category or "other"])
     return np.where((costs.fee_category == "weather") & (times < _WEATHER_FREE_UNTIL), 0.0, rates)
+
+
+def maker_fees(costs: CostModel, taker_rates: Floats) -> tuple[float, Floats]:
+    """A resting order's flat fee, and its rates on the curve."""
+    flat = costs.fee if costs.maker_bps is None else costs.maker_bps * BASIS_POINT
+    if costs.maker_rate is not None:
+        return flat, np.full(len(taker_rates), costs.maker_rate)
+    return flat, taker_rates * (0.0 if costs.fee_curve == "polymarket" else _MAKERS_SHARE)
 
 
 def fee_step(costs: CostModel) -> float:

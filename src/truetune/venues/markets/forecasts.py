@@ -17,9 +17,11 @@ from truetune.core.space import Params
 from truetune.learn.dataset import Dataset, Split
 from truetune.learn.forecasts import Forecaster
 from truetune.learn.splits import in_order_known, refit_schedule
-from truetune.venues.markets.data import Panel
+from truetune.venues.markets.data import Panel, run_sums
 from truetune.venues.markets.odds import brier, corrected, fit_correction, log_loss, log_odds
 from truetune.venues.markets.policy import Policy
+from truetune.venues.markets.selection import Wishes
+from truetune.venues.markets.updating import UpdatingModel
 
 Calibration = Literal["none", "sigmoid", "isotonic"]
 SCORES = ("brier", "market_brier", "log_loss", "market_log_loss")
@@ -44,6 +46,19 @@ class MarketOrders(NamedTuple):
     forecast: Chances
     policy: Policy
     first_period: int  # in which it has a forecast
+    stakes: Floats = np.empty(0)  # for each row, where the policy is the user's own function
+
+    @property
+    def wishes(self) -> Wishes:
+        return Wishes(self.forecast.chance, self.stakes)
+
+
+class Adjustment(NamedTuple):
+    """What is done to a model's forecasts, in this order."""
+
+    calibration: Calibration
+    anchor: float
+    normalise: bool
 
 
 @dataclass(frozen=True)
@@ -63,12 +78,12 @@ def feature_rows(panel: Panel, names: tuple[str, ...]) -> Floats:
 def plan_walk(
     panel: Panel, names: tuple[str, ...], min_train_rows: int, stride: Stride, learns: bool
 ) -> Walk:
-    decided = np.repeat(np.arange(len(panel.times)), np.diff(panel.periods))
     dataset = Dataset(
-        feature_rows(panel, names), names, panel.payout, 2, starts=decided, ends=panel.settles_in
+        feature_rows(panel, names), names, panel.payout, 2, starts=panel.period, ends=panel.settles_in
     )
     # Voids, dead heats and splits teach nothing; beside a non-runner, every price would seem too low.
-    clean = np.flatnonzero(((panel.payout == 0) | (panel.payout == 1)) & ~(panel.is_reduced & learns))
+    is_plain = ((panel.payout == 0) | (panel.payout == 1)) & panel.counts_whole
+    clean = np.flatnonzero(is_plain & ~(panel.is_reduced & learns))
     order, known = in_order_known(clean, dataset.ends, len(panel.times))
     winners = np.concatenate([[0], np.cumsum(panel.payout[order])])[known]
     both_kinds = (winners > 0) & (winners < known)
@@ -121,8 +136,9 @@ def graded_rows(panel: Panel, chance: Floats, window: Window) -> Ints:
 
 
 def forecast(
-    panel: Panel, walk: Walk, forecaster: Forecaster, params: Params, calibration: Calibration, window: Window
+    panel: Panel, walk: Walk, forecaster: Forecaster, params: Params, how: Adjustment, window: Window
 ) -> Chances:
+    calibration = how.calibration
     first = max(int(np.searchsorted(walk.starts, window.start, side="right")) - 1, 0)
     folds = walk.folds[first : np.searchsorted(walk.starts, window.stop)]
     earlier = [] if calibration == "none" else [*walk.rehearsal, *walk.folds[:first]]
@@ -133,17 +149,36 @@ def forecast(
     for fold in folds if calibration != "none" else ():
         # Training rows, as earlier folds forecast them: a model's fit to its own rows is too good to learn from.
         chance[fold.test] = calibrated(calibration, raw[fold.train], panel.payout[fold.train], raw[fold.test])
+    chance = beside_the_market(panel, chance, how)
     rows = graded_rows(panel, chance, window)
     forecasts, payout = (chance[rows], panel.fair_price[rows]), panel.payout[rows]
     return Chances(chance, tuple(score(each, payout) for score in (brier, log_loss) for each in forecasts))
 
 
 def raw_chances(panel: Panel, forecaster: Forecaster, params: Params, folds: Sequence[Split]) -> Floats:
+    if isinstance(forecaster.model, UpdatingModel):  # one pass serves every window
+        return panel.cache.get((forecaster, repr(params)), forecaster.model.chances, panel, params)
     if folds and not forecaster.model.learns:  # one reading serves them all
         tested = np.concatenate([fold.test for fold in folds])
         folds = [Split(folds[0].dataset, tested[:0], tested)]
     chances = forecaster.out_of_sample(params, folds, len(panel.payout))
     return chances[:, 1] if folds else chances
+
+
+def beside_the_market(panel: Panel, chance: Floats, how: Adjustment) -> Floats:
+    """Forecasts drawn towards the market's own in log-odds, and then scaled to sum to what those do."""
+    if how.anchor:
+        mixed = (1 - how.anchor) * log_odds(chance) + how.anchor * log_odds(panel.fair_price)
+        chance = 1 / (1 + np.exp(-mixed))
+    if how.normalise:
+        has = ~np.isnan(chance)
+        own, market, bins = (
+            run_sums(np.where(has, each, 0.0), panel.snapshots) for each in (chance, panel.fair_price, has)
+        )
+        chance = np.where(
+            (bins > 1) & (own > 0), np.minimum(chance * market / np.maximum(own, 1e-300), 1), chance
+        )
+    return chance
 
 
 def calibrated(calibration: Calibration, past: Floats, won: Floats, current: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Betting through time under one policy. A bet is held until its market settles."""
+"""Betting through time under one policy."""
 
 import math
 from typing import NamedTuple
@@ -8,25 +8,35 @@ import numpy as np
 from truetune.core.arrays import Floats, Ints
 from truetune.core.clock import Window
 from truetune.core.jit import inner, kernel
-from truetune.venues.markets.book import NO, YES, Book
+from truetune.venues.markets.book import NO, TOLERANCE, YES, Book
 from truetune.venues.markets.data import VOID
-from truetune.venues.markets.kelly import Held, hold, kelly_stake, release
-from truetune.venues.markets.policy import Rule
+from truetune.venues.markets.kelly import Held, hold, kelly_across, kelly_stake
+from truetune.venues.markets.policy import ALL, EVERY, ONCE, OWN, Rule
+from truetune.venues.markets.selection import Wishes, choose, edge_of, is_allowed
+from truetune.venues.markets.trading import SETTLED, Trading, fill_of_bid, sale_of
 
-TOLERANCE = 1e-9  # edges this close are equal
 _RUIN = 0.01  # of the bankroll
 _DUST = 0.01  # with cash for less than this share of the stakes wanted, nothing is bet
-FIGURES = ("trades", "wins", "open_trades", "worst_case", "ruined", "cut_stakes")
-_TRADES, _WINS, _OPEN, _WORST, _RUINED, _CUT = range(len(FIGURES))
-_NOT_COUNTED = Held.nothing(0, 0, 0, 0)  # flat stakes do not depend on what is held
+FIGURES = ("trades", "wins", "open_trades", "worst_case", "ruined", "cut_stakes", "turnover")
+_TRADES, _WINS, _OPEN, _WORST, _RUINED, _CUT, _TURNOVER = range(len(FIGURES))
+_NOT_COUNTED = Held.nothing(0, 0, 0, 0, 0)  # flat stakes with no cap do not depend on what is held
 
 
 class Bets(NamedTuple):
-    row: Ints
+    """Every order, filled or not."""
+
+    row: Ints  # of the quote at which it was given
     side: Ints
+    filled_at: Ints  # a row, or -1; so too `sold_at`
+    sold_at: Ints
+    ending: Ints
+    due: Ints  # the period in which its P&L is booked
     edge: Floats
-    stake: Floats
+    ordered: Floats
+    stake: Floats  # what filled of that
+    sale: Floats  # the price of a share
     fees: Floats  # commission among them
+    commission: Floats
     pnl: Floats  # an open bet is valued at the window's last price
 
 
@@ -34,30 +44,48 @@ class _Accounts(NamedTuple):
     cash_due: Floats  # by period
     pnl_due: Floats
     net: Floats  # by market: winnings before commission
-    entered: Floats
+    free_from: (
+        Floats  # by market, or by contract where each bin is bet on its own: when it may be entered again
+    )
+    work: Floats
 
 
 def simulate(
-    book: Book, chance: Floats, marks: Floats, rule: Rule, window: Window, equity: Floats, figures: Floats
+    book: Book,
+    wishes: Wishes,
+    marks: Floats,
+    rule: Rule,
+    trading: Trading | None,
+    window: Window,
+    equity: Floats,
+    figures: Floats,
 ) -> Bets:
-    """Fill `equity`, whose first cell holds the bankroll, and `figures`. `marks` value open contracts."""
-    most = book.first_snapshot[window.stop] - book.first_snapshot[window.start]
-    bets = Bets(*np.empty((2, most), dtype=np.int64), *np.empty((4, most)))
-    accounts = _Accounts(*np.zeros((2, window.stop)), *np.zeros((2, len(marks))))
+    """Fill `equity`, whose first cell holds the bankroll, and `figures`. `marks` value open contracts.
+
+    The equity counts a bet when it ends. Without `trading` all are held to settlement, by a kernel of their own.
+    """
+    first, last = book.first_snapshot[window.start], book.first_snapshot[window.stop]
+    several = rule.selection >= ALL or len(book.placed)
+    most = book.snapshots[last] - book.snapshots[first] if several else last - first
+    bets = Bets(*np.empty((6, most), dtype=np.int64), *np.empty((7, most)))
+    work = np.empty((3, len(marks) if several else 0))
+    accounts = _Accounts(*np.zeros((2, window.stop)), *np.zeros((2, len(marks))), work)  # type: ignore[call-arg]
     held = _NOT_COUNTED
-    if rule.kelly:
-        held = Held.nothing(len(marks), len(book.first_contract), book.group.max() + 1, window.stop)
+    if rule.kelly or rule.max_market_stake < math.inf:
+        held = Held.nothing(len(marks), len(book.first_contract), book.group.max() + 1, window.stop, most)
     figures[:] = 0
-    count = _run(book, chance, marks, rule, window.start, window.stop, accounts, held, bets, equity, figures)
+    span = window.start, window.stop
+    count = _run(book, wishes, marks, rule, trading, *span, accounts, held, bets, equity, figures)
     return Bets(*(column[:count] for column in bets))  # type: ignore[arg-type]
 
 
 @kernel
 def _run(
     book: Book,
-    chance: Floats,
+    wishes: Wishes,
     marks: Floats,
     rule: Rule,
+    trading: Trading | None,
     start: int,
     stop: int,
     accounts: _Accounts,
@@ -69,56 +97,25 @@ def _run(
     cash = wealth = equity[0]
     count = 0
     for period in range(start, stop):
-        rows = book.snapshots[book.first_snapshot[period]], book.snapshots[book.first_snapshot[period + 1]]
-        for row in range(rows[0], min(rows[1], len(book.placed))):
+        first, rows = count, book.snapshots[book.first_snapshot[period] : book.first_snapshot[period + 1] + 1]
+        for row in range(rows[0], min(rows[-1], len(book.placed))):
             side = YES if book.placed[row, YES] > 0 else NO
-            if book.placed[row, side] > 0:
-                bets.row[count], bets.side[count] = row, side
-                bets.edge[count], bets.stake[count] = np.nan, book.placed[row, side]
-                cash -= _place(book, marks, stop, accounts, bets, count, figures)
-                if rule.kelly:
-                    hold(book, held, row, side, book.placed[row, side])
-                count += 1
-        first = count
-        for snapshot in range(book.first_snapshot[period], book.first_snapshot[period + 1]):
-            top = book.snapshots[snapshot]
-            if figures[_RUINED] or (rule.once and accounts.entered[book.market[top]]):
-                continue
-            row, side = _choose(book, chance, rule, top, book.snapshots[snapshot + 1])
-            if row < 0:
-                continue
-            edge = _edge(book, chance, row, side)
-            wanted = (
-                kelly_stake(book, held, row, side, edge, rule.kelly * wealth) if rule.kelly else rule.stake
-            )
-            stake = min(wanted, book.most[row, side])
-            if stake > TOLERANCE:
-                bets.row[count], bets.side[count], bets.edge[count], bets.stake[count] = (
-                    row,
-                    side,
-                    edge,
-                    stake,
+            count = _add(bets, count, row, side, np.nan, book.placed[row, side])
+        # Those that a journal has recorded are placed first, and then the new ones.
+        for is_new in (False, True):
+            if is_new and not figures[_RUINED]:
+                first, count = (
+                    count,
+                    _wanted(book, wishes, rule, period, rule.kelly * wealth, accounts, held, bets, count),
                 )
-                count += 1
-        if rule.kelly:
-            _share_within_groups(book, held, bets, first, count)
-        outlay = 0.0
-        for bet in range(first, count):
-            row, side = bets.row[bet], bets.side[bet]
-            outlay += bets.stake[bet] * (1 + book.fee + book.curve_fee[row, side] / book.fill[row, side])
-        # Short of cash, all of a period's stakes shrink alike, so that the order of markets decides nothing.
-        share = min((cash - book.fee_step * (count - first)) / outlay, 1.0) if count > first else 1.0
-        if share < 1 - TOLERANCE:
-            figures[_CUT] += count - first
-        if share < _DUST:
-            count = first
-        for bet in range(first, count):
-            bets.stake[bet] *= share
-            cash -= _place(book, marks, stop, accounts, bets, bet, figures)
-            if rule.kelly:
-                hold(book, held, bets.row[bet], bets.side[bet], bets.stake[bet])
-        if rule.kelly:
-            release(book, held, period)
+                count = _within_means(book, rule, trading, held, bets, first, count, cash, figures)
+            for bet in range(first, count):
+                cash -= _place(book, marks, rule, trading, stop, accounts, held, bets, bet, figures)
+            first = count
+        bet = held.first_due[period] if len(held.first_due) else -1
+        while bet >= 0:
+            hold(book, held, bets.row[bet], bets.side[bet], -bets.ordered[bet])
+            bet = held.next_due[bet]
         cash += accounts.cash_due[period]
         wealth += accounts.pnl_due[period]
         equity[period - start + 1] = wealth
@@ -128,72 +125,189 @@ def _run(
 
 
 @inner
-def _edge(book: Book, chance: Floats, row: int, side: int) -> float:
-    """Expected profit a share. The flat fee counts at its whole rate, as if the share cost 1."""
-    fill, likelihood = book.fill[row, side], chance[row] if side == YES else 1 - chance[row]
-    fees = book.fee + book.curve_fee[row, side] + book.commission * likelihood * (1 - fill)
-    return likelihood - fill - fees  # type: ignore[no-any-return]
+def _add(bets: Bets, count: int, row: int, side: int, edge: float, stake: float) -> int:
+    if not stake > TOLERANCE:
+        return count
+    bets.row[count], bets.side[count], bets.edge[count], bets.ordered[count] = row, side, edge, stake
+    return count + 1
 
 
 @inner
-def _choose(book: Book, chance: Floats, rule: Rule, top: int, bottom: int) -> tuple[int, int]:
-    """The row and side to buy in one market, or row -1. Of equals, the likelier; then the first."""
-    best, best_side, best_merit, best_likelihood = -1, YES, -np.inf, -np.inf
-    for row in range(top, bottom):
-        for side in (YES, NO):
-            if rule.top_bin:
-                allowed, merit, likelihood = side == YES, chance[row], book.price[row]
+def _is_by_bin(book: Book, rule: Rule, row: int) -> bool:
+    """Whether each bin of this row's market is bet on its own, as all are but for Kelly's across one winner."""
+    return rule.selection == ALL and not (rule.kelly and book.places[book.contract[row]] == 1)
+
+
+@inner
+def _entered(book: Book, rule: Rule, row: int) -> int:
+    """The cell of `free_from`: its own contract's, or that of its market's first."""
+    cell: int = book.contract[row] if _is_by_bin(book, rule, row) else book.first_contract[book.market[row]]
+    return cell
+
+
+@inner
+def _wanted(
+    book: Book,
+    wishes: Wishes,
+    rule: Rule,
+    period: int,
+    bank: float,
+    accounts: _Accounts,
+    held: Held,
+    bets: Bets,
+    count: int,
+) -> int:
+    """Add the period's orders to `bets`, at the stakes that each market would get alone."""
+    chance = wishes.chance
+    for snapshot in range(book.first_snapshot[period], book.first_snapshot[period + 1]):
+        top, bottom = book.snapshots[snapshot], book.snapshots[snapshot + 1]
+        step = 1 if _is_by_bin(book, rule, top) else bottom - top
+        for low in range(top, bottom, step):
+            if accounts.free_from[_entered(book, rule, low)] > period:
+                continue
+            before, stakes = count, wishes.stakes[low:]
+            row, side = (low, YES) if rule.selection == OWN else choose(book, chance, rule, low, low + step)
+            if row < 0:
+                continue
+            if rule.selection < ALL or _is_by_bin(book, rule, top):
+                edge = edge_of(book, chance, row, side)
+                stake = kelly_stake(book, held, row, side, edge, bank) if rule.kelly else rule.stake
+                count = _add(bets, count, row, side, edge, stake)
             else:
-                merit, likelihood = (
-                    _edge(book, chance, row, side),
-                    chance[row] if side == YES else 1 - chance[row],
-                )
-                allowed = (rule.yes if side == YES else rule.no) and merit >= rule.min_edge - TOLERANCE
-            if allowed and (
-                merit > best_merit + TOLERANCE
-                or (merit >= best_merit - TOLERANCE and likelihood > best_likelihood + TOLERANCE)
-            ):
-                best, best_side, best_merit, best_likelihood = row, side, merit, likelihood
-    return (best if best >= 0 and book.fill[best, best_side] > 0 else -1), best_side
+                if rule.kelly:
+                    kelly_across(book, held, rule, chance, top, bottom, bank, accounts.work)
+                    stakes = accounts.work[0]
+                for row in range(top, bottom):
+                    side = YES if stakes[row - top] > 0 else NO
+                    if is_allowed(book, rule, row, side):
+                        stake = abs(stakes[row - top]) * (1.0 if rule.kelly else rule.stake)
+                        count = _add(bets, count, row, side, edge_of(book, chance, row, side), stake)
+            if rule.kelly and count > before:
+                held.sized_together[book.group[top]] += 1
+    return count
 
 
 @inner
-def _share_within_groups(book: Book, held: Held, bets: Bets, first: int, stop: int) -> None:
-    """Bets made together on one group win and lose together, so they share one Kelly stake."""
+def _within_means(
+    book: Book,
+    rule: Rule,
+    trading: Trading | None,
+    held: Held,
+    bets: Bets,
+    first: int,
+    stop: int,
+    cash: float,
+    figures: Floats,
+) -> int:
+    """Cut the period's orders to the caps, the offers and the cash. Returns where those that are left stop."""
     for bet in range(first, stop):
-        held.sized_together[book.group[bets.row[bet]]] += 1
+        row, side = bets.row[bet], bets.side[bet]
+        on_offer = book.most[row, side]
+        if trading is not None:
+            on_offer -= trading.taken[row, side] * book.fill[row, side]
+        # Bets made together on one group win and lose together, so they share one Kelly stake.
+        shared = held.sized_together[book.group[row]] if rule.kelly else 1.0
+        bets.ordered[bet] = max(min(min(bets.ordered[bet], on_offer) / shared, rule.max_stake), 0.0)
+    if len(held.first_due):
+        _within_market_cap(book, rule, held, bets, first, stop)
+    count, outlay = first, 0.0
     for bet in range(first, stop):
-        bets.stake[bet] /= held.sized_together[book.group[bets.row[bet]]]
-    for bet in range(first, stop):
-        held.sized_together[book.group[bets.row[bet]]] = 0
+        row, side, stake = bets.row[bet], bets.side[bet], bets.ordered[bet]
+        count = _add(bets, count, row, side, bets.edge[bet], stake)
+        outlay += stake * (1 + book.fee + book.curve_fee[row, side] / book.fill[row, side])
+    # Short of cash, all of a period's stakes shrink alike, so that the order of markets decides nothing.
+    share = min((cash - book.fee_step * (count - first)) / outlay, 1.0) if count > first else 1.0
+    if share < 1 - TOLERANCE:
+        figures[_CUT] += count - first
+    for bet in range(first, count):
+        bets.ordered[bet] *= share
+    return count if share >= _DUST else first
+
+
+@inner
+def _within_market_cap(book: Book, rule: Rule, held: Held, bets: Bets, first: int, stop: int) -> None:
+    """A market's new stakes shrink alike, which keeps the shape of a dutch or a hedge."""
+    while first < stop:
+        market, last, wanted = book.market[bets.row[first]], first, 0.0
+        held.sized_together[book.group[bets.row[first]]] = 0
+        while last < stop and book.market[bets.row[last]] == market:
+            wanted, last = wanted + bets.ordered[last], last + 1
+        if wanted > 0:
+            share = min(max(rule.max_market_stake - held.market_stake[market], 0.0) / wanted, 1.0)
+            for bet in range(first, last):
+                bets.ordered[bet] *= share
+        first = last
+
+
+@inner
+def _rounded_up(book: Book, curve_fee: float) -> float:
+    return math.ceil(curve_fee / book.fee_step - TOLERANCE) * book.fee_step if book.fee_step else curve_fee
 
 
 @inner
 def _place(
-    book: Book, marks: Floats, stop: int, accounts: _Accounts, bets: Bets, bet: int, figures: Floats
+    book: Book,
+    marks: Floats,
+    rule: Rule,
+    trading: Trading | None,
+    stop: int,
+    accounts: _Accounts,
+    held: Held,
+    bets: Bets,
+    bet: int,
+    figures: Floats,
 ) -> float:
-    """Book a bet's result against the period that will reveal it, and return what the bet costs now."""
-    row, side, stake = bets.row[bet], bets.side[bet], bets.stake[bet]
-    shares, market, closes = stake / book.fill[row, side], book.market[row], book.settles_in[row] < stop
-    curve_fee = shares * book.curve_fee[row, side]
-    if book.fee_step:
-        curve_fee = math.ceil(curve_fee / book.fee_step - TOLERANCE) * book.fee_step
-    fees: float = stake * book.fee + curve_fee
-    cost: float = stake + fees
-    value = book.payout[row] if closes else marks[book.contract[row]]
-    if value == VOID:
-        pnl = fees = 0.0
+    """Book an order's result against the period that will reveal it, and return what the order ties up till then."""
+    row, side, stake = bets.row[bet], bets.side[bet], bets.ordered[bet]
+    fill, market, contract = book.fill[row, side], book.market[row], book.contract[row]
+    shares, filled, sold, ending, ends = stake / fill, row, -1, SETTLED, book.settles_in[row]
+    fees: float = stake * book.fee + _rounded_up(book, shares * book.curve_fee[row, side])
+    tied_up, sale, gain, commission = stake + fees, np.nan, 0.0, 0.0
+    if trading is not None:
+        if trading.bid_for:
+            filled, shares, ending, waited = fill_of_bid(book, trading, row, side, shares, stop)
+            stake, ends = shares * fill, ends if filled >= 0 else waited
+            fees = stake * book.fee + _rounded_up(book, shares * book.curve_fee[row, side])
+        else:
+            trading.taken[row, side] += shares
+        if trading.exits and ending == SETTLED:
+            sold, sale, curve_fee, ending = sale_of(book, trading, row, side, filled, shares, stop)
+            if sold >= 0:
+                fees += shares * sale * trading.path.fee + _rounded_up(book, shares * curve_fee)
+                gain, ends = shares * sale - stake, trading.path.period[sold]
+    closes, settles = ends < stop, min(book.settles_in[row], stop - 1)
+    value = book.payout[row] if closes else marks[contract]
+    if filled < 0 or (sold < 0 and value == VOID):
+        fees = 0.0
     else:
-        value *= book.odds_kept[row, side]
-        gain, net = shares * (value if side == YES else 1 - value) - stake, accounts.net[market]
+        if sold < 0:
+            value *= book.odds_kept[row, side]
+            gain = (shares * (value if side == YES else 1 - value) - stake) * (
+                book.at_stake[contract] if closes else 1.0
+            )
+        net = accounts.net[market]
         accounts.net[market] = net + gain
-        fees += book.commission * (max(net + gain, 0.0) - max(net, 0.0))
-        pnl = gain - fees
+        commission = book.commission * (max(net + gain, 0.0) - max(net, 0.0))
         figures[_TRADES if closes else _OPEN] += 1
-        figures[_WINS] += closes and pnl > 0
-        figures[_WORST] += pnl if closes else -cost
-    due = min(book.settles_in[row], stop - 1)
-    accounts.entered[market], bets.fees[bet], bets.pnl[bet] = 1, fees, pnl
-    accounts.cash_due[due] += cost + pnl
-    accounts.pnl_due[due] += pnl
-    return cost
+        figures[_WINS] += closes and gain - (fees + commission) > 0
+        figures[_WORST] += gain - (fees + commission) if closes else -(stake + fees)
+        figures[_TURNOVER] += stake
+    due = min(ends, stop - 1)
+    bets.filled_at[bet], bets.sold_at[bet], bets.ending[bet], bets.due[bet] = filled, sold, ending, due
+    bets.stake[bet], bets.sale[bet], bets.commission[bet] = stake, sale, commission
+    bets.fees[bet], bets.pnl[bet] = fees + commission, gain - (fees + commission)
+    # Commission is on the market's net winnings, which are known only when it settles.
+    accounts.cash_due[due] += tied_up + gain - fees
+    accounts.pnl_due[due] += gain - fees
+    accounts.cash_due[settles] -= commission
+    accounts.pnl_due[settles] -= commission
+    if rule.entry != EVERY:
+        cell, free = (
+            _entered(book, rule, row),
+            ends if filled < 0 else stop if rule.entry == ONCE else ends + 1,
+        )
+        accounts.free_from[cell] = max(accounts.free_from[cell], free)
+    if len(held.first_due):
+        hold(book, held, row, side, bets.ordered[bet])
+        held.next_due[bet], held.first_due[due] = held.first_due[due], bet
+    return tied_up

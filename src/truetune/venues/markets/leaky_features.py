@@ -1,13 +1,15 @@
 """Finding features that tell how a market will settle, or what it will be quoted at later."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from truetune.core.arrays import Floats, Ints
 from truetune.core.clock import HOUR, SECOND
 from truetune.core.seeds import stream
-from truetune.venues.markets.data import Panel, run_starts
-from truetune.venues.markets.odds import brier
+from truetune.venues.markets.data import FAIR, QUOTED, Panel, run_starts
+from truetune.venues.markets.odds import brier, log_odds
 
 # No honest forecast removes this share of a market's squared error. On coin flips it means 92% right.
 TOO_GOOD = 0.7
@@ -15,6 +17,7 @@ _FEWEST_MARKETS = 30
 _BUCKETS = 16
 _MOST_LABELS = 20
 _A_LATER_QUOTE = 0.97  # a market that moves towards a good forecast comes nowhere near
+_THE_CLOSE = 0.99
 _ROWS, _STEPS = 20_000, 48
 
 
@@ -101,6 +104,24 @@ def later_quotes(panel: Panel, names: tuple[str, ...]) -> dict[str, float]:
     return found
 
 
+def closing_quotes(panel: Panel, names: tuple[str, ...]) -> dict[str, float]:
+    """Features made of the closing price, each with the share of it which that explains beyond the price now."""
+    if panel.contracts.closing is None:
+        return {}
+    close = panel.contracts.closing[panel.quotes.contract]
+    chances = np.column_stack([panel.quotes.price, panel.fair_price, close[:, QUOTED], close[:, FAIR]])
+    found: dict[str, float] = {}
+    for name in names:
+        feature = panel.quotes.features[:, panel.feature_names.index(name)]
+        rows = np.flatnonzero(np.isfinite(feature) & (np.abs(chances - 0.5) < 0.5).all(axis=1))
+        rows = rows[:: len(rows) // _ROWS + 1]
+        if len(np.unique(panel.market[rows])) >= _FEWEST_MARKETS:
+            forms = (chances[rows], 1 / chances[rows], log_odds(chances[rows]))
+            share = max(_added_by_later(np.column_stack([feature[rows], form]), 2) for form in forms)
+            found |= {name: share} if share >= _THE_CLOSE else {}
+    return found
+
+
 def _added_by_later(table: Floats, known: int) -> float:
     """`table` has the feature, then that many columns of known prices, then the later ones."""
     table = table - table.mean(axis=0)
@@ -115,6 +136,12 @@ def _added_by_later(table: Floats, known: int) -> float:
 
 
 def scrambled(panel: Panel, name: str) -> Panel:
+    if name not in panel.feature_names:
+        details = {
+            **panel.contracts.details,
+            name: stream(0, "scramble").permutation(panel.contracts.details[name]),
+        }
+        return replace(panel, contracts=replace(panel.contracts, details=details))
     features, column = panel.quotes.features.copy(), panel.feature_names.index(name)
     features[:, column] = stream(0, "scramble").permutation(features[:, column])
     return panel.with_features(features)

@@ -1,18 +1,26 @@
-"""A backtest's bets as a full ledger, and what chance alone would have made of them."""
+"""A backtest's orders as tables, and as a full ledger."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Floats, Ints
 from truetune.core.clock import Window
+from truetune.core.closing import ClosingValue
 from truetune.core.ledger import Ledger
-from truetune.core.seeds import stream
-from truetune.venues.markets.book import YES, Book
-from truetune.venues.markets.data import VOID, Panel, run_starts, run_sums
+from truetune.venues.markets.book import NO, YES, Book
+from truetune.venues.markets.closing_value import at_the_close, cautious_close, fair_close
+from truetune.venues.markets.data import QUOTED, VOID, Panel
 from truetune.venues.markets.kernel import Bets
+from truetune.venues.markets.policy import Policy
+from truetune.venues.markets.trading import ENDINGS, OVERRUN
+
+_NO_TIME = np.datetime64("NaT", "ns")
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,7 @@ class Betting:
 
     panel: Panel
     book: Book
+    policy: Policy
     window: Window
     chance: Floats
     bets: Bets
@@ -32,17 +41,31 @@ class Betting:
         return self.panel.quotes.contract[self.bets.row]
 
     @property
+    def group(self) -> Ints:
+        return self.book.group[self.bets.row]
+
+    @property
     def fill(self) -> Floats:
         return self.book.fill[self.bets.row, self.bets.side]
 
     @property
+    def is_filled(self) -> Bools:
+        return self.bets.filled_at >= 0
+
+    @property
+    def is_sold(self) -> Bools:
+        return self.bets.sold_at >= 0
+
+    @property
     def is_open(self) -> Bools:
-        return self.panel.settles_in[self.bets.row] >= self.window.stop
+        return self.is_filled & ~self.is_sold & (self.panel.settles_in[self.bets.row] >= self.window.stop)
 
     @property
     def decided(self) -> Bools:
-        """Settled within the window, and not refunded."""
-        decided: Bools = ~self.is_open & (self.panel.payout[self.bets.row] != VOID)
+        """Sold or settled within the window, and not refunded."""
+        decided: Bools = (
+            self.is_filled & ~self.is_open & (self.is_sold | (self.panel.payout[self.bets.row] != VOID))
+        )
         return decided
 
     def of_side(self, of_yes: Floats) -> Floats:
@@ -53,99 +76,122 @@ class Betting:
     def odds_kept(self) -> Floats:
         return self.book.odds_kept[self.bets.row, self.bets.side]
 
+    @property
+    def at_stake(self) -> Floats:
+        return self.book.at_stake[self.contract]
+
     def paid(self, side_wins: Floats) -> Floats:
         """What a share of each bet pays. A reduction cuts both the backer's winnings and the layer's loss."""
         kept = self.odds_kept
         return kept * side_wins + np.where(self.bets.side == YES, 0.0, 1 - kept)
 
-    def trades(self) -> pd.DataFrame:
+    def _times(self, rows: Ints) -> NDArray[np.datetime64]:
+        return np.where(rows >= 0, self.panel.quotes.time[rows].view("M8[ns]"), _NO_TIME)
+
+    def _odds(self, of_side: Floats) -> Floats:
+        """From the price of each bet's side. A lay's are the odds laid."""
+        with np.errstate(divide="ignore"):
+            return 1 / np.where((self.bets.side == NO) & self.book.in_odds, 1 - of_side, of_side)
+
+    @cached_property
+    def orders(self) -> pd.DataFrame:
+        """A row for each, filled or not, with the columns that this data and policy give a meaning."""
         contracts, bets, contract = self.panel.contracts, self.bets, self.contract
-        payout = np.where(self.decided, self.of_side(self.panel.payout), np.nan)
-        kinds = {"open": self.is_open, "void": ~self.decided, "won": payout == 1, "lost": payout == 0}
-        settled = contracts.settled[contract].view("M8[ns]")
-        return pd.DataFrame(
-            {
-                "instrument": pd.array(contracts.market_name[contract], dtype="str"),
-                "bin": pd.array(contracts.label[contract], dtype="str"),
-                "side": np.where(bets.side == YES, "yes", "no"),
-                "entry_time": self.panel.quotes.time[bets.row].view("M8[ns]"),
-                "exit_time": np.where(self.is_open, np.datetime64("NaT", "ns"), settled),
-                "probability": self.of_side(self.chance),
-                "fill": self.fill,
-                "edge": bets.edge,
-                "stake": bets.stake,
-                "shares": bets.stake / self.fill,
-                "fees": bets.fees,
-                "payout": self.paid(payout),
-                "outcome": np.select(list(kinds.values()), list(kinds), "split"),
-                "pnl": bets.pnl,
-            }
+        result, whole = np.where(self.decided, self.of_side(self.panel.payout), np.nan), self.at_stake == 1
+        kinds = {
+            "unmatched": ~self.is_filled,
+            "open": self.is_open,
+            "void": ~self.decided,
+            "sold": self.is_sold,
+        }
+        kinds |= {"won": (result == 1) & whole, "lost": (result == 0) & whole}
+        kinds |= {"half won": result == 1, "half lost": result == 0}
+        settled = np.where(
+            self.is_open | ~self.is_filled, _NO_TIME, contracts.settled[contract].view("M8[ns]")
+        )
+        paid = self.at_stake * self.paid(result) + (1 - self.at_stake) * self.fill
+        columns: dict[str, Any] = {
+            "instrument": pd.array(contracts.market_name[contract], dtype="str"),
+            "bin": pd.array(contracts.label[contract], dtype="str"),
+            "side": np.where(bets.side == YES, "yes", "no"),
+            "entry_time": self._times(bets.filled_at),
+            "exit_time": np.where(self.is_sold, self._times(bets.sold_at), settled),
+            "probability": self.of_side(self.chance),
+            "fill": self.fill,
+            "edge": bets.edge,
+            "stake": bets.stake,
+            "shares": bets.stake / self.fill,
+            "fees": bets.fees,
+            "payout": np.where(self.is_sold, bets.sale, paid),
+            "outcome": np.select(list(kinds.values()), list(kinds), "split"),
+            "pnl": bets.pnl,
+            "bet": np.where((bets.side == NO) & self.book.in_odds, "lay", "back"),
+            "odds": self._odds(self.fill),
+        }
+        if "league" in contracts.details:
+            columns["league"] = pd.array(contracts.details["league"][contract], dtype="str")
+        if contracts.closing is not None:
+            columns["clv"] = at_the_close(self.book, bets, fair_close(self.panel), self.window.stop)[0]
+            quoted = self.of_side(contracts.closing[self.panel.quotes.contract, QUOTED])
+            columns["closing_odds"] = np.where(np.isnan(columns["clv"]), np.nan, self._odds(quoted))
+        if self.policy.rests:
+            columns |= {"order_time": self._times(bets.row), "ordered": bets.ordered}
+        if self.policy.exits:
+            columns["exit_reason"] = np.where(self.is_open, "open", np.array(ENDINGS)[bets.ending])
+        return pd.DataFrame(columns)
+
+    def trades(self) -> pd.DataFrame:
+        return self.orders[self.is_filled].reset_index(drop=True)
+
+    def unmatched(self) -> pd.DataFrame:
+        """The resting bids that filled in part, or not at all."""
+        table = self.orders[["instrument", "bin", "side", "order_time"]].assign(
+            price=self.fill,
+            stake=self.bets.ordered,
+            matched=self.bets.stake,
+            status=np.where(self.is_filled, "part matched", np.array(ENDINGS)[self.bets.ending]),
+        )
+        return table[self.bets.stake < self.bets.ordered * (1 - 1e-9)].reset_index(drop=True)
+
+    def _closing_value(self) -> ClosingValue | None:
+        if self.panel.contracts.closing is None:
+            return None
+        stop, decided = self.window.stop, self.decided
+        close = self.panel.cache.get(("cautious close", stop), cautious_close, self.panel, stop)
+        expected = at_the_close(self.book, self.bets, close, stop)[1]
+        return ClosingValue(
+            self.group[decided], self.bets.stake[decided], self.bets.pnl[decided], expected[decided]
         )
 
     def ledger(self) -> Ledger:
-        times, decided = self.panel.times[self.window.periods], self.decided
-        entered = np.searchsorted(times, self.panel.quotes.time[self.bets.row])
-        groups = np.unique(self.panel.contracts.group[self.contract[decided]], return_inverse=True)[1]
-        notes = {
-            "open_trades": "{:,.0f} bets were still open at the end, and are valued at their last prices.",
-            "cut_stakes": "{:,.0f} stakes were cut or skipped for lack of cash.",
+        panel, bets, decided, periods = self.panel, self.bets, self.decided, self.window.periods
+        sales = np.nan_to_num(bets.sale) * bets.stake / self.fill
+        traded = np.bincount(
+            panel.period[np.append(bets.filled_at, bets.sold_at)],
+            np.append(bets.stake, sales),
+            len(panel.times),
+        )
+        groups = np.unique(self.group[decided], return_inverse=True)[1]
+        counts = {
+            "bets were still open at the end, and are valued at their last prices.": self.is_open.sum(),
+            "stakes were cut or skipped for lack of cash.": self.figures["cut_stakes"],
+            "resting bids were never matched.": np.count_nonzero(~self.is_filled),
+            "bids were waiting when their quotes ended, and count as filled since their side lost.": (
+                np.count_nonzero(bets.ending == OVERRUN)
+            ),
         }
         return Ledger(
-            times,
-            self.panel.periods_per_year,
+            panel.times[periods],
+            panel.periods_per_year,
             self.equity,
             self.figures,
             self.trades(),
-            twin_returns=np.zeros(len(times)),
-            turnover=np.bincount(entered, self.bets.stake, len(times)).astype(np.float64),
-            bets=np.bincount(groups, self.bets.pnl[decided]).astype(np.float64),
+            twin_returns=np.zeros(len(self.window)),
+            turnover=traded[periods].astype(np.float64),
+            bets=np.bincount(groups, bets.pnl[decided]).astype(np.float64),
             compounding=False,
-            notes=tuple(
-                note.format(self.figures[name]) for name, note in notes.items() if self.figures[name]
-            ),
-            objections=self.panel.objections,
+            notes=tuple(f"{count:,.0f} {what}" for what, count in counts.items() if count),
+            objections=panel.objections,
+            closing=self._closing_value(),
+            unmatched=self.unmatched() if self.policy.rests else None,
         )
-
-    def chance_timing(self, seed: int) -> Iterator[float]:
-        """The return on the same bets with their outcomes redrawn from the entry prices.
-
-        Bets on one market or group share a draw, so they win and lose together as far as their odds allow.
-        """
-        decided, contracts, book = self.decided, self.panel.contracts, self.book
-        stake, fill, kept = self.bets.stake[decided], self.fill[decided], self.odds_kept[decided]
-        if_lost = self.paid(np.zeros(len(decided)))[decided]
-        odds = (self._fair_odds()[decided] - if_lost) / kept  # the chances among the runners that are left
-        groups, group = np.unique(contracts.group[self.contract[decided]], return_inverse=True)
-        market = np.unique(contracts.market[self.contract[decided]], return_inverse=True)[1]
-
-        def winnings(wins: Floats | Bools) -> float:
-            net = np.bincount(market, stake / fill * (kept * wins + if_lost) - stake)
-            return float(net.sum() - book.commission * net[net > 0].sum())
-
-        # Entry fees and open bets are the same in every draw.
-        rest = self.equity[-1] - self.equity[0] - winnings(self.of_side(self.panel.payout)[decided])
-        random = stream(seed, "outcomes")
-        while True:
-            yield float((rest + winnings(random.random(len(groups))[group] < odds)) / self.equity[0])
-
-    def _fair_odds(self) -> Floats:
-        """Each bet's chance with no skill: its fill, or more where the market's prices do not sum to 1.
-
-        Buying NO from prices that sum to 1.1 pays with no skill at all. How the excess is spread over the bins
-        is not known, so each bet gets the better of the two usual ways: in proportion, and evenly.
-        """
-        panel, quotes, markets = self.panel, self.panel.quotes, run_starts(self.panel.contracts.market)
-        bins = run_sums(np.ones(len(quotes.time)), panel.snapshots)
-        listed = np.repeat(np.diff(markets), np.diff(markets))[quotes.contract]
-        was_won = run_sums(np.fmax(panel.contracts.payout, 0), markets)[quotes.contract] > 0
-        ask, bid = (np.where(np.isnan(shown), quotes.price, shown) for shown in (quotes.ask, quotes.bid))
-        left = (panel.payout != VOID) / quotes.odds_kept  # prices as they stand once the non-runners are out
-        asked, bidden = (run_sums(each * left, panel.snapshots) for each in (ask, bid))
-        # Asks that sum to less than 1 are a gift only when they cover every bin that can win.
-        asks = np.where((bins == listed) & (bins > 1) & was_won, asked, 1)
-        is_yes, row = self.bets.side == YES, self.bets.row
-        price = np.where(is_yes, ask[row], bid[row])
-        total = np.where(is_yes, np.minimum(asks[row], 1), np.maximum(bidden[row], 1))
-        ways = np.array([price / total, price - (total - 1) / bins[row]])
-        odds: Floats = np.maximum(np.where(is_yes, ways, 1 - ways).max(axis=0), self.fill)
-        return odds

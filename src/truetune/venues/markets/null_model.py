@@ -9,19 +9,24 @@ from truetune.core.clock import Window
 from truetune.core.protocols import NullModel
 from truetune.core.seeds import stream
 from truetune.venues.markets.data import Panel, run_starts, run_sums
+from truetune.venues.markets.fair_draws import chance_timing
 from truetune.venues.markets.forecasts import MarketOrders
 from truetune.venues.markets.simulator import MarketSimulator
 
 
-class RedrawnWinners(NullModel[Panel, MarketOrders]):
+class FairDraws(NullModel[Panel, MarketOrders]):
+    """It has no copies: one with other winners keeps the real prices' moves, and so any edge in trading those."""
+
     def __init__(self, simulator: MarketSimulator) -> None:
         self.simulator = simulator
 
     def outcomes(
         self, data: Panel, orders: Callable[[], MarketOrders], window: Window, seed: int
     ) -> Iterator[float]:
-        return self.simulator.betting(data, orders(), window).chance_timing(seed)
+        return chance_timing(self.simulator.betting(data, orders(), window), seed)
 
+
+class RedrawnWinners(FairDraws):
     def copy(self, data: Panel, seed: int, start: int, fixed_decisions: bool) -> Panel:
         """Winners are redrawn from each market's last prices, which fair earlier prices foretell.
 
@@ -31,12 +36,13 @@ class RedrawnWinners(NullModel[Panel, MarketOrders]):
         starts, live = run_starts(contracts.market), contracts.payout >= 0
         chance = data.latest(data.fair_price, end) * live
         total, alone = run_sums(chance, starts), run_sums(np.ones(len(live)), starts) == 1
-        chance = np.where(alone, chance, chance / np.maximum(total, 1e-300))
+        chance = np.where(alone, chance, np.minimum(chance * contracts.places / np.maximum(total, 1e-300), 1))
         top = np.cumsum(chance)
         top -= np.repeat((top - chance)[starts[:-1]], np.diff(starts))
         draw = np.repeat(stream(seed, "winners").random(len(starts) - 1), np.diff(starts))
         recent = run_sums(data.latest(data.quotes.time >= data.times[start], end), starts) > 0
         was_won = run_sums(np.where(live, contracts.payout, 0.0), starts) > 0
-        wins = (top - chance <= draw) & (draw < top)
+        # Marks that lie 1 apart give each bin its chance, and each market as many winners as it has places.
+        wins = np.ceil(top - draw) > np.ceil(top - chance - draw)
         payout = np.where(live & recent & (alone | was_won), wins, contracts.payout)
         return replace(data, contracts=replace(contracts, payout=payout))

@@ -6,91 +6,125 @@ import numpy as np
 import pandas as pd
 
 from truetune.core.arrays import Floats, Ints, Times
-from truetune.core.clock import Window, format_time
+from truetune.core.clock import format_time, parse_duration
 from truetune.core.errors import InputError
 from truetune.core.paper import Paper, PaperFills, Recorded, decision_ids, period_returns, usual_age
 from truetune.venues.markets.book import NO, YES, Book
 from truetune.venues.markets.data import NEVER, ONE_SNAPSHOT, Panel, run_sums
-from truetune.venues.markets.forecasts import MarketOrders
-from truetune.venues.markets.kernel import FIGURES, Bets, simulate
 from truetune.venues.markets.ledgers import Betting
-from truetune.venues.markets.policy import Policy
+from truetune.venues.markets.policy import ALL, BEST_EDGE
+from truetune.venues.markets.selection import Wishes
+from truetune.venues.markets.trading import WAITING
 
 _ORDER = ["bin", "side", "probability", "fill", "edge", "stake", "shares"]
 
 
-def paper_account(panel: Panel, book: Book, orders: MarketOrders, fresh: Window, recorded: Recorded) -> Paper:
-    """New bets are made only in the `fresh` periods."""
-    end, policy = len(panel.times), orders.policy
-    window = Window(max(int(np.searchsorted(panel.times, recorded.start)), orders.first_period), end)
-    chance, row = np.full(len(panel.payout), np.nan), panel.periods[max(fresh.start, window.start)]
-    chance[row:] = orders.forecast.chance[row:]
-
+def resumed(panel: Panel, book: Book, wishes: Wishes, fresh: int, recorded: Recorded) -> tuple[Book, Wishes]:
+    """The book with the recorded bets placed, and wishes only for new snapshots from the period `fresh` on."""
     rows, old = _recorded_bets(panel, recorded)
     sides, placed, fill = np.where(old["side"] == "yes", YES, NO), np.zeros_like(book.fill), book.fill.copy()
     placed[rows, sides], fill[rows, sides] = old["stake"], old["fill"]
-    chance[run_sums(placed.sum(axis=1), panel.snapshots) > 0] = np.nan
+    is_new = (panel.period >= fresh) & (run_sums(placed.sum(axis=1), panel.snapshots) == 0)
+    stakes = wishes.stakes * is_new[: len(wishes.stakes)]
     book = book._replace(placed=placed, fill=fill, curve_fee=np.nan_to_num(book.curve_fee))
-    equity, figures = np.full(len(window) + 1, policy.bankroll), np.empty(len(FIGURES))
-    marks = panel.marks(end)
-    bets = simulate(book, chance, marks, policy.rule(), window, equity, figures)
+    return book, Wishes(np.where(is_new, wishes.chance, np.nan), stakes)
 
-    trades = Betting(panel, book, window, chance, bets, equity, {}).trades()
+
+def paper_account(run: Betting, recorded: Recorded) -> Paper:
+    panel, bets, bankroll = run.panel, run.bets, run.policy.bankroll
+    rows, old = _recorded_bets(panel, recorded)
     stated = old[["probability", "edge"]].set_axis(rows).reindex(bets.row).reset_index(drop=True)
-    trades = trades.fillna(stated.astype(float))
     decided = panel.quotes.time.copy()
     decided[rows] = old["time"]
-    time, contract = decided[bets.row], panel.quotes.contract[bets.row]
-    newest = panel.latest(np.arange(len(chance), dtype=np.float64), end)[contract]
-    late = (bets.row < newest) | (panel.contracts.settled[contract] != NEVER)
-    late |= time < panel.times[-1] - (max_age := usual_age(panel.times))
-    ids, worst = panel.contracts.id[contract], _worst_prices(book, bets, trades, policy)
-    decisions = trades[["instrument", *_ORDER]].assign(
-        time=time,
-        late=late,
+    orders = run.orders.fillna(stated.astype(float)).assign(time=decided[bets.row])
+    decisions, max_age = _purchases(run, orders), usual_age(panel.times)
+    if run.is_sold.any():
+        decisions = pd.concat([_sales(run, orders), decisions], ignore_index=True)
+    row, time = decisions.pop("row").to_numpy(), decisions["time"].to_numpy()
+    contract = panel.quotes.contract[row]
+    late = (panel.next_row[row] >= 0) | (panel.contracts.settled[contract] != NEVER)
+    ids = panel.contracts.id[contract]
+    decisions = decisions.assign(
+        late=late | (time < panel.times[-1] - max_age),
         closes=panel.contracts.closes[contract],
         fresh_until=time + max_age,
-        contract_id=np.where(ids == "", trades["instrument"] + ": " + trades["bin"], ids),
-        price=trades["fill"],
-        worst_price=worst,
-        odds=1 / trades["fill"],
-        worst_odds=1 / worst,
+        contract_id=np.where(ids == "", decisions["instrument"] + ": " + decisions["bin"], ids),
+        price=decisions["fill"],
+        odds=1 / decisions["fill"],
+        worst_odds=1 / decisions["worst_price"],
     )
+    in_order = np.argsort(bets.row)
     return Paper(
         as_of=int(panel.times[-1]),
         max_age=max_age,
         decisions=decisions,
-        trades=trades.iloc[np.argsort(bets.row)],
-        returns=period_returns(panel.times[window.periods], np.diff(equity) / policy.bankroll),
-        capital=policy.bankroll,
+        trades=orders.drop(columns="time").iloc[in_order[run.is_filled[in_order]]],
+        returns=period_returns(panel.times[run.window.periods], np.diff(run.equity) / bankroll),
+        capital=bankroll,
         compounding=False,
         pinned=True,
         stakes_bound_loss=True,
-        outcomes=lambda: _outcomes(panel, contract, trades.assign(time=time), recorded, policy.bankroll),
-        fills=lambda: _fills(decisions, trades),
+        outcomes=lambda: _outcomes(run, orders, recorded),
+        fills=lambda: _fills(run, decisions),
     )
 
 
-def _worst_prices(book: Book, bets: Bets, trades: pd.DataFrame, policy: Policy) -> Floats:
-    """Up to where the bet keeps the edge that the policy asks for, after fees."""
-    fill, chance, edge = (trades[name].to_numpy() for name in ("fill", "probability", "edge"))
-    excess = np.maximum(edge - (0 if policy.rule().top_bin else max(policy.min_edge, 0)), 0)
+def _purchases(run: Betting, orders: pd.DataFrame) -> pd.DataFrame:
+    """The columns that say how an order is given are left out where the policy only ever takes an offer."""
+    table = orders[["instrument", *_ORDER, "time"]].assign(
+        stake=run.bets.ordered,
+        shares=run.bets.ordered / run.fill,
+        worst_price=_worst_prices(run, orders),
+        row=run.bets.row,
+    )
+    if run.policy.rests:
+        until = (orders["time"] + parse_duration(run.policy.bid_for)).map(format_time)
+        return table.assign(action="bid", cancel_at=until)
+    return table.assign(action="buy") if run.policy.exits else table
+
+
+def _sales(run: Betting, orders: pd.DataFrame) -> pd.DataFrame:
+    bets = run.bets
+    table = orders[["instrument", "bin", "side", "shares"]].assign(
+        fill=bets.sale,
+        worst_price=bets.sale,
+        stake=orders["shares"] * bets.sale,
+        action="sell",
+        row=bets.sold_at,
+    )
+    return table.assign(time=run.panel.quotes.time[bets.sold_at], reason=orders["exit_reason"])[run.is_sold]
+
+
+def _worst_prices(run: Betting, orders: pd.DataFrame) -> Floats:
+    """Up to where the bet keeps the edge that the policy asks for, after fees, and stays within its odds."""
+    book, bets, rule = run.book, run.bets, run.policy.rule()
+    fill, chance, edge = (orders[name].to_numpy() for name in ("fill", "probability", "edge"))
+    if run.policy.rests or rule.selection > ALL:
+        return np.asarray(fill)
+    least = max(rule.least, 0) if rule.selection in (BEST_EDGE, ALL) else 0
     rate = book.curve_fee[bets.row, bets.side] / (fill * (1 - fill))
     # The edge falls fastest at the fill, so this errs on the safe side.
-    worst: Floats = fill + excess / (1 + rate * (1 - 2 * fill) - book.commission * chance)
-    return worst
+    worst = fill + (edge - least * (not rule.by_value)) / (
+        1 + rate * (1 - 2 * fill) - book.commission * chance
+    )
+    if rule.by_value:
+        worst = np.minimum(worst, chance / (1 + least))
+    in_range = np.where((bets.side == NO) & book.in_odds, 1 - 1 / rule.max_odds, 1 / max(rule.min_odds, 1))
+    return np.asarray(np.maximum(np.minimum(worst, in_range), fill))
 
 
-def _outcomes(
-    panel: Panel, contract: Ints, bets: pd.DataFrame, recorded: Recorded, bank: float
-) -> pd.DataFrame:
-    """An event is judged by its first bets alone: whether more followed may depend on how those fared."""
-    contracts = panel.contracts
-    known: Times = np.minimum(contracts.closes, contracts.settled)[contract]
-    bets = bets.assign(
-        group=contracts.group[contract],
-        in_time=recorded.recorded_at(bets["instrument"], bets["time"].tolist()) < known,
-        is_open=bets["exit_time"].isna(),
+def _outcomes(run: Betting, orders: pd.DataFrame, recorded: Recorded) -> pd.DataFrame:
+    """An event is judged by its first orders alone: whether more followed may depend on how those fared."""
+    panel, bank = run.panel, run.policy.bankroll
+    known: Times = np.minimum(panel.contracts.closes, panel.contracts.settled)[run.contract]
+    if run.policy.rests or run.policy.exits:  # then the next quote may already be its result
+        following = panel.next_row[run.bets.row]
+        known = np.where(following >= 0, np.minimum(known, panel.quotes.time[following]), known)
+    bets = orders.assign(
+        group=run.group,
+        in_time=recorded.recorded_at(orders["instrument"], orders["time"].tolist()) < known,
+        is_open=run.is_open | (run.bets.ending == WAITING),
+        stake=run.bets.ordered,
     )
     first = bets[bets["time"] == bets.groupby("group")["time"].transform("min")].groupby("group")
     lead = first["pnl"].sum().where(~first["is_open"].any()) / bank
@@ -103,20 +137,28 @@ def _outcomes(
     return pd.DataFrame({**table, "gain": gain, "timing": gain, "lead": lead})[first["in_time"].all()]
 
 
-def _fills(decisions: pd.DataFrame, trades: pd.DataFrame) -> PaperFills:
-    table = decisions[["instrument", "contract_id", "bin", "side", "time", "price"]].assign(
+def _fills(run: Betting, decisions: pd.DataFrame) -> PaperFills:
+    """A sale is a purchase of the other side. The decisions have the sales first."""
+    bets, sold = run.bets, np.count_nonzero(run.is_sold)
+    own = np.append(np.flatnonzero(run.is_sold), np.arange(len(bets.row)))
+    is_sale, shares = np.arange(len(own)) < sold, (bets.stake / run.fill)[own]
+    table = decisions[["instrument", "contract_id", "bin", "time"]].assign(
         id=decision_ids(decisions["instrument"], decisions["time"]),
+        side=np.where((bets.side[own] == YES) != is_sale, "yes", "no"),
+        price=np.where(is_sale, 1 - decisions["price"], decisions["price"]),
         sign=1.0,
-        quantity=trades["shares"],
-        fee=trades["fees"] / trades["shares"],
-        pnl=trades["pnl"],
+        quantity=shares,
+        fee=bets.fees[own] / np.maximum(shares * (1 + run.is_sold[own]), 1e-300),
+        pnl=np.where(is_sale, 0.0, bets.pnl[own]),
     )
-    return PaperFills(table, float(trades["stake"].sum()), "chance")
+    table = table[shares > 0]
+    return PaperFills(table, float(table["price"] @ table["quantity"]), "chance")
 
 
 def _recorded_bets(panel: Panel, recorded: Recorded) -> tuple[Ints, pd.DataFrame]:
     """The recorded bets, and the row of the quote that each one took."""
     bets: list[Any] = [{**bet, "market": name} for name, own in recorded.decisions.items() for bet in own]
+    bets = [bet for bet in bets if bet.get("action") != "sell"]  # those follow from the quotes
     table = pd.DataFrame(bets, columns=["time", "market", *_ORDER])
     contracts, rows = panel.contracts, []
     for time, market, label in table[["time", "market", "bin"]].itertuples(index=False):

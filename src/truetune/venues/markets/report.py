@@ -3,19 +3,35 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
+from truetune.core.bet_tables import bet_tables, unmatched_table
 from truetune.core.report_items import Chart, ReportItem, Series, Table
 from truetune.venues.markets.forecasts import graded_rows
 from truetune.venues.markets.ledgers import Betting
 
 _WINDOWS = {"search": "Search", "holdout": "Hold-out"}
-_BEST = 5
+_BEST, _MOST_SIDES = 5, 6
 _SCORES = {
     "brier": "Brier score",
     "market_brier": "Brier score of the market",
     "log_loss": "Log loss",
     "market_log_loss": "Log loss of the market",
 }
+
+
+def bets(runs: Mapping[str, Betting]) -> list[ReportItem]:
+    """The settled bets in a bettor's words, and the resting bids that were not matched."""
+    settled = {name: _settled(run) for name, run in runs.items()}
+    resting = {name: run.unmatched() for name, run in runs.items() if run.policy.rests}
+    return [*bet_tables(settled), *(unmatched_table(resting) if resting else ())]
+
+
+def _settled(run: Betting) -> pd.DataFrame:
+    table = run.orders[run.decided]
+    table = table.assign(side=table["bet" if run.book.in_odds else "side"], turnover=table["stake"])
+    has_sides = len(set(run.panel.contracts.label.tolist())) <= _MOST_SIDES  # as home, draw and away are
+    return table.assign(selection=table["bin"]) if has_sides else table
 
 
 def scorecard(runs: Mapping[str, Betting]) -> list[ReportItem]:

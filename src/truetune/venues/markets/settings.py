@@ -12,7 +12,7 @@ from truetune.venues.markets.reading import ReadSettings
 
 _CHARGED = (
     *("fee_bps", "slippage_bps", "commission", "fee_curve", "fee_category", "fee_rate"),
-    *("fee_rounding", "depth", "half_spread", "price_floor"),
+    *("fee_rounding", "depth", "half_spread", "price_floor", "maker_bps", "maker_rate"),
 )
 
 
@@ -23,6 +23,8 @@ class MarketSettings(ReadSettings):
     # Decision times between fits. "auto" refits as the settled rows grow or the model ages; None only as they grow.
     stride: Annotated[int, Field(ge=1)] | Literal["auto"] | None = "auto"
     calibration: Calibration = "none"
+    anchor: float = Field(0.0, ge=0, le=1)  # the weight of the market's own odds in each forecast
+    normalise: bool = False  # scale each market's forecasts to sum to its number of winners
     price_features: bool = False  # give them to the model beside its own; one that has none always gets them
     compare_rules: bool = False  # show which model the top-bin rule and the live rule each choose
 

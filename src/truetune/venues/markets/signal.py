@@ -1,6 +1,6 @@
 """A forecasting model and a betting policy, as a signal."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import product
 from typing import Any, ClassVar, get_args
@@ -21,29 +21,42 @@ from truetune.learn.model import Fitted, Model
 from truetune.venues.markets import forecasts, leaky_features, report
 from truetune.venues.markets.builtins import PriceBias
 from truetune.venues.markets.data import Panel
-from truetune.venues.markets.forecasts import Calibration, Chances, MarketOrders, Walk
-from truetune.venues.markets.policy import POLICY_NAMES, Policy
+from truetune.venues.markets.forecasts import Adjustment, Calibration, Chances, MarketOrders, Walk
+from truetune.venues.markets.own_policy import OwnPolicy
+from truetune.venues.markets.policy import EXITS, POLICY_NAMES, SELECTIONS, Policy, names_code
 from truetune.venues.markets.price_features import PRICE_FEATURES
 from truetune.venues.markets.settings import MarketSettings
+from truetune.venues.markets.updating import Updated, UpdatingModel
 
 MarketStrategy = Strategy[Panel, MarketOrders]
 _FEW_MODELS = 32  # up to here a search fits them all, and may as well try policies in bulk
 
 
 class MarketSignal(ModelSignal[Panel, MarketOrders]):
-    # The other parameters are the model's.
-    reserved: ClassVar[tuple[str, ...]] = (*POLICY_NAMES, "calibration")
+    # The other parameters are the model's, or those of the user's own policy.
+    reserved: ClassVar[tuple[str, ...]] = (*POLICY_NAMES, *Adjustment._fields)
 
-    def __init__(self, model: Model, space: Space, settings: MarketSettings) -> None:
-        cheap = tuple(name for name in space.dimensions if name in self.reserved)
+    def __init__(
+        self,
+        model: Model,
+        space: Space,
+        settings: MarketSettings,
+        own_policy: OwnPolicy | None = None,
+        claimed: Collection[str] = (),
+    ) -> None:
+        """`claimed` are the names that the user's code takes as arguments, and which are then not ours."""
+        self._own_policy, self._its_names = own_policy, own_policy.signature.names if own_policy else ()
+        self._ours = tuple(name for name in self.reserved if name not in claimed)
+        cheap = tuple(name for name in space.dimensions if name in (*self._ours, *self._its_names))
         self.space, self.settings = replace(space, cheap=cheap), settings
-        searched = {name: each for name, each in space.dimensions.items() if name not in self.reserved}
+        searched = {name: each for name, each in space.dimensions.items() if name not in cheap}
         self._models = Space(searched)
         self._forecaster = Forecaster(model, stops_early=False)  # its rows come in order of settlement
         self._forecaster.prepare(self._models)
         self.costly_trials = (self._models.size or np.inf) > _FEW_MODELS
         self._learns = model.learns
-        self._policy = settings.policy.model_dump()
+        self._policy = settings.policy.model_dump(exclude_defaults=True)
+        self._adjustment = Adjustment(settings.calibration, settings.anchor, settings.normalise)
         for share in (0, 0.25, 0.5, 0.75, 0.999):  # a wrong value is refused now, not in every trial
             self._stages(space.batch(space.spread(np.full((1, len(space.dimensions)), share)))[0])
         if settings.compare_rules and self.costly_trials:
@@ -53,13 +66,20 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
         """The parameters that a point of the space stands for."""
         return params
 
-    def _stages(self, params: Params) -> tuple[Params, Calibration, Policy]:
-        own = dict(self.expanded(params))
-        changes = {name: own.pop(name) for name in self.reserved if name in own}
-        calibration = changes.pop("calibration", self.settings.calibration)
-        if calibration not in get_args(Calibration):
-            raise InputError(f"space: {unknown('calibration', calibration, get_args(Calibration))}")
-        return own, calibration, Policy.parse(self._policy | changes, "space")
+    def _stages(self, params: Params) -> tuple[Params, Adjustment, Policy]:
+        own = {name: value for name, value in self.expanded(params).items() if name not in self._its_names}
+        changes, how = {name: own.pop(name) for name in [*own] if name in self._ours}, self._adjustment
+        if adjusted := {name: changes.pop(name) for name in Adjustment._fields if name in changes}:
+            how = _checked(how._replace(**adjusted))
+        if names_code(str(changes.get("selection", ""))):
+            raise InputError("space: your own selection cannot be searched; name it in [policy]")
+        return own, how, Policy.parse(self._policy | changes, "space")
+
+    @property
+    def may_trade(self) -> bool:
+        """Whether any trial may sell a bet, or rest a bid."""
+        policy, given = self.settings.policy, {*self.space.dimensions, *self.space.fixed}
+        return policy.exits or policy.rests or bool(given.intersection(self._ours, (*EXITS, "bid_below")))
 
     def feature_names(self, data: Panel, params: Params | None = None) -> tuple[str, ...]:
         if isinstance(self._forecaster.model, PriceBias):
@@ -73,13 +93,15 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
 
     def refitted(self, data: Panel, params: Params) -> Fitted:
         """The model as fitted on every settled market, uncalibrated."""
+        if isinstance(model := self._forecaster.model, UpdatingModel):
+            return model.updated(data, self._stages(params)[0])
         return self._forecaster.fitted(self._stages(params)[0], self.walk(data).final)
 
     def first_period(self, data: Panel) -> int:
         return int(self.walk(data).starts[0])
 
     def orders(self, data: Panel, params: Params, window: Window | None) -> MarketOrders:
-        (own, calibration, policy), first = self._stages(params), self.first_period(data)
+        (own, how, policy), first = self._stages(params), self.first_period(data)
         _refuse_blind_favourite(data, policy)
         window = (
             Window(max(window.start, first), window.stop)
@@ -87,16 +109,23 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
             else Window(first, len(data.times))
         )
         if not len(window):
-            return MarketOrders(Chances.unscored(np.full(len(data.payout), np.nan)), policy, first)
-        terms = self._forecaster, own, calibration, window
-        key = self._forecaster, repr(own), calibration, window
+            nothing = Chances.unscored(np.full(len(data.payout), np.nan))
+            return MarketOrders(nothing, policy, first, np.zeros(len(data.payout)))
+        terms = self._forecaster, own, how, window
+        key = self._forecaster, repr(own), how, window
         made = data.cache.get(key, forecasts.forecast, data, self.walk(data), *terms)
-        return MarketOrders(made, policy, first)
+        if self._own_policy is None or policy.selection in SELECTIONS:
+            return MarketOrders(made, policy, first)
+        its = {name: params[name] for name in self._its_names if name in params}
+        asking = self._own_policy.stakes, data, made.chance, its, window
+        return MarketOrders(made, policy, first, data.cache.get((*key, self._own_policy, repr(its)), *asking))
 
     def review(
         self, strategy: MarketStrategy, data: Panel, pick: Pick, window: Window, ledger: Ledger
     ) -> Ledger:
-        if not (data.guessed_settlements and (self._learns or self._stages(pick[0])[1] != "none")):
+        if not (
+            data.guessed_settlements and (self._learns or self._stages(pick[0])[1].calibration != "none")
+        ):
             return ledger
         why = (
             f"The data does not say when {data.guessed_settlements:,} markets were settled, so the model may have "
@@ -107,15 +136,20 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
 
     def fitted_state(self, data: Panel, params: Params) -> Any:
         """The model, and what calibrates it: its walk-forward forecasts for settled rows, and their results."""
-        (own, calibration, _), walk = self._stages(params), self.walk(data)
-        folds = [] if calibration == "none" else [*walk.rehearsal, *walk.folds]
+        (own, how, _), walk = self._stages(params), self.walk(data)
+        folds = [] if how.calibration == "none" else [*walk.rehearsal, *walk.folds]
         past = forecasts.raw_chances(data, self._forecaster, own, folds)[walk.final.train]
         return [self.refitted(data, params), past, data.payout[walk.final.train]]
 
     def forecasts(self, data: Panel, params: Params, state: Any) -> pd.DataFrame:
         model, past, won = state
-        raw = model.predict(forecasts.feature_rows(data, self.feature_names(data)))[:, 1]
-        return _by_quote(data, forecasts.calibrated(self._stages(params)[1], past, won, raw))
+        if isinstance(model, Updated):
+            raw = model.chances(data)
+        else:
+            raw = model.predict(forecasts.feature_rows(data, self.feature_names(data)))[:, 1]
+        how = self._stages(params)[1]
+        chance = raw if how.calibration == "none" else forecasts.calibrated(how.calibration, past, won, raw)
+        return _by_quote(data, forecasts.beside_the_market(data, chance, how))
 
     def out_of_sample(self, data: Panel, params: Params, window: Window) -> pd.DataFrame:
         table = _by_quote(data, self.orders(data, params, window).forecast.chance)
@@ -123,29 +157,39 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
         return table[data.periods[window.start] : data.periods[window.stop]]
 
     def supplied_columns(self, strategy: MarketStrategy, data: Panel, pick: Pick) -> list[str]:
-        return [name for name in self.feature_names(data) if name not in PRICE_FEATURES]
+        seen = data.feature_names if self._own_policy else self.feature_names(data)
+        return [*(name for name in seen if name not in PRICE_FEATURES), *self.settings.names]
 
     def leaky_features(self, strategy: MarketStrategy, data: Panel, pick: Pick) -> list[LeakyFeature]:
         own, rows = data.feature_names[: -len(PRICE_FEATURES)], leaky_features.doubtful_rows(data)
         told = "{} removes {:.0%} of the market's error, where the price left the result in doubt"
-        chance, found = strategy.orders(data, pick, None).forecast.chance, []
+        orders, found = strategy.orders(data, pick, None), []
 
-        def without(name: str) -> Floats:
-            return strategy.orders(leaky_features.scrambled(data, name), pick, None).forecast.chance
+        def without(name: str) -> MarketOrders:
+            return strategy.orders(leaky_features.scrambled(data, name), pick, None)
+
+        def is_used(name: str) -> bool:
+            pairs = zip(without(name).wishes, orders.wishes, strict=True)
+            return not all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
         evidence = {
             name: f"the same market's later prices explain {share:.0%} of it"
             for name, share in leaky_features.later_quotes(data, own).items()
         }
+        for name, share in leaky_features.closing_quotes(data, own).items():
+            evidence[name] = f"the closing prices explain {share:.0%} of it"
         for name, removed in leaky_features.telling_features(data, own).items():
             evidence[name] = told.format("it alone", removed)
         for name, why in evidence.items():
-            found.append(LeakyFeature(name, why, not np.array_equal(without(name), chance, equal_nan=True)))
-        removed = leaky_features.error_removed(data, chance, rows)
-        if own and removed >= leaky_features.TOO_GOOD and not any(each.used for each in found):
+            found.append(LeakyFeature(name, why, is_used(name)))
+        removed = leaky_features.error_removed(data, orders.forecast.chance, rows)
+        if removed >= leaky_features.TOO_GOOD and not any(each.used for each in found):
             # No one feature tells alone, as with a final score beside each bin's limits.
-            left = {name: leaky_features.error_removed(data, without(name), rows) for name in own}
-            needed = [name for name in own if left[name] < leaky_features.TOO_GOOD]
+            left = {
+                name: leaky_features.error_removed(data, without(name).forecast.chance, rows)
+                for name in (*own, *self.settings.names)
+            }
+            needed = [name for name in left if left[name] < leaky_features.TOO_GOOD]
             found += [LeakyFeature(name, told.format("with it the model", removed), True) for name in needed]
         return found
 
@@ -173,6 +217,16 @@ def _by_quote(data: Panel, chance: Floats) -> pd.DataFrame:
     contracts, own = data.contracts, data.quotes.contract
     names = {"instrument": contracts.market_name[own], "bin": contracts.label[own]}
     return pd.DataFrame({"time": data.quotes.time.view("M8[ns]"), **names, "probability": chance})
+
+
+def _checked(how: Adjustment) -> Adjustment:
+    if how.calibration not in get_args(Calibration):
+        raise InputError(f"space: {unknown('calibration', how.calibration, get_args(Calibration))}")
+    if not (isinstance(how.anchor, int | float) and 0 <= how.anchor <= 1):
+        raise InputError(f"space.anchor: give the market's weight, from 0 to 1, not {how.anchor!r}")
+    if how.normalise not in (True, False):
+        raise InputError(f"space.normalise: give true or false, not {how.normalise!r}")
+    return how
 
 
 def _refuse_blind_favourite(data: Panel, policy: Policy) -> None:

@@ -14,14 +14,24 @@ from truetune.core.protocols import Simulator
 from truetune.core.report_items import ReportItem
 from truetune.venues.markets import report
 from truetune.venues.markets.book import YES, Book, open_book
+from truetune.venues.markets.closing_value import CLOSING_FIGURES, closing_figures, fair_close
 from truetune.venues.markets.data import Panel
 from truetune.venues.markets.forecasts import SCORES, Chances, MarketOrders
 from truetune.venues.markets.kernel import FIGURES, Bets, simulate
 from truetune.venues.markets.ledgers import Betting
-from truetune.venues.markets.paper import paper_account
+from truetune.venues.markets.marking import Marks, mark_to_market
+from truetune.venues.markets.paper import paper_account, resumed
+from truetune.venues.markets.policy import Policy
+from truetune.venues.markets.selection import Wishes
+from truetune.venues.markets.trading import Path, Trading
 
-_FIGURES = (*FIGURES, *SCORES, "twin_return")
+_FIGURES = (*FIGURES, *SCORES, "twin_return", "profit_on_turnover")
+_TURNOVER = FIGURES.index("turnover")
 OrdersFor = Callable[[Window], MarketOrders]
+
+
+def _figure_names(data: Panel) -> tuple[str, ...]:
+    return _FIGURES if data.contracts.closing is None else (*_FIGURES, *CLOSING_FIGURES)
 
 
 class MarketSimulator(Simulator[Panel, MarketOrders]):
@@ -30,56 +40,102 @@ class MarketSimulator(Simulator[Panel, MarketOrders]):
     def __init__(self, costs: CostModel) -> None:
         self.costs = costs
 
-    def _book(self, data: Panel) -> Book:
-        return data.cache.get(self.costs, open_book, data, self.costs)
+    def _book(self, data: Panel, bid_below: float | None) -> Book:
+        return data.cache.get((self.costs, bid_below), open_book, data, self.costs, bid_below)
 
     def batch_size(self, data: Panel) -> int:
         return int(np.clip(2**18 // len(data.times), 1, 64))
 
     def _bet(
-        self, data: Panel, orders: MarketOrders, window: Window, equity: Floats, figures: Floats
+        self,
+        data: Panel,
+        book: Book,
+        wishes: Wishes,
+        orders: MarketOrders,
+        window: Window,
+        equity: Floats,
+        figures: Floats,
     ) -> Bets:
-        marks, made = data.cache.get(("marks", window.stop), data.marks, window.stop), orders.forecast
-        equity[0], figures[len(FIGURES) :] = orders.policy.bankroll, (*made.scores, 0.0)
-        rule = orders.policy.rule()
-        return simulate(self._book(data), made.chance, marks, rule, window, equity, figures[: len(FIGURES)])
+        policy, marks, trading = (
+            orders.policy,
+            data.cache.get(("marks", window.stop), Marks.of, data, window.stop),
+            None,
+        )
+        if policy.rests or policy.exits:
+            path = data.cache.get(("path", self.costs), Path.of, data, self.costs, self._book(data, None))
+            trading = Trading.of(path, orders.forecast.chance, policy)
+        equity[0] = policy.bankroll
+        bets = simulate(
+            book, wishes, marks.last, policy.rule(), trading, window, equity, figures[: len(FIGURES)]
+        )
+        mark_to_market(data, book, marks, bets, window, equity)
+        on_turnover = (equity[-1] - equity[0]) / (figures[_TURNOVER] or np.nan)
+        figures[len(FIGURES) : len(_FIGURES)] = (*orders.forecast.scores, 0.0, on_turnover)
+        if data.contracts.closing is not None:
+            close = data.cache.get("fair close", fair_close, data)
+            figures[len(_FIGURES) :] = closing_figures(book, bets, close, window.stop)
+        return bets
 
     def run(self, data: Panel, batch: Sequence[MarketOrders], window: Window) -> Ledgers:
-        equity, figures = np.ones((len(batch), len(window) + 1)), np.zeros((len(batch), len(_FIGURES)))
+        names = _figure_names(data)
+        equity, figures = np.ones((len(batch), len(window) + 1)), np.zeros((len(batch), len(names)))
         for row, orders in enumerate(batch):
-            self._bet(data, orders, window, equity[row], figures[row])
-        return Ledgers(equity, dict(zip(_FIGURES, figures.T, strict=True)), compounding=False)
+            book = self._book(data, orders.policy.bid_below)
+            self._bet(data, book, orders.wishes, orders, window, equity[row], figures[row])
+        return Ledgers(equity, dict(zip(names, figures.T, strict=True)), compounding=False)
+
+    def _betting(
+        self, data: Panel, book: Book, wishes: Wishes, orders: MarketOrders, window: Window
+    ) -> Betting:
+        names = _figure_names(data)
+        equity, figures = np.empty(len(window) + 1), np.empty(len(names))
+        bets = self._bet(data, book, wishes, orders, window, equity, figures)
+        named = dict(zip(names, figures.tolist(), strict=True))
+        return Betting(data, book, orders.policy, window, wishes.chance, bets, equity, named)
 
     def betting(self, data: Panel, orders: MarketOrders, window: Window) -> Betting:
-        equity, figures = np.empty(len(window) + 1), np.empty(len(_FIGURES))
-        bets = self._bet(data, orders, window, equity, figures)
-        named = dict(zip(_FIGURES, figures.tolist(), strict=True))
-        return Betting(data, self._book(data), window, orders.forecast.chance, bets, equity, named)
+        return self._betting(data, self._book(data, orders.policy.bid_below), orders.wishes, orders, window)
 
     def ledger(self, data: Panel, orders: MarketOrders, window: Window) -> Ledger:
         return self.betting(data, orders, window).ledger()
 
     def decisions(self, data: Panel, orders: MarketOrders) -> Decisions:
-        """The stake on YES, or minus the stake on NO."""
+        """The stake ordered on YES, or minus that on NO. A sale has the other sign."""
         run = self.betting(data, orders, Window(orders.first_period, len(data.times)))
-        stakes = np.where(run.bets.side == YES, run.bets.stake, -run.bets.stake)
-        return Decisions(data.quotes.time[run.bets.row], run.contract, stakes, data.contracts.names)
+        bets, sign = run.bets, np.where(run.bets.side == YES, 1, -1)
+        rows = np.append(bets.row, bets.sold_at[run.is_sold])
+        stakes, order = (
+            np.append(sign * bets.ordered, -(sign * bets.stake)[run.is_sold]),
+            np.argsort(rows, kind="stable"),
+        )
+        rows = rows[order]
+        return Decisions(
+            data.quotes.time[rows], data.quotes.contract[rows], stakes[order], data.contracts.names
+        )
 
     def paper(self, data: Panel, orders_for: OrdersFor, recorded: Recorded) -> Paper:
         # A quote that turns up after its time has passed is never bet on.
-        fresh = Window(int(np.searchsorted(data.times, max(recorded.start, recorded.seen))), len(data.times))
-        return paper_account(data, self._book(data), orders_for(fresh), fresh, recorded)
+        end = len(data.times)
+        start, fresh = np.searchsorted(
+            data.times, [recorded.start, max(recorded.start, recorded.seen)]
+        ).tolist()
+        orders = orders_for(Window(fresh, end))
+        if orders.policy.exit_edge is not None:  # older bets are sold on the forecasts since
+            orders = orders_for(Window(start, end))
+        window = Window(max(start, orders.first_period), end)
+        book = self._book(data, orders.policy.bid_below)
+        book, wishes = resumed(data, book, orders.wishes, max(fresh, window.start), recorded)
+        return paper_account(self._betting(data, book, wishes, orders, window), recorded)
 
     def twins(self, data: Panel, orders: MarketOrders, window: Window) -> Mapping[str, Ledger]:
         if data.is_scattered:
             return {}
-        flat = orders.policy.model_copy(update={"selection": "top_prob", "kelly": 0.0, "entry": "once"})
-        believed = orders._replace(forecast=Chances.unscored(data.fair_price), policy=flat)
+        flat = Policy(selection="top_prob", stake=orders.policy.stake, bankroll=orders.policy.bankroll)
+        believed = MarketOrders(Chances.unscored(data.fair_price), flat, orders.first_period)
         return {"back the favourite": self.ledger(data, believed, window)}
 
     def report_items(
         self, data: Panel, orders_for: OrdersFor, windows: Mapping[str, Window]
     ) -> list[ReportItem]:
-        return report.scorecard(
-            {name: self.betting(data, orders_for(each), each) for name, each in windows.items()}
-        )
+        runs = {name: self.betting(data, orders_for(each), each) for name, each in windows.items()}
+        return [*report.bets(runs), *report.scorecard(runs)]

@@ -1,32 +1,37 @@
 """The prediction-market venue's part of a study."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from truetune.core.errors import InputError, some_of, unknown
+from truetune.core.calling import Signature
+from truetune.core.errors import InputError, NotSupported, some_of, unknown
 from truetune.core.feed import Feed, FeedRequest
 from truetune.core.space import Space
 from truetune.core.strategy import Strategy
 from truetune.core.venue import Resolver, StrategySpec, Venue
 from truetune.learn.catalogue import MODELS, as_model
 from truetune.venues.markets.builtins import ColumnModel, PriceBias
-from truetune.venues.markets.data import Panel
+from truetune.venues.markets.data import Contracts, Panel
 from truetune.venues.markets.fees import charged, is_cautious
-from truetune.venues.markets.null_model import RedrawnWinners
+from truetune.venues.markets.null_model import FairDraws, RedrawnWinners
+from truetune.venues.markets.own_policy import OwnPolicy
+from truetune.venues.markets.policy import EXITS, names_code
 from truetune.venues.markets.reading import check_panel, is_panel, read_panel
 from truetune.venues.markets.settings import MarketSettings
 from truetune.venues.markets.signal import MarketSignal, MarketStrategy
 from truetune.venues.markets.simulator import MarketSimulator
+from truetune.venues.markets.updating import UpdatingModel, updates
 
-_EDGES = {"low": 0.0, "high": 0.2, "step": 0.01}
+_THRESHOLDS, _USUAL_THRESHOLD = {"low": 0.0, "high": 0.2, "step": 0.01}, 0.02
 
 
 @dataclass(frozen=True)
 class _Builtin:
-    """A ready-made model, which searches `min_edge` too unless the study settles it."""
+    """A ready-made model."""
 
     model: Any
     truetune_venue: ClassVar[str] = "markets"
@@ -43,6 +48,11 @@ class MarketVenue(Venue):
 
     def __init__(self, tables: Mapping[str, Any], resolve: Resolver, spec: StrategySpec) -> None:
         super().__init__(tables, resolve, spec)
+        policy, self._own_policy = tables.get("policy"), None
+        selection = policy.get("selection") if isinstance(policy, Mapping) else None
+        if callable(selection) or (isinstance(selection, str) and names_code(selection)):
+            self._own_policy = OwnPolicy(resolve.code(selection))
+            tables = {**tables, "policy": {**tables["policy"], "selection": resolve.named(selection)}}
         settings, definition = MarketSettings.parse(tables), spec.definition
         given = definition.model if isinstance(definition, _Builtin) else definition
         fits = given is not ColumnModel or settings.calibration != "none" or "calibration" in spec.space
@@ -58,7 +68,8 @@ class MarketVenue(Venue):
 
     def describe(self, data: Panel) -> dict[str, Any]:
         costs = charged(self.settings.costs, data.usual_fee)
-        return self.settings.model_copy(update={"costs": costs}).model_dump(mode="json")
+        read = self.settings.read.model_copy(update={"closing": data.contracts.closing is not None})
+        return self.settings.model_copy(update={"costs": costs, "read": read}).model_dump(mode="json")
 
     def load(self, source: Any, until: int | None = None) -> Panel:
         panel = read_panel(source, self.settings, until)
@@ -74,7 +85,35 @@ class MarketVenue(Venue):
                 f"{costs.half_spread:g} (costs.half_spread), and at no less than {costs.price_floor:g} "
                 "(costs.price_floor)."
             )
-        return replace(panel, notes=(*notes, *panel.notes))
+        self._refuse_trading_without_quotes(panel)
+        return replace(panel, contracts=self._as_seen(panel.contracts), notes=(*notes, *panel.notes))
+
+    def _refuse_trading_without_quotes(self, panel: Panel) -> None:
+        policy = self.settings.policy
+        asked = [
+            name
+            for name in (*EXITS, "bid_below")
+            if getattr(policy, name) is not None or name in self.spec.space
+        ]
+        if asked and not (panel.has_histories and panel.quotes.bid.any()):
+            lacking = "a bookmaker's odds, which cannot be laid" if panel.has_histories else "one quote a bin"
+            raise NotSupported(
+                f"policy.{asked[0]}", f"a table with {lacking}", "give price histories, or remove it"
+            )
+
+    def _as_seen(self, contracts: Contracts) -> Contracts:
+        """Without the columns that nothing reads, so that a change in those is no change in the data."""
+        if updates(self._model):
+            return contracts
+        if self.settings.results or (self.settings.names and not self._own_policy):
+            key = "results" if self.settings.results else "names"
+            raise NotSupported(
+                key, "a model that is fitted", "give it `predict(market)` and `update(market)`"
+            )
+        details = {
+            name: own for name, own in contracts.details.items() if self._own_policy or name == "league"
+        }
+        return replace(contracts, details=details, results={})
 
     def feed(self, request: FeedRequest) -> Feed:
         panel, tuned = self.load(request.source), request.tuned
@@ -91,27 +130,47 @@ class MarketVenue(Venue):
         return check_panel(source, self.settings)
 
     def strategy(self) -> MarketStrategy:
-        policy, built_in = self.settings.policy, isinstance(self.spec.definition, _Builtin)
-        model, space = as_model(self._model), self.spec.space
-        specs, reserved = {**model.space, **space}, MarketSignal.reserved
-        if built_in and policy.selection == "best_edge" and "min_edge" not in policy.model_fields_set:
-            specs.setdefault("min_edge", _EDGES)
-        own = {name: spec for name, spec in specs.items() if name not in reserved}
-        if "bankroll" in own:
+        model = UpdatingModel(self._model) if updates(self._model) else as_model(self._model)
+        specs, own_policy = {**model.space, **self.spec.space}, self._own_policy
+        its = own_policy.signature if own_policy else Signature((), {}, False, False)
+        claimed = {*its.names, *_arguments_of(self._model)}
+        ours = [name for name in MarketSignal.reserved if name not in claimed]
+        settled = {**self.settings.model_dump(), **self.settings.policy.model_dump()}
+        if searched := self._threshold_to_search(specs, ours):
+            specs[searched], settled[searched] = _THRESHOLDS, _USUAL_THRESHOLD
+        own = {name: spec for name, spec in specs.items() if name not in (*ours, *its.names)}
+        if "bankroll" in own and "bankroll" not in claimed:
             raise InputError("space: bankroll cannot be searched; set it in [policy]")
+        if shared := set(its.names) & {*_arguments_of(self._model), *model.defaults}:
+            raise InputError(f"the model and the policy both take {min(shared)!r}; rename it in one of them")
+        its.check([name for name in specs if name in its.names])
         try:
             model.check(own)
         except InputError:
             for name in own.keys() - model.defaults.keys():
-                if "did you mean" in (nearest := unknown("parameter", name, reserved)):
+                if "did you mean" in (nearest := unknown("parameter", name, [*ours, *its.names])):
                     raise InputError(f"space: {nearest}") from None
             raise
-        settled = {**policy.model_dump(), "calibration": self.settings.calibration}
-        defaults = {**model.defaults_of(own), **{name: settled[name] for name in reserved if name in specs}}
-        searched = Space.parse(specs, defaults, self.spec.constraints)
-        return market_strategy(MarketSignal(model, searched, self.settings))
+        defaults = {name: settled[name] for name in ours if name in specs and settled[name] is not None}
+        space = Space.parse(
+            specs, {**model.defaults_of(own), **its.defaults, **defaults}, self.spec.constraints
+        )
+        return market_strategy(MarketSignal(model, space, self.settings, own_policy, claimed))
+
+    def _threshold_to_search(self, specs: Mapping[str, Any], ours: Collection[str]) -> str | None:
+        """No one threshold suits all markets, so where the study gives none, it is searched."""
+        policy = self.settings.policy
+        name = {"best_edge": "min_edge", "all": "min_ev"}.get(policy.selection)
+        is_given = "min_edge" in policy.model_fields_set or policy.min_ev is not None
+        return None if is_given or specs.keys() & {"min_edge", "min_ev"} or name not in ours else name
+
+
+def _arguments_of(model: Any) -> tuple[str, ...]:
+    """Those of a user's class or function that builds a model."""
+    builds = inspect.isclass(model) or inspect.isfunction(model)
+    return Signature.of(model, 0, ()).names if builds else ()
 
 
 def market_strategy(signal: MarketSignal) -> MarketStrategy:
     simulator = MarketSimulator(signal.settings.costs)
-    return Strategy(signal, simulator, RedrawnWinners(simulator))
+    return Strategy(signal, simulator, (FairDraws if signal.may_trade else RedrawnWinners)(simulator))

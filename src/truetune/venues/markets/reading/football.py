@@ -1,5 +1,7 @@
-"""Files from football-data.co.uk: a row a match, with three odds from each bookmaker."""
+"""Files from football-data.co.uk: a row a match, with each bookmaker's odds on its result, total and handicap."""
 
+import re
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,20 +14,28 @@ from truetune.core.costs import CostModel
 from truetune.core.errors import DataError, unknown
 from truetune.io.tables import NO_TIME, Column, TextTable, name_key, read_numbers, read_times
 from truetune.venues.markets.fees import CAUTIOUS_COMMISSION
-from truetune.venues.markets.reading.options import PanelReadOptions, ReadSettings
-from truetune.venues.markets.reading.rows import FEATURE, QuoteRows, end_of_day
+from truetune.venues.markets.margin import without_margin
+from truetune.venues.markets.reading.columns import read_goals
+from truetune.venues.markets.reading.lines import is_off_the_quarters, line_results, read_lines
+from truetune.venues.markets.reading.options import GOALS, PanelReadOptions, ReadSettings
+from truetune.venues.markets.reading.rows import DETAIL, FEATURE, RESULT, QuoteRows, end_of_day
 
 _LAYOUTS = (("hometeam", "awayteam", "ftr"), ("home", "away", "res"))
 KNOWN = frozenset(key for layout in _LAYOUTS for key in layout)
 _ODDS = ("b365h", "b365d", "b365a")  # by these a file is known even when it has lost another column
-_BINS = ("H", "D", "A")
+_BINS = {"win": ("H", "D", "A"), "totals": ("over", "under"), "handicap": ("H", "A")}
+_ENDINGS = {"win": ("H", "D", "A"), "totals": (">25", "<25"), "handicap": ("AHH", "AHA")}  # of their columns
+_FLAGS = {"H": "is_home", "D": "is_draw", "over": "is_over"}
+_TOTAL = 2.5
 # Days from the taking of early odds to the match, for Thursday (1 January 1970) onwards: they are taken on
 # Friday for matches up to Monday, and on Tuesday for the rest.
 _DAYS_AHEAD = np.array([2, 0, 1, 2, 3, 0, 1])
-_RENAMED = {"BBMX": "MAX", "BBAV": "AVG", "P": "PS"}  # the first two until 2019/20
+_RENAMED = {"BBMX": "MAX", "BBAV": "AVG", "P": "PS", "PC": "PSC"}  # the first two until 2019/20
 _PINNACLE, _EXCHANGE = ("PS", "PSC"), ("BFE", "BFEC")
+_SHARPEST_CLOSES = ("PSC", "BFEC", "AVGC")
 _PINNACLE_STALE_FROM = parse_time("2025-07-23")  # by the site's own warning
-_LEAST_BOOK, _MOST_MISPRINTS = 0.9, 0.1  # the sum of a match's three chances; a share of the file's matches
+_LEAST_BOOK, _MOST_BOOK = 0.9, 1.15  # the sum of a match's chances
+_MOST_MISPRINTS = 0.1  # of a file's matches
 
 
 class FootballSpelling(PanelReadOptions):
@@ -38,11 +48,14 @@ def is_football(keys: set[str]) -> bool:
     return any(keys.issuperset(layout) for layout in _LAYOUTS) or keys.issuperset(_ODDS)
 
 
-def _books(table: TextTable) -> dict[str, list[Column]]:
-    """Each bookmaker's three columns. Goals, shots and cards never come in such a set."""
-    stems = [column.key[:-1] for column in table.columns if column.key.endswith("h") and len(column.key) > 1]
-    found = {stem: table.find(stem + each.lower() for each in _BINS) for stem in stems}
-    whole = {stem.upper(): columns for stem, columns in found.items() if len(columns) == len(_BINS)}
+def _books(table: TextTable, kind: str) -> dict[str, list[Column]]:
+    """Each bookmaker's columns, in the order of the bins. Goals, shots and cards never come in such a set."""
+    endings = _ENDINGS[kind]
+    # A column's key would lose the sign that tells over from under.
+    by_name = {re.sub(r"[^A-Z\d<>]", "", column.name.upper()): column for column in reversed(table.columns)}
+    stems = [name.removesuffix(endings[0]) for name in reversed(by_name) if name[1:].endswith(endings[0])]
+    found = {stem: [by_name[stem + each] for each in endings if stem + each in by_name] for stem in stems}
+    whole = {stem: columns for stem, columns in found.items() if len(columns) == len(endings)}
     return {stem if _book(stem) in whole else _book(stem): columns for stem, columns in whole.items()}
 
 
@@ -89,7 +102,12 @@ def _kick_offs(table: TextTable, dates: Times) -> Times:
 
 def football_rows(table: TextTable, settings: ReadSettings) -> QuoteRows:
     """Only odds known when the traded ones were taken become features."""
-    books, traded = _books(table), _book(settings.read.book)
+    kind, traded = settings.read.market, _book(settings.read.book)
+    if kind not in _BINS:
+        raise DataError(
+            'read.market: these files have no place markets; choose "win", "totals" or "handicap"'
+        )
+    bins, books = _BINS[kind], _books(table, kind)
     home, away, result = map(table.column, max(_LAYOUTS, key=lambda layout: len(table.find(layout))))
     dates = read_times(table, table.column("Date")).local
     table.refuse(table.column("Date"), dates == NO_TIME, "is no date; fill it in or remove the row")
@@ -97,23 +115,95 @@ def football_rows(table: TextTable, settings: ReadSettings) -> QuoteRows:
         read_numbers(table, shots)
     odds = {book: _odds(table, book, columns, dates) for book, columns in books.items()}
     days = dates.view("M8[ns]").astype("M8[D]")
-    taken = dates if _is_closing(traded) else dates - _DAYS_AHEAD[days.view(np.int64) % 7] * DAY
-    columns: dict[str, NDArray[Any]] = {
-        "market": np.tile(days.astype(str).astype(object) + " " + home.text() + " v " + away.text(), 3),
-        "bin": np.repeat(np.array(_BINS, dtype=object), len(table)),
-        "winner": np.tile(result.text(), 3),
-        "time": np.tile(taken, 3),
-        "settled": np.tile(end_of_day(dates), 3),
-        "kick_off": np.tile(_kick_offs(table, dates), 3),
-        "price": odds[traded].ravel() if traded in books else np.full(3 * len(table), np.nan),
+    by_match: dict[str, NDArray[Any]] = {
+        "market": days.astype(str).astype(object) + " " + home.text() + " v " + away.text(),
+        "time": dates if _is_closing(traded) else dates - _DAYS_AHEAD[days.view(np.int64) % 7] * DAY,
+        "settled": end_of_day(dates),
+        "kick_off": _kick_offs(table, dates),
+        "home": home.text(),
+        "away": away.text(),
+        **_goals(table, is_needed=kind != "win"),
+        **_own_columns(table, settings),
     }
-    for name, label in (("is_home", "H"), ("is_draw", "D")):
-        columns[FEATURE + name] = (columns["bin"] == label).astype(np.float64)
+    if league := table.find(["div", "league"]):
+        by_match["league"] = league[0].text()
+    columns: dict[str, NDArray[Any]] = {"bin": np.repeat(np.array(bins, dtype=object), len(table))}
+    if kind == "win":
+        by_match["winner"] = result.text()
+    elif kind == "totals":
+        over = by_match["home_goals"] + by_match["away_goals"] - _TOTAL
+        by_match |= {"market": by_match["market"] + f" total {_TOTAL}", "line": np.full(len(table), _TOTAL)}
+        columns["won"] = line_results(np.append(over, -over))
+    else:
+        line = _handicap(table, traded)
+        odds = {book: np.where(_handicap(table, book) == line, own, np.nan) for book, own in odds.items()}
+        cover = by_match["home_goals"] - by_match["away_goals"] + line
+        by_match["market"] = by_match["market"] + " handicap " + (line + 0.0).astype(str).astype(object)
+        columns |= {"won": line_results(np.append(cover, -cover)), "line": np.append(line, -line)}
+    columns |= {name: np.tile(values, len(bins)) for name, values in by_match.items()}
+    columns["price"] = odds[traded].ravel() if traded in odds else np.full(len(columns["bin"]), np.nan)
+    for label in bins[:-1]:
+        columns[FEATURE + _FLAGS[label]] = (columns["bin"] == label).astype(np.float64)
+    starts = np.arange(len(table) + 1) * len(bins)
     for book in books:
         if _is_closing(traded) or not _is_closing(book):
-            chances = 1 / odds[book]
-            columns[FEATURE + book] = (chances / chances.sum(axis=0)).ravel()
-    return QuoteRows.of(table, columns, {"winner": result.name, "price": f"{traded}H/D/A"})
+            chances = without_margin(1 / odds[book].T.ravel(), starts, settings.margin)
+            columns[FEATURE + book] = chances.reshape(-1, len(bins)).T.ravel()
+    names = {"winner": result.name, "price": f"{traded}'s odds"}
+    if wanted := _closing_books(settings):
+        columns["closing"] = _first_whole(
+            [odds[book] for book in wanted if book in odds], len(columns["bin"])
+        )
+        names["closing"] = ", else ".join(wanted)
+    return QuoteRows.of(table, columns, names)
+
+
+def _goals(table: TextTable, is_needed: bool) -> dict[str, Floats]:
+    goals = {}
+    for role, keys in zip(GOALS, (("fthg", "hg"), ("ftag", "ag")), strict=True):
+        if found := table.find(keys) or ([table.column(keys[0].upper())] if is_needed else []):
+            goals[role] = read_goals(table, found[0], is_needed)
+    return goals
+
+
+def _own_columns(table: TextTable, settings: ReadSettings) -> dict[str, NDArray[Any]]:
+    """A season that lacks one leaves it blank."""
+    if late := [name for name in settings.names if name_key(name) != "referee"]:
+        raise DataError(
+            f"names: of these files' other columns only Referee is known before the match, not {late[0]!r}. "
+            "The teams are always given, as `home` and `away`; name shots or cards under `results`"
+        )
+    own = {DETAIL + name: each.text() for name in settings.names for each in table.find([name_key(name)])}
+    for name in settings.results:
+        if found := table.find([name_key(name)]):
+            own[RESULT + name] = read_numbers(table, found[0])
+    return own
+
+
+def _handicap(table: TextTable, book: str) -> Floats:
+    """The home side's, at that book's odds. In the oldest seasons each book has its own."""
+    found = table.find([book.lower() + "ah", *(["ahch"] if _is_closing(book) else ["ahh", "bbahh"])])
+    line = read_lines(table, found[0]) if found else np.full(len(table), np.nan)
+    return np.where(is_off_the_quarters(line), np.nan, line)
+
+
+def _closing_books(settings: ReadSettings) -> tuple[str, ...]:
+    """None where closing odds are traded, since the model then sees them."""
+    named = settings.read.columns.get("closing")
+    if named and not _is_closing(named := _book(re.sub(r"(?i)(?<=C)[HDA]$", "", named))):
+        raise DataError(f'read.columns.closing: name a book of closing odds, such as "PSC", not {named!r}')
+    if _is_closing(_book(settings.read.book)) or not settings.read.closing:
+        return ()
+    return (named,) if named else _SHARPEST_CLOSES
+
+
+def _first_whole(books: list[Floats], rows: int) -> Floats:
+    """Each match's odds from the first book that has them all. An exchange with no money on it has none."""
+    chosen = np.full(rows, np.nan)
+    for odds in reversed(books):
+        is_whole = np.tile((1 / odds).sum(axis=0) < _MOST_BOOK, len(odds))
+        chosen = np.where(is_whole, odds.ravel(), chosen)
+    return chosen
 
 
 def chosen_features(rows: QuoteRows, settings: ReadSettings) -> QuoteRows:
@@ -124,6 +214,13 @@ def chosen_features(rows: QuoteRows, settings: ReadSettings) -> QuoteRows:
             raise DataError(f"read.book: no odds are left to trade. {stale[0]}")
         books = [name for name in offered if not name.startswith("is_")]
         raise DataError(f"read.book: {unknown('bookmaker', settings.read.book, books)}")
+    if "closing" in settings.read.columns and np.isnan(rows.numbers("closing")).all():
+        raise DataError(
+            f"read.columns.closing: the files have no {settings.read.columns['closing']} odds from after those that "
+            f"are traded; the site's sharpest are {', '.join(_SHARPEST_CLOSES)}"
+        )
+    if lacking := [name for name in settings.results if RESULT + name not in rows]:
+        raise DataError(f"results: none of the files has a column {lacking[0]!r}")
     if settings.features is None:
         return rows
     by_key = {name_key(name): name for name in offered}
@@ -135,4 +232,4 @@ def chosen_features(rows: QuoteRows, settings: ReadSettings) -> QuoteRows:
             )
     kept = {name: values for name, values in rows.columns.items() if not name.startswith(FEATURE)}
     chosen = {FEATURE + name: rows[FEATURE + by_key[name_key(_book(name))]] for name in settings.features}
-    return QuoteRows(kept | chosen, rows.sources, rows.names)
+    return replace(rows, columns=kept | chosen)

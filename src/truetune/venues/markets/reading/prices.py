@@ -18,6 +18,8 @@ def unit_of(rows: QuoteRows) -> Unit:
     role = next((role for role in PRICES if role in rows and (rows[role] > 0).any()), None)
     if role is None:
         raise DataError(f"{rows.sources[0].rpartition(' ')[0]} holds no price above 0")
+    if rows.converted.intersection(PRICES):
+        return "odds"
     values = rows[role][rows[role] > 0]
     if np.mean(values < 1) > 0.5 or values.max() <= 1:
         return "probability"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from truetune.core.arrays import Floats, Ints
 from truetune.core.clock import YEAR, format_time
 from truetune.core.costs import CostModel
 from truetune.core.errors import DataError
@@ -16,14 +17,32 @@ from truetune.io.tables import (
     peek,
     read_source,
 )
-from truetune.venues.markets.data import VOID, Contracts, Panel, Quotes, run_starts
+from truetune.venues.markets.data import FAIR, VOID, Contracts, Panel, Quotes, run_starts
 from truetune.venues.markets.fees import CAUTIOUS_COMMISSION, CAUTIOUS_CURVE, KALSHI
-from truetune.venues.markets.price_features import PRICE_FEATURES, price_features
+from truetune.venues.markets.price_features import PRICE_FEATURES, fair_prices, price_features
 from truetune.venues.markets.reading import football
-from truetune.venues.markets.reading.options import KNOWN, PRICES, ReadSettings, Unit, has_roles
+from truetune.venues.markets.reading.closing import closing_chances, closing_prices
+from truetune.venues.markets.reading.columns import panel_rows
+from truetune.venues.markets.reading.lines import with_lines
+from truetune.venues.markets.reading.options import (
+    DETAILS,
+    GOALS,
+    KNOWN,
+    PRICES,
+    ReadSettings,
+    Unit,
+    has_roles,
+)
 from truetune.venues.markets.reading.prices import in_share_prices, unit_of
-from truetune.venues.markets.reading.results import Field, each_distinct, identity, read_payouts
-from truetune.venues.markets.reading.rows import FEATURE, QuoteRows, coded, panel_rows
+from truetune.venues.markets.reading.results import (
+    Field,
+    each_distinct,
+    identity,
+    read_payouts,
+    shares_at_stake,
+    with_places,
+)
+from truetune.venues.markets.reading.rows import DETAIL, FEATURE, RESULT, QuoteRows, coded
 from truetune.venues.markets.reading.timing import at_decisions, in_snapshots, with_settlement
 
 _SAMPLED_MARKETS = 200  # enough to tell that two panels overlap
@@ -37,7 +56,7 @@ def is_panel(source: Any) -> bool:
 
 def _rows(source: Any, settings: ReadSettings) -> tuple[QuoteRows, bool]:
     """All rows in order of time, market and bin, with a number for each market and contract."""
-    is_football = not settings.read.columns and football.is_football(peek(source))
+    is_football = settings.read.columns.keys() <= {"closing"} and football.is_football(peek(source))
     read = football.football_rows if is_football else panel_rows
     spelling = football.FootballSpelling(**settings.read.model_dump()) if is_football else settings.read
     tables = read_source(source, "the panel", spelling, KNOWN | football.KNOWN)
@@ -46,11 +65,14 @@ def _rows(source: Any, settings: ReadSettings) -> tuple[QuoteRows, bool]:
     for role in (role for role in ("market", "bin", "time") if role in rows):
         is_blank = rows[role] == (NO_TIME if role == "time" else "")
         rows.refuse(is_blank, role, "is not allowed; fill it in or remove the row")
+    rows = with_lines(rows) if "line" in rows and not is_football else rows
     market = coded(rows["market"])[0]
     bins = each_distinct(identity, rows["bin"]) if "bin" in rows else np.full(len(rows), "yes", object)
     label, labels = coded(bins)
     contract = np.unique(market * len(labels) + label, return_inverse=True)[1]
-    rows = rows.adding(market_code=market, contract=contract, label=labels[label])
+    rows = rows.adding(
+        market_code=market, contract=contract, label=labels[label], listed_at=np.arange(len(rows))
+    )
     return rows.take(np.lexsort((contract, rows["time"]))), is_football
 
 
@@ -72,11 +94,22 @@ def _without_repeats(rows: QuoteRows) -> QuoteRows:
 def _read(source: Any, settings: ReadSettings, until: int | None) -> tuple[Panel, dict[str, Any]]:
     given, is_football = _rows(source, settings)
     firsts = np.unique(given["contract"], return_index=True)[1]
-    payout, notes = read_payouts(given, given["market_code"][firsts], given["label"][firsts])
+    market, is_place = given["market_code"][firsts], settings.read.market == "place"
+    payout, notes = read_payouts(given, market, given["label"][firsts], is_place)
     rows = _without_repeats(given.adding(payout=payout[given["contract"]]))
     left_out = {"repeat another": len(given) - len(rows)}
-    unit = "odds" if is_football else settings.read.prices or unit_of(rows)
+    stated = settings.read.prices
+    unit: Unit = (
+        "odds" if is_football or stated == "american" or stated == "fractional" else stated or unit_of(rows)
+    )
     rows, crossed = in_share_prices(rows, unit)
+    rows = with_places(rows) if is_place else rows.adding(places=np.ones(len(rows)))
+    rows = rows.adding(at_stake=shares_at_stake(given)[rows["contract"]])
+    closing = None
+    if "closing" in rows and not np.isnan(quoted := closing_prices(rows, unit)).all():
+        places = rows["places"][np.unique(rows["contract"], return_index=True)[1]]
+        closing, closing_notes = closing_chances(quoted, payout, market, places, settings.margin)
+        notes += [f"Closing prices are read from {rows.names['closing']}.", *closing_notes]
     rows, settlement_notes = with_settlement(rows, settings)
     late = rows["time"] > np.minimum(rows["close"], rows["settled"])
     left_out["come after their market closed or settled"] = int(late.sum())
@@ -94,11 +127,14 @@ def _read(source: Any, settings: ReadSettings, until: int | None) -> tuple[Panel
         notes.append(f"{crossed:,} quotes have a bid above the ask, and cannot be traded.")
     if unit != "probability":
         laid = "" if unit == "cents" or rows["bid"].any() else "; with no lay odds, only YES can be bought"
-        notes.insert(0, f"Prices are read as {'cents' if unit == 'cents' else 'decimal odds'}{laid}.")
+        odds = "American or fractional odds" if rows.converted.intersection(PRICES) else "decimal odds"
+        notes.insert(0, f"Prices are read as {'cents' if unit == 'cents' else odds}{laid}.")
     facts = {"rows": len(given) // (3 if is_football else 1), "prices": unit, "columns": given.names}
-    panel = _panel(rows if settings.decide_at else in_snapshots(rows), field, [*notes, *settlement_notes])
+    rows = rows if settings.decide_at else in_snapshots(rows)
+    panel = _panel(rows, field, closing, settings, [*notes, *settlement_notes])
     usual_fee = football.usual_fee(settings) if is_football else _usual_fee(rows, unit)
-    return replace(panel, usual_fee=usual_fee, objections=_objections(panel, unit)), facts
+    objections = {} if "line" in rows else _objections(panel, unit)  # a push is no non-runner
+    return replace(panel, usual_fee=usual_fee, in_odds=unit == "odds", objections=objections), facts
 
 
 def _usual_fee(rows: QuoteRows, unit: Unit) -> CostModel:
@@ -110,6 +146,8 @@ def _usual_fee(rows: QuoteRows, unit: Unit) -> CostModel:
         return KALSHI
     if not np.isnan(rows.numbers("fee_rate")).all():
         return CostModel()
+    if rows.converted.intersection(PRICES) and not rows["bid"].any():
+        return CostModel()  # only bookmakers quote so, and their margin is in their odds
     return CAUTIOUS_COMMISSION if unit == "odds" else CAUTIOUS_CURVE
 
 
@@ -124,12 +162,20 @@ def _objections(panel: Panel, unit: Unit) -> dict[str, str]:
         return {}
     why = (
         f"{groups:,} groups of one-runner markets had a non-runner, and the others' odds are not reduced for it. "
-        "Map `market` to the race if it has one winner; else give the reduced odds and remove the non-runners' rows."
+        'Map `market` to the race, with read.market = "place" if it pays several places.'
     )
     return {"non-runners": why}
 
 
-def _panel(rows: QuoteRows, field: Field, notes: list[str]) -> Panel:
+def _named(rows: QuoteRows, roles: tuple[str, ...], prefix: str) -> dict[str, Any]:
+    """The columns that play these roles, and the study's own that bear the prefix."""
+    names = [name for name in rows.columns if name in roles or name.startswith(prefix)]
+    return {name.removeprefix(prefix): rows[name] for name in names}
+
+
+def _panel(
+    rows: QuoteRows, field: Field, closing: Floats | None, settings: ReadSettings, notes: list[str]
+) -> Panel:
     firsts, contract = np.unique(rows["contract"], return_index=True, return_inverse=True)[1:]
     each = rows.take(firsts)
     market = np.unique(each["market_code"], return_inverse=True)[1]
@@ -145,6 +191,13 @@ def _panel(rows: QuoteRows, field: Field, notes: list[str]) -> Panel:
         each["settled"],
         each["contract_id"] if "contract_id" in rows else np.full(len(each), "", object),
         each["closes"],
+        each["close"],
+        each["places"],
+        each["at_stake"],
+        each["listed_at"],
+        None if closing is None else closing[each["contract"]],
+        _named(each, (*DETAILS, "line"), DETAIL),
+        {name: _last_given(values, contract) for name, values in _named(rows, GOALS, RESULT).items()},
     )
     own = [name for name in rows.columns if name.startswith(FEATURE)]
     names = [name.removeprefix(FEATURE) for name in own]
@@ -152,10 +205,11 @@ def _panel(rows: QuoteRows, field: Field, notes: list[str]) -> Panel:
         mend = "drop it and set price_features = true"
         raise DataError(f"features: {taken[0]!r} is one of the price features; {mend}")
     snapshots, times = run_starts(rows["time"], rows["market_code"]), np.unique(rows["time"])
-    derived = price_features(rows["price"], rows["ask"], rows["bid"], contract, snapshots)
+    fair = fair_prices(rows["price"], rows["bid"], snapshots, settings.margin, rows["places"])
+    derived = price_features(rows["price"], rows["ask"], rows["bid"], contract, fair)
     numbers = {name: rows.numbers(name) for name in (*PRICES, "ask_size", "bid_size", "fee_rate")}
     features = np.column_stack([*(rows[name] for name in own), derived])
-    odds_kept = field.odds_kept(rows, snapshots, derived[:, PRICE_FEATURES.index("fair_price")])
+    odds_kept = field.odds_kept(rows, snapshots, fair)
     quotes = Quotes(rows["time"], contract, features=features, odds_kept=odds_kept, **numbers)
     if reduced := len(np.unique(rows["market_code"][odds_kept < 1])):
         notes.append(f"In {reduced:,} markets a non-runner reduces the odds taken before it left.")
@@ -173,12 +227,17 @@ def _panel(rows: QuoteRows, field: Field, notes: list[str]) -> Panel:
     return replace(panel, notes=tuple(notes))
 
 
+def _last_given(values: Floats, contract: Ints) -> Floats:
+    return pd.Series(values).groupby(contract).last().to_numpy(np.float64)
+
+
 def read_panel(source: Any, settings: ReadSettings, until: int | None = None) -> Panel:
     return _read(source, settings, until)[0]
 
 
 def check_panel(source: Any, settings: ReadSettings) -> dict[str, Any]:
     panel, facts = _read(source, settings, None)
+    closing = panel.contracts.closing
     sums = np.add.reduceat(panel.quotes.price, panel.snapshots[:-1])[np.diff(panel.snapshots) > 1]
     return {
         "venue": "markets",
@@ -192,6 +251,7 @@ def check_panel(source: Any, settings: ReadSettings) -> dict[str, Any]:
         "winning_bins": int(np.count_nonzero(panel.contracts.payout > 0)),
         "mean_price": round(float(panel.quotes.price.mean()), 6),
         "median_price_sum": round(float(np.median(sums)), 6) if len(sums) else None,
+        "bins_with_a_close": None if closing is None else int(np.count_nonzero(closing[:, FAIR] >= 0)),
         "features": list(panel.feature_names[: -len(PRICE_FEATURES)]),
         "notes": list(panel.notes),
     }

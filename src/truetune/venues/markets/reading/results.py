@@ -19,17 +19,28 @@ from truetune.venues.markets.reading.rows import QuoteRows, coded
 _SPLIT, _UNKNOWN = 0.5, -2.0
 _NO_WINNER = {
     **dict.fromkeys((*BLANKS, "open", "active", "pending", "unresolved", "tbd"), np.nan),
-    **dict.fromkeys(("void", "voided", "cancelled", "canceled", "refund", "refunded", "abandoned"), VOID),
+    **dict.fromkeys(
+        ("void", "voided", "cancelled", "canceled", "refund", "refunded", "abandoned", "push"), VOID
+    ),
     **dict.fromkeys(("50-50", "50/50", "50:50", "split"), _SPLIT),
 }
 _NON_RUNNERS = ("removed", "scratched", "scr", "withdrawn", "non-runner", "non runner", "nonrunner", "nr")
+_HALF_RESULTS = {
+    f"half{gap}{word}": payout
+    for word, payout in {"won": 1.0, "win": 1.0, "lost": 0.0, "lose": 0.0, "loss": 0.0}.items()
+    for gap in (" ", "-", "_", "")
+}
 _PAYOUTS = {
+    **_HALF_RESULTS,
     **_NO_WINNER,
     **dict.fromkeys((*_NON_RUNNERS, "removed_vacant"), VOID),
-    **dict.fromkeys(("yes", "y", "true", "t", "won", "win", "winner", "w"), 1.0),
-    **dict.fromkeys(("no", "n", "false", "f", "lost", "lose", "loss", "loser", "l"), 0.0),
+    **dict.fromkeys(("yes", "y", "true", "t", "won", "win", "winner", "w", "placed"), 1.0),
+    **dict.fromkeys(("no", "n", "false", "f", "lost", "lose", "loss", "loser", "l", "unplaced"), 0.0),
 }
 _USUAL_DEAD_HEATS = 0.25
+_SHORT_OF_A_PLACE = (
+    0.25  # prices may sum to this much under the number of places, and to the rest of one over it
+)
 _LEAST_FACTOR = 0.025  # Betfair ignores a smaller one in a win market
 
 
@@ -60,28 +71,43 @@ def _agreed(rows: QuoteRows, role: str, values: Floats, owner: Ints, problem: st
     return agreed
 
 
-def read_payouts(rows: QuoteRows, market: Ints, labels: NDArray[Any]) -> tuple[Floats, list[str]]:
+def shares_at_stake(rows: QuoteRows) -> Floats:
+    """For each contract. On a quarter line, half of the stake may be refunded."""
+    shares = np.ones(rows["contract"].max() + 1)
+    if "won" in rows:
+        shares[
+            rows["contract"][each_distinct(lambda word: identity(word) in _HALF_RESULTS, rows["won"], bool)]
+        ] = 0.5
+    return shares
+
+
+def read_payouts(
+    rows: QuoteRows, market: Ints, labels: NDArray[Any], several_win: bool
+) -> tuple[Floats, list[str]]:
     """For each contract, given their markets and their labels' identities; and notes for the user."""
     words = {role: each_distinct(identity, rows[role]) for role in ("winner", "won") if role in rows}
     starts, payout = run_starts(market), np.full(len(market), np.nan)
     for role, said in words.items():
         names_winners = role == "winner" or _names_winners(rows, said, labels)
-        payout = np.fmax(payout, (_by_name if names_winners else _by_bin)(rows, role, said, market, labels))
+        own = (_by_name if names_winners else _by_bin)(rows, role, said, market, labels)
+        payout = np.fmax(payout, np.where(own > 0, 1.0, own) if names_winners and several_win else own)
     if "status" in rows:
         payout[rows["contract"][_is_non_runner(rows)]] = VOID
     winners, bins = run_sums(payout == 1, starts), run_sums(np.ones(len(payout)), starts)
     tied, contested = (
         np.count_nonzero(each[starts[:-1]]) for each in (winners > 1, (winners > 0) & (bins > 1))
     )
-    if tied > max(2, _USUAL_DEAD_HEATS * contested):
+    if not several_win and tied > max(2, _USUAL_DEAD_HEATS * contested):
         raise rows.fault(
             ((winners > 1) & (payout == 1))[rows["contract"]],
             next(iter(words)),
             f"is one of several winners, as in {tied:,} of {contested:,} markets: too many for dead heats. If a "
-            "market's bins can win together, map `market` to each bin's own id, and `group` to the event",
+            'market pays several places, set read.market = "place". If its bins can win together in another way, '
+            "map `market` to each bin's own id, and `group` to the event",
         )
     payout = np.where(winners > 0, np.where(np.isnan(payout), 0.0, payout), payout)
-    payout = np.where(payout == 1, 1 / np.maximum(winners, 1), payout)
+    if not several_win:
+        payout = np.where(payout == 1, 1 / np.maximum(winners, 1), payout)
     shares = {
         "were won by a bin that the data does not quote": (run_sums(payout != 0, starts) == 0) & (bins > 1),
         "had a dead heat or a split result": (payout > 0) & (payout < 1),
@@ -156,6 +182,29 @@ def _by_name(rows: QuoteRows, role: str, said: NDArray[Any], market: Ints, label
     return payout
 
 
+def with_places(rows: QuoteRows) -> QuoteRows:
+    """For priced rows of place markets, in order of time and market. Too many winners are a dead heat.
+
+    Where no column says how many places are paid, the prices do: the number of winners would give results away.
+    """
+    market, firsts = rows["market_code"], np.unique(rows["contract"], return_index=True)[1]
+    snapshots, given = run_starts(rows["time"], market), rows.numbers("places")
+    if "places" in rows:
+        rows.refuse(
+            (given < 1) | (given % 1 > 0), "places", "is not a number of places; correct or empty the cell"
+        )
+    sums = pd.Series(run_sums(np.nan_to_num(rows["price"]), snapshots))
+    by_prices = np.maximum(np.floor(sums.groupby(market).transform("first") + _SHORT_OF_A_PLACE), 1)
+    stated = pd.Series(given).groupby(market).transform("max")
+    places = stated.fillna(by_prices).to_numpy()
+    winners = np.bincount(market[firsts], rows["payout"][firsts] == 1)[market]
+    unpriced = np.bincount(market, np.isnan(rows["price"]) & (rows["payout"] != VOID))[market]
+    is_dead_heat = (winners > places) & (stated.notna().to_numpy() | (unpriced == 0)) & (rows["payout"] == 1)
+    # Nothing says which of the placed runners tied, so all of them share the loss.
+    payout = np.where(is_dead_heat, places / np.maximum(winners, 1), rows["payout"])
+    return rows.adding(places=places, payout=payout)
+
+
 @dataclass(frozen=True)
 class Field:
     """Every bin that the table lists, with or without a price."""
@@ -184,21 +233,25 @@ class Field:
 
     def odds_kept(self, rows: QuoteRows, snapshots: Ints, fair_price: Floats) -> Floats:
         """For each priced row, the share of its decimal odds that later non-runners leave."""
-        market = rows["market_code"]
+        market, places, price = rows["market_code"], rows["places"], rows["price"]
         runs = rows["payout"] != VOID
         affected = runs & (self.non_runners[market] > 0)
         if not affected.any():
             return np.ones(len(rows))
         # Once the others' bids fill the book without it, a non-runner's price is only a leftover.
         others_bid = run_sums(np.where(runs, np.nan_to_num(rows["bid"]), 0.0), snapshots)
-        still_in = np.flatnonzero(~runs & (others_bid <= 1 - rows["price"] / 2))[::-1]
+        still_in = np.flatnonzero(~runs & (others_bid <= places - price / 2))[::-1]
         leaves = np.zeros(len(rows), dtype=bool)
         leaves[still_in[np.unique(rows["contract"][still_in], return_index=True)[1]]] = True
 
         # A factor that is not given is the runner's last chance, which keeps a fair bet fair.
         factor = self.factor[rows["contract"]]
-        by_chance = 1 - run_sums(np.where(leaves & np.isnan(factor), fair_price, 0.0), snapshots)
-        by_factor = np.where(leaves & (factor >= _LEAST_FACTOR), 1 - factor, 1.0)
+        # In a place market the factor cuts the winnings alone, so it takes a larger one to do as much.
+        reach = np.where(
+            places > 1, np.fmax(run_sums(runs * fair_price * (1 - fair_price), snapshots), 1), 1.0
+        )
+        by_chance = 1 - run_sums(np.where(leaves & np.isnan(factor), fair_price, 0.0), snapshots) / reach
+        by_factor = np.where(leaves & (factor >= _LEAST_FACTOR * (places == 1)), 1 - factor, 1.0)
         tops = snapshots[:-1]
         steps = by_chance[tops] * np.multiply.reduceat(by_factor, tops)
         from_now_on = pd.Series(steps[::-1]).groupby(market[tops][::-1]).cumprod().to_numpy()[::-1]
@@ -207,5 +260,7 @@ class Field:
         # One with no price at all was still in wherever the whole field's offers sum to under 1.
         offers = run_sums(np.where(runs, np.fmax(rows["ask"], rows["price"]), 0.0), snapshots)
         is_whole = run_sums(runs, snapshots) == self.runners[market]
-        kept = np.where(is_whole & (self.unpriced_non_runners[market] > 0), np.minimum(kept, offers), kept)
+        by_offers = np.where(places > 1, 1 - (places - offers) / reach, offers)
+        kept = np.where(is_whole & (self.unpriced_non_runners[market] > 0), np.minimum(kept, by_offers), kept)
+        kept = np.where(places > 1, 1 - (1 - kept) * (1 - price), kept)
         return np.where(affected, np.maximum(kept, np.minimum(rows["price"], 1)), 1.0)

@@ -5,30 +5,29 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from truetune.core.arrays import Bools, Floats, Ints, Times
+from truetune.core.arrays import Bools, Ints, Times
 from truetune.core.clock import DAY, SECOND
 from truetune.core.errors import DataError
-from truetune.io.tables import NO_TIME, Column, TextTable, read_numbers, read_times
+from truetune.io.tables import NO_TIME, TextTable
 from truetune.io.tables.table import Columns, join_columns
-from truetune.io.tables.times import off_midnight
-from truetune.venues.markets.reading.options import PRICES, ReadSettings, find_roles
 
 FEATURE = "feature:"  # starts the name of a feature among the other columns
-_NUMBERS = (*PRICES, "ask_size", "bid_size", "fee_rate", "reduction")
-_TEXTS = ("market", "bin", "group", "winner", "won", "status", "contract_id")
+DETAIL, RESULT = "detail:", "result:"  # the same for a study's `names` and `results`
 
 
 @dataclass(frozen=True)
 class QuoteRows:
     columns: Columns
-    sources: tuple[str, ...]  # such as "prices.csv line"; the columns `source` and `line` point into them
+    sources: tuple[
+        str, ...
+    ]  # such as "prices.csv line"; the columns `source` and `source_line` point into them
     names: dict[str, str] = field(default_factory=dict)  # the file's name for each role
+    converted: frozenset[str] = frozenset()  # the roles whose American or fractional odds are now decimal
 
     def __len__(self) -> int:
-        return len(self.columns["line"])
+        return len(self.columns["source_line"])
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.columns[name]
@@ -46,7 +45,7 @@ class QuoteRows:
         return replace(self, columns=self.columns | columns)
 
     def place(self, row: int) -> str:
-        return f"{self.sources[self['source'][row]]} {self['line'][row]}"
+        return f"{self.sources[self['source'][row]]} {self['source_line'][row]}"
 
     def fault(self, wrong: Bools, role: str, problem: str) -> DataError:
         """The error for the first `wrong` row: its place, its value for `role`, then `problem`."""
@@ -65,7 +64,7 @@ class QuoteRows:
     def of(cls, table: TextTable, columns: Columns, names: dict[str, str]) -> Self:
         """`columns` may go through the table's rows several times."""
         count = len(columns["market"])
-        places = {"source": np.zeros(count, dtype=np.int64), "line": np.resize(table.lines, count)}
+        places = {"source": np.zeros(count, dtype=np.int64), "source_line": np.resize(table.lines, count)}
         return cls(columns | places, (f"{table.source} {table.unit}",), names)
 
     @classmethod
@@ -74,7 +73,8 @@ class QuoteRows:
         parts = [part.adding(source=part["source"] + number) for number, part in enumerate(parts)]
         columns = join_columns([part.columns for part in parts], [len(part) for part in parts])
         names = {role: name for part in reversed(parts) for role, name in part.names.items()}
-        return cls(columns, tuple(part.sources[0] for part in parts), names)
+        converted = frozenset(role for part in parts for role in part.converted)
+        return cls(columns, tuple(part.sources[0] for part in parts), names, converted)
 
 
 def end_of_day(dates: Times) -> Times:
@@ -85,32 +85,3 @@ def coded(texts: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
     """A number for each text, and the distinct texts in order, so that the order of rows decides nothing."""
     codes, distinct = pd.factorize(texts, sort=True)
     return codes.astype(np.int64), np.asarray(distinct, dtype=object)
-
-
-def panel_rows(table: TextTable, settings: ReadSettings) -> QuoteRows:
-    roles = find_roles(table, settings.read.columns)
-    columns: Columns = {role: roles[role].text() for role in _TEXTS if role in roles}
-    columns |= {role: _as_written(table, roles[role]) for role in _NUMBERS if role in roles}
-    columns["time"] = read_times(table, roles["time"], roles.get("clock")).utc
-    for role in roles.keys() & {"close", "settled"}:
-        stamps = read_times(table, roles[role])
-        # A date alone says only that it happened by the end of that day. Results that all come at midnight
-        # are dates too, as a spreadsheet or an epoch spells them.
-        timed = stamps.has_clock and (role == "close" or off_midnight(stamps.local))
-        columns[role] = stamps.utc if timed else end_of_day(stamps.utc)
-    for name, column in _feature_columns(table, settings).items():
-        columns[FEATURE + name] = _as_written(table, column)
-    return QuoteRows.of(table, columns, {role: column.name for role, column in roles.items()})
-
-
-def _as_written(table: TextTable, column: Column) -> Floats:
-    """A 32-bit 0.6 is read as 0.6, and not as the 0.60000002 that would miss a level."""
-    if pa.types.is_float32(column.cells.type):
-        column = replace(column, cells=column.cells.cast(pa.string()).cast(pa.float64()))
-    return read_numbers(table, column)
-
-
-def _feature_columns(table: TextTable, settings: ReadSettings) -> dict[str, Column]:
-    if settings.features is not None:
-        return {name: table.column(name) for name in settings.features}
-    return {column.name: column for column in table.columns if column.key.startswith("feature")}

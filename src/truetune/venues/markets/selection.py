@@ -1,0 +1,62 @@
+"""Which bets a rule wants in one market."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from truetune.core.arrays import Floats
+from truetune.core.jit import inner
+from truetune.venues.markets.book import NO, TOLERANCE, YES, Book
+from truetune.venues.markets.policy import TOP_PROB, Rule
+
+
+class Wishes(NamedTuple):
+    """For each row of the panel. No bet is made where `chance` is NaN."""
+
+    chance: Floats
+    stakes: Floats  # from the user's own function, below 0 for NO; empty without one
+
+
+@inner
+def edge_of(book: Book, chance: Floats, row: int, side: int) -> float:
+    """Expected profit a share. The flat fee counts at its whole rate, as if the share cost 1."""
+    fill, likelihood = book.fill[row, side], chance[row] if side == YES else 1 - chance[row]
+    fees = book.fee + book.curve_fee[row, side] + book.commission * likelihood * (1 - fill)
+    return likelihood - fill - fees  # type: ignore[no-any-return]
+
+
+@inner
+def is_allowed(book: Book, rule: Rule, row: int, side: int) -> bool:
+    """On offer, on one of the rule's sides, and within its range of odds. A lay's odds are those laid."""
+    fill = book.fill[row, side]
+    odds: float = 1 / (1 - fill if side == NO and book.in_odds else fill)
+    return (
+        rule.yes if side == YES else rule.no
+    ) and rule.min_odds - TOLERANCE <= odds <= rule.max_odds + TOLERANCE
+
+
+@inner
+def choose(book: Book, chance: Floats, rule: Rule, top: int, bottom: int) -> tuple[int, int]:
+    """The best row and side to buy among these rows, or row -1. Of equals, the likelier; then the first."""
+    best, best_side, best_merit, best_likelihood = -1, YES, -np.inf, -np.inf
+    for row in range(top, bottom):
+        for side in (YES, NO):
+            if rule.selection == TOP_PROB:
+                allowed, merit, likelihood = side == YES, chance[row], book.price[row]
+            else:
+                likelihood = chance[row] if side == YES else 1 - chance[row]
+                merit = (
+                    likelihood / book.fill[row, side] - 1
+                    if rule.by_value
+                    else edge_of(book, chance, row, side)
+                )
+                allowed = merit >= rule.least - TOLERANCE and is_allowed(book, rule, row, side)
+            if allowed and (
+                merit > best_merit + TOLERANCE
+                or (merit >= best_merit - TOLERANCE and likelihood > best_likelihood + TOLERANCE)
+            ):
+                best, best_side, best_merit, best_likelihood = row, side, merit, likelihood
+    if best >= 0 and rule.selection == TOP_PROB:
+        is_in_range = rule.min_odds - TOLERANCE <= 1 / book.fill[best, YES] <= rule.max_odds + TOLERANCE
+        return (best if is_in_range else -1), YES
+    return best, best_side
