@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import truetune as tt
@@ -10,7 +11,7 @@ CELLS = [
     """
 import truetune as tt
 
-bars = tt.load_bars("prices.csv.gz", symbols=["IBM"])
+bars = tt.load_bars("prices.csv.gz", read={"symbols": ["IBM"]})
 
 
 @tt.strategy(period=(2, 9))
@@ -56,6 +57,21 @@ def test_a_real_notebook_runs():
     assert {"Equity, hold-out", "Entries and exits, IBM"} <= {
         each["layout"]["title"]["text"] for each in drawn
     }
-    print(len(json.dumps(charts)))
     assert "close" in bars[0].data["text/html"]
     assert tt.reproduce("run").reproduced
+
+
+def test_loaded_bars_backtest_as_their_file_does():
+    copy_example("bars", Path.cwd())
+    bars = tt.load_bars("study.toml", read={"symbols": ["AAPL", "IBM"]})
+    assert list(bars.columns) == ["symbol", "open", "high", "low", "close", "volume"]
+    raw = pd.read_csv("prices.csv.gz").query("ticker == 'AAPL'")
+    assert bars.query("symbol == 'AAPL'")["close"].to_numpy() == pytest.approx(raw["adj_close"].to_numpy())
+    of_file = tt.backtest("sma_cross", "prices.csv.gz", read={"symbols": ["AAPL", "IBM"]})
+    pd.testing.assert_frame_equal(tt.backtest("sma_cross", bars).trades, of_file.trades)
+
+
+def test_only_bars_load_as_bars():
+    copy_example("markets", Path.cwd())
+    with pytest.raises(tt.InputError, match="another kind"):
+        tt.load_bars("study.toml")

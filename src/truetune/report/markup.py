@@ -29,14 +29,16 @@ def tag(name: str, *children: str, **attributes: str) -> Markup:
     opening = f'{name} class="{classes.replace(".", " ")}"' if classes else name
     for key, value in attributes.items():
         opening += f' {key.replace("_", "-")}="{html.escape(value)}"'
-    inside = "".join(each if isinstance(each, Markup) else html.escape(each) for each in children)
+    inside = "".join(
+        each if isinstance(each, Markup) else html.escape(each, quote=False) for each in children
+    )
     return Markup(f"<{opening}>{inside}</{name}>")
 
 
 def _cell(text: str, style: str) -> str:
     if signed := _SIGNED.fullmatch(text):
         return f'<td class="{"gain" if signed[1] == "+" else "loss"}">{text}</td>'
-    return f"<td{style}>{html.escape(text)}</td>"
+    return f"<td{style}>{html.escape(text, quote=False)}</td>"
 
 
 def _style(column: Sequence[str], is_first: bool) -> str:
