@@ -277,6 +277,16 @@ def test_the_size_model_has_its_own_inputs():
     assert len(predicted) == len(held_out) and predicted.call_x.equals(predicted.call_y)
 
 
+def test_a_column_that_tells_the_future_to_the_size_model_alone_is_a_leak():
+    data = {name: each.assign(later=each.close.pct_change().shift(-1)) for name, each in universe().items()}
+    eras = ERAS | {"features": FEATURES}
+    assert tt.check_leaks("eras", data, eras=eras).clean
+    assert (
+        "'later'"
+        in tt.check_leaks("eras", data, eras=eras | {"size_features": {"column": "later"}}).problems[0]
+    )
+
+
 def test_any_table_can_be_set_under_noise():
     def tables(noise):
         result = tt.backtest("eras", universe(), eras=ERAS | {"features": FEATURES, "noise": noise})

@@ -35,7 +35,9 @@ class Line(Fitted):
     def predict(self, features: NDArray[Any], size: int | None = None) -> Floats:
         """A score, to rank by: for two classes, the log odds of the second."""
         slopes, scores = self.coefficient / self.scale, np.empty(len(features))
-        _weighted_sums(np.ascontiguousarray(features), slopes, self.intercept - self.mean @ slopes, scores)
+        _weighted_sums(
+            np.ascontiguousarray(features), slopes, self.intercept - float(self.mean @ slopes), scores
+        )
         return scores
 
     def describe(self) -> dict[str, Any]:
@@ -132,7 +134,7 @@ class PlainLinear(Model):
         if training.classes:
             terms = _logistic(training.rows, moments, penalties)
         else:
-            terms = np.linalg.solve(moments.gram + penalties, moments.with_target)
+            terms = np.asarray(np.linalg.solve(moments.gram + penalties, moments.with_target), np.float64)
         return Line(training.names, moments.mean, moments.scale, terms[:-1], float(terms[-1]))
 
 

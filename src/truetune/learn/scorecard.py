@@ -191,7 +191,7 @@ def _paired(score: ArrayLike, outcome: ArrayLike) -> tuple[Floats, Floats]:
     try:
         scores, outcomes = (
             pd.Series(each).to_numpy(np.float64, na_value=np.nan) for each in (score, outcome)
-        )  # type: ignore[arg-type]
+        )
     except (TypeError, ValueError) as error:
         raise InputError(f"scores and outcomes are each one series of numbers: {error}") from None
     if len(scores) != len(outcomes):
@@ -199,7 +199,7 @@ def _paired(score: ArrayLike, outcome: ArrayLike) -> tuple[Floats, Floats]:
             f"there are {len(scores):,} scores and {len(outcomes):,} outcomes; give one of each a row"
         )
     known = ~(np.isnan(scores) | np.isnan(outcomes))
-    return scores[known], outcomes[known]
+    return np.asarray(scores[known]), np.asarray(outcomes[known])
 
 
 def _in_one_block(outcomes: Floats) -> Grader:

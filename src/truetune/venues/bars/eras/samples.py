@@ -47,7 +47,7 @@ class Samples(Dataset):
             _place(values, wanted[symbol], data.periods[symbol], first, free, table, rows, finite)
         if not sources:
             raise InputError("eras.features: the data lacks what they all need; name others")
-        starts = np.repeat(np.arange(len(data.times), dtype=np.int32), counts)
+        starts = np.repeat(np.arange(len(data.times)), counts)
         if not finite.all():
             table, rows, starts = table[finite], rows[finite], starts[finite]
         warming = int(np.minimum(np.diff(data.offsets), settings.warmup).sum())
@@ -57,9 +57,9 @@ class Samples(Dataset):
             tuple(sources),
             np.broadcast_to(np.nan, len(rows)),
             starts=starts,
-            ends=label_ends(data, settings.longest).astype(np.int32)[rows],
+            ends=label_ends(data, settings.longest)[rows],
             rows=rows,
-            symbols=np.repeat(np.arange(len(wanted), dtype=np.int32), np.diff(data.offsets))[rows],
+            symbols=np.repeat(np.arange(len(wanted)), np.diff(data.offsets))[rows],
             dropped=dict(zip(_DROPPED, dropped, strict=True)),
             sources=tuple(sources.values()),
         )

@@ -30,6 +30,7 @@ from truetune.venues.bars.eras.settings import EraSettings
 from truetune.venues.bars.features.catalogue import usable
 from truetune.venues.bars.features.feature import Feature, peeking_features
 from truetune.venues.bars.features.squeeze import SWITCHES
+from truetune.venues.bars.leaky_features import scrambled
 from truetune.venues.bars.rules import spec_of
 from truetune.venues.bars.signal import BarSignal, BarStrategy
 
@@ -138,7 +139,18 @@ class EraSignal(BarSignal, ModelSignal[BarData, BarOrders]):
     def leaky_features(self, strategy: BarStrategy, data: BarData, pick: Pick) -> list[LeakyFeature]:
         """The size model makes no decision, and a faint look ahead may move none, so features are checked too."""
         peeks = peeking_features(data, [each for each in self._tuned(data, pick[0]) if not each.is_built_in])
-        return [*peeks, *super().leaky_features(strategy, data, pick)]
+
+        def sizes(own: BarData) -> NDArray[Any]:
+            return self.models(own, pick[0]).inputs(SIZE).features
+
+        columns = [
+            replace(
+                each,
+                used=each.used or not np.array_equal(sizes(data), sizes(scrambled(data, str(each.column)))),
+            )
+            for each in super().leaky_features(strategy, data, pick)
+        ]
+        return [*peeks, *columns]
 
     def report_items(
         self, strategy: BarStrategy, data: BarData, pick: Pick, windows: Mapping[str, Window]

@@ -1,6 +1,6 @@
-"""A label that the user brings, as a function or a column, and the checks that it is known when they say."""
+"""A label that the user brings, as a function or a column."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from truetune.core.arrays import Bools, Floats, Ints
+from truetune.core.arrays import Floats, Ints
 from truetune.core.calling import Signature, name_of
 from truetune.core.clock import format_time
 from truetune.core.errors import DataError, InputError, StrategyError, some_of, unknown
@@ -16,12 +16,9 @@ from truetune.core.space import Params
 from truetune.core.venue import Resolver
 from truetune.io.tables import snake_case
 from truetune.venues.bars.data import BarData
-from truetune.venues.bars.features.feature import Feature, same_values
-from truetune.venues.bars.foresight import Foresight
+from truetune.venues.bars.features.feature import Feature
 from truetune.venues.bars.history import History
-from truetune.venues.bars.indicators import lag
 from truetune.venues.bars.labels import Labels
-from truetune.venues.bars.ledgers import place_of
 from truetune.venues.bars.models.settings import LABELS
 from truetune.venues.bars.rules import spec_of
 
@@ -32,7 +29,6 @@ _WORDS = {
     **dict.fromkeys(("short", "down", "sell"), -1.0),
 }
 _FIRST_ROWS = 500  # that say which classes there are, since later rows may change no earlier fit
-_CUTS, _SYMBOLS, _ROWS = 16, 5, 20_000  # of the checks
 
 
 @dataclass(frozen=True)
@@ -85,7 +81,7 @@ class OwnLabel:
         for history, name in product(data.histories, self.columns):
             _column(history, name)
 
-    def _values(self, data: BarData, params: Params) -> Floats:
+    def values(self, data: BarData, params: Params) -> Floats:
         """For each row, from the true bars even where features are shown noise."""
         if self.column:
             return np.concatenate(
@@ -97,13 +93,13 @@ class OwnLabel:
         except StrategyError as error:
             raise StrategyError(str(error).replace(f"the feature {_NAME!r}", "learn.label")) from error
 
-    def _waits(self, history: History, horizon: int) -> Ints:
+    def waits(self, history: History, horizon: int) -> Ints:
         """The bars from each row to the close at which its label is known."""
         count = len(history.time)
         if not self.known:
             return np.full(count, horizon)
         given = _numbers(_column(history, self.known), self.known)
-        waits = np.ceil(np.nan_to_num(given, nan=count).clip(-1, count)).astype(np.int64)
+        waits: Ints = np.ceil(np.nan_to_num(given, nan=count).clip(-1, count)).astype(np.int64)
         if (waits < 0).any():
             raise DataError(
                 f"learn.label: {self.known} says that {history.symbol}'s label of "
@@ -111,15 +107,15 @@ class OwnLabel:
             )
         return waits
 
-    def _known_rows(self, data: BarData, params: Params) -> tuple[Ints, Ints]:
+    def known_rows(self, data: BarData, params: Params) -> tuple[Ints, Ints]:
         """The row at whose close each label is known, and the last row of its symbol."""
-        waits = np.concatenate([self._waits(each, params["horizon"]) for each in data.histories])
+        waits = np.concatenate([self.waits(each, params["horizon"]) for each in data.histories])
         return np.arange(len(waits)) + waits, np.repeat(data.offsets[1:] - 1, np.diff(data.offsets))
 
     def in_place_of(self, returns: Labels, data: BarData, params: Params) -> Labels:
         """The `returns` still grade its calls and teach a meta-model, so a row is known only once both are."""
-        known, last = self._known_rows(data, params)
-        value = np.where((known <= last) & ~np.isnan(returns.value), self._values(data, params), np.nan)
+        known, last = self.known_rows(data, params)
+        value = np.where((known <= last) & ~np.isnan(returns.value), self.values(data, params), np.nan)
         return Labels(value, returns.returns, np.maximum(returns.end, np.minimum(known, last)))
 
     def as_target(self, values: Floats) -> tuple[Floats, int]:
@@ -134,78 +130,6 @@ class OwnLabel:
         else:
             classes = (0.0, 1.0, 2.0) if 2 in seen else (0.0, 1.0)
         return np.where(np.isin(values, classes), np.searchsorted(classes, values), np.nan), len(classes)
-
-    def known_later(self, data: BarData, params: Params) -> str | None:
-        """The evidence that it is known later than the study says, so that purging lets it leak."""
-        key = "known later", self.column, self.known, repr(self.source), repr(params)
-        found = self._foresight if self.column else self._changes
-        return data.cache.get(key, lambda: next(found(data, params), "")) or None
-
-    def with_unknown_values_changed(self, data: BarData, params: Params) -> Iterator[tuple[BarData, Bools]]:
-        """Copies whose label columns differ wherever they are not known by some time, each with the rows up to it."""
-        (known, last), periods = self._known_rows(data, params), np.concatenate(data.periods)
-        for cut in np.linspace(0, len(data.times), 6)[1:-1] if self.column else ():
-            unknown_yet = np.split(
-                (known > last) | (periods[np.minimum(known, last)] >= cut), data.offsets[1:-1]
-            )
-            histories = [
-                replace(
-                    each,
-                    extras={
-                        **each.extras,
-                        **{name: _changed(each.extras[name], rows) for name in self.columns},
-                    },
-                )
-                for each, rows in zip(data.histories, unknown_yet, strict=True)
-            ]
-            yield replace(data, histories=tuple(histories)), periods < cut
-
-    def _changes(self, data: BarData, params: Params) -> Iterator[str]:
-        """A function's known values must stay the same when the data is cut."""
-        if not spec_of(self.source.function).universe:
-            data = replace(data, histories=_longest(data), noisy=None)
-        values, (known, last) = self._values(data, params), self._known_rows(data, params)
-        periods = np.concatenate(data.periods)
-        for cut in np.linspace(0.3 * len(data.times), len(data.times) - 1, _CUTS).astype(np.int64).tolist():
-            rows = np.flatnonzero(periods < cut)
-            try:
-                same = same_values(self._values(data.up_to(cut), params), values[rows])
-            except StrategyError:
-                continue  # too few bars for it
-            same |= (known[rows] > last[rows]) | (periods[np.minimum(known, last)[rows]] >= cut)
-            if not same.all():
-                row = int(rows[np.argmin(same)])
-                yield (
-                    f"its value for {place_of(data, row)} changes when the data stops {cut - periods[row] - 1:,} "
-                    f"bars later, though horizon says that it is known after {params['horizon']}; raise horizon to "
-                    "the furthest bar that it reads, and use no figure of the whole history"
-                )
-
-    def _foresight(self, data: BarData, params: Params) -> Iterator[str]:
-        """A column cannot be cut. But from when it is known, it should say no more of prices than any other."""
-        for history in _longest(data):
-            values = self._values(replace(data, histories=(history,), noisy=None), params)
-            if self.known:
-                ends, shown = np.arange(len(values)) + self._waits(history, 0), np.full(len(values), np.nan)
-                shown[ends[ends < len(values)]] = values[ends < len(values)]
-            else:
-                shown = lag(values, params["horizon"])
-            if told := Foresight(history.symbol, history.close[-_ROWS:]).of(shown[-_ROWS:]):
-                when = (
-                    f"when {self.known} says"
-                    if self.known
-                    else f"{params['horizon']} bars later, as horizon says"
-                )
-                yield f"it is not known {when}: from then on, {told}; give the true wait"
-
-
-def _changed(column: np.ndarray, rows: Bools) -> np.ndarray:
-    return np.where(rows, 0.5 - column if column.dtype == np.float64 else "", column)
-
-
-def _longest(data: BarData) -> tuple[History, ...]:
-    chosen = sorted(data.histories, key=lambda each: -len(each.time))[:_SYMBOLS]
-    return tuple(each for each in data.histories if len(each.time) and any(each is one for one in chosen))
 
 
 def _column(history: History, name: str) -> np.ndarray:
@@ -224,4 +148,4 @@ def _numbers(column: np.ndarray, name: str) -> Floats:
         raise DataError(
             f"learn.label: the column {name} holds {some_of(strange)}; use numbers, or words such as up, flat and down"
         )
-    return words.map(_WORDS).to_numpy(np.float64)
+    return np.asarray(words.map(_WORDS), np.float64)

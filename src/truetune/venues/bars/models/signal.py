@@ -5,7 +5,7 @@ Any window that starts later, and every decision, comes from models fitted on ea
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
@@ -13,7 +13,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from truetune.core.arrays import Floats
 from truetune.core.clock import Window
 from truetune.core.errors import InputError
 from truetune.core.ledger import Ledger, Ledgers
@@ -32,10 +31,11 @@ from truetune.learn.stack import Stack
 from truetune.venues.bars.account import BarOrders, Broker, exit_rules
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.features.catalogue import named_features
-from truetune.venues.bars.features.feature import feature_table, peeking_features, same_values
+from truetune.venues.bars.features.feature import peeking_features
 from truetune.venues.bars.models import report
 from truetune.venues.bars.models.candidates import MODEL, Stages, candidates_of
 from truetune.venues.bars.models.dataset import RowMaker
+from truetune.venues.bars.models.label_checks import known_later, read_early
 from truetune.venues.bars.models.own_label import OwnLabel
 from truetune.venues.bars.models.policies import POLICIES
 from truetune.venues.bars.models.settings import LABELS, Label, LearnSettings
@@ -175,7 +175,7 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         )
 
     def winner_figures(self, data: BarData, params: Params, window: Window) -> Mapping[str, float]:
-        trial, figures = self.trial(data, params), {}
+        trial, figures = self.trial(data, params), dict[str, float]()
         if isinstance(trial.candidate.forecaster, Stack):
             both, alone = (
                 self._median_path(each, window).metrics["sharpe"] for each in (trial, trial.primary_alone())
@@ -232,25 +232,7 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         return traded.dropna(subset="score")
 
     def _late_label(self, data: BarData, params: Params) -> LeakyFeature | None:
-        label = self._own_label
-        evidence = label and label.known_later(data, self.stages.of_rows(params))
-        return LeakyFeature(label.name, evidence, used=True) if label and evidence else None
-
-    def _label_read_early(self, label: OwnLabel, data: BarData, params: Params) -> Iterator[LeakyFeature]:
-        """A label's column is there to be learnt. No feature or policy may read a value of it before it is known."""
-        trial, (features, context) = self.trial(data, params), self.maker.tuned(data, params)
-        forecast = trial.forecast(trial.rows.past_only)
-
-        def seen_in(own: BarData) -> Floats:
-            targets = replace(trial, data=own).orders(forecast).targets
-            return np.column_stack([feature_table(own, features), feature_table(own, context), targets])
-
-        for changed, rows in label.with_unknown_values_changed(data, params):
-            if not same_values(seen_in(data)[rows], seen_in(changed)[rows]).all():
-                yield LeakyFeature(
-                    label.name, "it is the label, and a feature or the policy reads it", used=True
-                )
-                return
+        return self._own_label and known_later(self._own_label, data, self.stages.of_rows(params))
 
     def leaky_features(self, strategy: BarStrategy, data: BarData, pick: Pick) -> list[LeakyFeature]:
         """Also features that look ahead too subtly for a few cuts of the decisions to be sure to show it."""
@@ -259,8 +241,8 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         found = super().leaky_features(strategy, data, pick)
         if label := self._own_label:
             found = [each for each in found if each.column not in label.columns]
-            found += filter(None, [self._late_label(data, pick[0])])
-            found += self._label_read_early(label, data, pick[0])
+            read = read_early(label, self.trial(data, pick[0]), [features, context])
+            found += filter(None, [self._late_label(data, pick[0]), read])
         return [*peeks.values(), *found]
 
     def report_items(
