@@ -1,20 +1,19 @@
 """Compiling users' functions. They are never cached on disk, where a changed constant would be missed."""
 
-import re
 import threading
 from collections.abc import Callable, Hashable
-from types import FunctionType
-from typing import Any, TypeVar
+from types import CodeType, FunctionType
+from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.errors import NumbaError
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from truetune.core.calling import name_of
+from truetune.core.compile_errors import explain_compiling
 from truetune.core.errors import StrategyError
 
 T = TypeVar("T")
 _COMPILING = threading.Lock()
-_LIBRARY_FILE = re.compile(r'site-packages|[/\\"]numba[/\\]|truetune[/\\]venues[/\\]|"<string>"')
 
 
 class UserFunction:
@@ -42,13 +41,43 @@ class UserFunction:
             with _COMPILING:
                 try:
                     self._outcomes[key] = self._outcomes.get(key) or compile_it()  # another thread's, maybe
-                except NumbaError as error:
-                    name = name_of(self.function)
-                    self._outcomes[key] = f"cannot compile the {self.role} {name}: {_cause(error)}{advice}"
+                except (NumbaError, UnsupportedBytecodeError, KeyError) as error:
+                    why = explain_compiling(error, _codes_of(self.function))
+                    self._outcomes[key] = (
+                        f"cannot compile the {self.role} {name_of(self.function)}: {why}{advice}"
+                    )
         outcome: T = self._outcomes[key]
         if isinstance(outcome, str):
             raise StrategyError(outcome)
         return outcome
+
+
+def names_in(function: Callable[..., Any]) -> set[str]:
+    """Every global and attribute that `function` names, or a helper that it calls."""
+    return {name for code in _codes_of(function) for name in code.co_names}
+
+
+def _codes_of(function: Callable[..., Any]) -> list[CodeType]:
+    """Its own code first, then that of what is nested in it and of its helpers."""
+    codes: list[CodeType] = []
+    functions = [getattr(function, "py_func", function)]
+    for each in functions:
+        codes += _nested(each.__code__)
+        named = (each.__globals__.get(name) for code in _nested(each.__code__) for name in code.co_names)
+        helpers = dict.fromkeys(filter(_is_helper, (getattr(one, "py_func", one) for one in named)))
+        functions += [helper for helper in helpers if helper not in functions]
+    return codes
+
+
+def _nested(code: CodeType) -> list[CodeType]:
+    return [
+        code,
+        *(inner for each in code.co_consts if isinstance(each, CodeType) for inner in _nested(each)),
+    ]
+
+
+def _is_helper(value: Any) -> bool:
+    return isinstance(value, FunctionType) and "site-packages" not in value.__code__.co_filename
 
 
 def _with_helpers(function: Callable[..., Any], compiled: dict[Any, Any]) -> Any:
@@ -63,21 +92,7 @@ def _with_helpers(function: Callable[..., Any], compiled: dict[Any, Any]) -> Any
             function.__code__, scope, function.__name__, function.__defaults__, function.__closure__
         )
         compiled[function] = numba.njit(nogil=True, boundscheck=True)(twin)
-        for name in function.__code__.co_names:
-            helper = scope.get(name)
-            if isinstance(helper, FunctionType) and "site-packages" not in helper.__code__.co_filename:
-                scope[name] = _with_helpers(helper, compiled)
+        for name in {name for code in _nested(function.__code__) for name in code.co_names}:
+            if _is_helper(helper := scope.get(name)):
+                scope[name] = _with_helpers(cast(FunctionType, helper), compiled)
     return compiled[function]
-
-
-def _cause(error: Exception) -> str:
-    """Numba's pages about a failed compilation, cut down to the cause and its place in the user's file."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip() and "pipeline" not in line]
-    places = [line.rstrip(":") for line in lines if line.startswith("File ")]
-    place = next((each for each in places if not _LIBRARY_FILE.search(each)), "")
-    # A call that fits no overload is told as a list of candidates, with the reason further down.
-    cause = next((line for line in lines if not line.startswith("- Resolution failure")), "")
-    if call := re.search(r">>> (\w+)\(", str(error)):
-        reason = re.search(r"TypingError: (?!Failed in)(.+)", str(error))
-        cause = f"{call[1]}() cannot be compiled with these arguments" + (f": {reason[1]}" if reason else "")
-    return f"{cause[:200]} {place}"
