@@ -194,6 +194,7 @@ class Simulator(ABC, Generic[D, O]):
     """Turns orders into ledgers, under a venue's costs and account. Orders that cannot run raise StrategyError."""
 
     lower_is_better: ClassVar[frozenset[str]] = frozenset()  # among the venue's own figures
+    least_batch: ClassVar[int] = 1  # so many trials share most of their work, and are not split among workers
 
     @abstractmethod
     def ledger(self, data: D, orders: O, window: Window) -> Ledger:

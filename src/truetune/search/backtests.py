@@ -39,6 +39,7 @@ class BacktestScorer(Scorer):
     ) -> None:
         self.strategy, self.space, self.objective = strategy, strategy.space, objective
         self.data, self.window = data.up_to(window.stop), window
+        self.least_batch = strategy.simulator.least_batch
         self.shares_fits = strategy.model is not None
         self._calculators: dict[Window, MetricCalculator] = {}
         self._recipe: tuple[Any, ...] | None = None

@@ -175,7 +175,7 @@ class Search:
                 # Tasks shrink towards the end of a round, so that the workers finish together.
                 left, least = len(points) - start, max(self._task_size // 8, 1)
                 share = left if alone else max(left // (self.workers.count + 1), least)
-                size = 1 if self.timeout else min(self._task_size, share)
+                size = 1 if self.timeout else max(min(self._task_size, share), self.scorer.least_batch)
                 sent.append(whole.part(start, start + size))
                 yield sent[-1]
                 start += size

@@ -20,6 +20,7 @@ class Scorer(ABC):
     space: Space
     objective: Objective
     thread_safe: ClassVar[bool] = True
+    least_batch: int = 1  # as for a simulator
     can_prune: ClassVar[bool] = False  # it can score a first part of a trial's work
 
     @abstractmethod
