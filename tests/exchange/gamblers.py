@@ -50,6 +50,14 @@ def gambler(market, state, luck=0, style=0):
             market.lay(runner, price, 80 / price)
 
 
+def verdict_on(strategy, data, pick, search, holdout, seed):
+    """For a pick that was not searched for."""
+    by_window = {window: strategy.backtest(data, pick, window) for window in {search, holdout}}
+    test = holdout_test(strategy, data, pick, holdout, by_window[holdout], seed, False, Progress())
+    both = {"search": by_window[search], "holdout": by_window[holdout]}
+    return decide(Case(ledgers=both, leaks=LeakCheck(0, (), None, ()), charges={}, holdout=test))
+
+
 def passes(worlds, gamblers, races, source=None):
     """The share of GO by style, with no commission to help the verdict. Each is graded on all the races."""
     venue = ExchangeVenue(
@@ -64,8 +72,5 @@ def passes(worlds, gamblers, races, source=None):
         for luck in range(world * gamblers, (world + 1) * gamblers):
             for style, name in enumerate(STYLES):
                 pick = [{"luck": luck, "style": style}]
-                ledger = strategy.backtest(data, pick, window)
-                test = holdout_test(strategy, data, pick, window, ledger, luck, False, Progress())
-                both, leaks = {"search": ledger, "holdout": ledger}, LeakCheck(0, (), None, ())
-                verdicts[name].append(decide(Case(ledgers=both, leaks=leaks, charges={}, holdout=test)).go)
+                verdicts[name].append(verdict_on(strategy, data, pick, window, window, luck).go)
     return {style: np.mean(go) for style, go in verdicts.items()}

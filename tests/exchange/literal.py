@@ -85,7 +85,12 @@ class Literal:
                 bet.left, bet.cancel_at = 0 if self.is_open else bet.left, math.inf
 
     def queue(self, bet):
-        return self.book[bet.runner, "atl" if bet.side == BACK else "atb"].get(bet.price, 0)
+        """None stand ahead of it at a price that is better than all that we have left on offer."""
+        name = "atl" if bet.side == BACK else "atb"
+        offers = self.book[bet.runner, name]
+        left = [price for price, size in offers.items() if size - self.taken[bet.runner, name, price] > 0.004]
+        is_behind = any(price <= bet.price if bet.side == BACK else price >= bet.price for price in left)
+        return offers.get(bet.price, 0) if is_behind else 0
 
     def take(self, bet, own_price):
         name = "atb" if bet.side == BACK else "atl"

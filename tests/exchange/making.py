@@ -10,15 +10,16 @@ import numpy as np
 
 from truetune.core.venue import StrategySpec
 from truetune.venues.exchange.data import StreamData
-from truetune.venues.exchange.kernel import STEP, TOTALS, compiled_replay
+from truetune.venues.exchange.kernel import STEP, compiled_replay
 from truetune.venues.exchange.reading.reader import read_streams
 from truetune.venues.exchange.replay import Replayer
 from truetune.venues.exchange.settings import ExchangeSettings
+from truetune.venues.exchange.settling import TOTALS
 from truetune.venues.exchange.venue import ExchangeVenue
 
 EPOCH = 1_700_000_000  # second 0 of a story
 START = "2023-11-14T23:13:20.000Z"  # second 3,600
-BACK, LAY, CANCEL, HEDGE, HEDGE_ALL = range(5)
+BACK, LAY, CANCEL, HEDGE, HEDGE_ALL, BACK_SP, LAY_SP = range(7)
 
 
 class Do(NamedTuple):
@@ -60,6 +61,11 @@ class Story:
         self.runners[runner] |= {"status": "REMOVED", "adjustmentFactor": factor}
         return self.define(second)
 
+    def off(self, *starting_prices):
+        for runner, price in zip(self.runners, starting_prices, strict=False):
+            runner["bsp"] = price
+        return self.define(3600, inPlay=True, bspReconciled=True)
+
     def close(self, *winners, second=4000):
         for number, runner in enumerate(self.runners):
             if runner["status"] == "ACTIVE":
@@ -83,8 +89,8 @@ class Story:
 def scripted():
     compiled_replay()
 
-    @numba.njit(STEP)
-    def step(market, state, script):
+    @numba.njit
+    def follow(market, state, script):
         while state[0] < len(script) and market.time >= script[int(state[0])]:
             _, action, number, price, stake, keep, immediate, whole = script[int(state[0]) :][:8]
             state[0] += 8
@@ -96,8 +102,17 @@ def scripted():
                 market.hedge(market.runners[int(number)])
             elif action == HEDGE_ALL:
                 market.hedge_all()
+            elif action == BACK_SP:
+                market.back_at_sp(market.runners[int(number)], stake, price or 1.01)
+            elif action == LAY_SP:
+                market.lay_at_sp(market.runners[int(number)], stake, price or 1000)
             elif number < len(market.orders):
                 market.cancel_order(market.orders[int(number)])
+
+    @numba.njit(STEP)
+    def step(batch):
+        for market in batch.markets[: batch.lanes]:
+            follow(market, market._state, market._params[: market._param_count])
 
     return step
 
@@ -112,7 +127,7 @@ def replayer(costs=None, **account):
 def play(path, script, **tables):
     [market] = read_streams(path, cached=False).markets
     rows = np.array(script, dtype=np.float64).reshape(1, -1)
-    return replayer(**tables).play(StreamData.of([market]), market, rows)
+    return replayer(**tables).play(StreamData.of([market]), [market], rows)[0]
 
 
 def total(played, name="pnl"):

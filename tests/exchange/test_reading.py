@@ -47,7 +47,7 @@ def test_every_real_file_reads_as_expected(shared_data):
                 wanted["event_type_id"],
             )
             for prefix, cut in (("", np.inf), ("open_", (wanted["last_open_pt"] or 0) + 1)):
-                seen = idle.play(replace(data, cut=cut), market, np.empty((1, 0)))
+                seen = idle.play(replace(data, cut=cut), [market], np.empty((1, 0)))[0]
                 for runner in wanted["runners"]:
                     at = listing.runners.index(
                         str(runner["id"]) + (f" {runner['hc']:+g}" if "hc" in runner else "")

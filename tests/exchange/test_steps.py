@@ -237,7 +237,9 @@ def test_a_trial_its_backtest_and_its_bets_agree_on_the_money(rsi):
     pick, window = [strategy.space.untuned], Window(2, 11)
     ledger, trial = strategy.backtest(data, pick, window), strategy.run(data, pick, window)
     assert ledger.equity == pytest.approx(trial.equity[0])
-    assert ledger.figures == pytest.approx({name: values[0] for name, values in trial.figures.items()})
+    assert ledger.figures == pytest.approx(
+        {name: values[0] for name, values in trial.figures.items()}, nan_ok=True
+    )
     bets = ledger.trades
     assert (len(bets), (bets["pnl"] > 0).sum()) == (ledger.figures["trades"], ledger.figures["wins"])
     winners = {f"{each.listing.market_id}/{each.listing.winners[0]}" for each in data.markets}

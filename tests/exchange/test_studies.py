@@ -1,18 +1,21 @@
+import json
 import random
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import truetune as tt
 from tests.exchange.gamblers import passes
 from tests.exchange.making import BACK, LAY, Do, Story
 from truetune.core.venue import StrategySpec
+from truetune.examples.exchange.event_by_event import event_by_event
 from truetune.examples.exchange.generate import streams
 from truetune.runs.examples import copy_example
-from truetune.venues.exchange.kernel import PNL, TOTALS, TRADES
 from truetune.venues.exchange.ledgers import batch_ledgers
 from truetune.venues.exchange.null_model import chance_pnl
+from truetune.venues.exchange.settling import PNL, TOTALS, TRADES
 from truetune.venues.exchange.venue import ExchangeVenue
 
 
@@ -35,6 +38,25 @@ def test_the_example_finds_its_planted_edge_and_shows_a_market(open_page):
     assert not page.problems
 
 
+@pytest.mark.slow
+def test_event_by_event_each_search_starts_from_the_last_answer_and_draws_its_graphs(real_data):
+    Path("races").write_bytes(streams(3, 1, 0.07))
+    source = real_data / "exchange/PRO/2022/Mar/3" if real_data else "races"
+    table = event_by_event(source, events=2, trials=120)
+    assert len(table) == 2 and (table["tuned on it"] >= table["last answer, unseen"]).all()
+    first, trials = (
+        json.loads(Path("events/1/params.json").read_text()),
+        pd.read_parquet("events/2/trials.parquet"),
+    )
+    assert trials.loc[0, list(first)].to_dict() == pytest.approx(first)
+    if trials.loc[0, "trades"]:
+        assert trials.loc[0, "score"] == pytest.approx(table["last answer, unseen"][1])
+    for page in table["graphs"]:
+        assert all(
+            words in page.read_text() for words in ("prices and bets", "Signal: rsi", "Signal: activity")
+        )
+
+
 def test_a_users_step_is_tuned_the_same_on_any_number_of_workers():
     copy_example("exchange", Path())
     Path("few").write_bytes(streams(24, 2, 0.08))
@@ -42,7 +64,7 @@ def test_a_users_step_is_tuned_the_same_on_any_number_of_workers():
     one, two = (tt.tune("strategy.py:fade_the_move", "few", workers=count, **study) for count in (1, 2))
     assert one.trials.equals(two.trials)
     assert one.score > 0
-    chart, _, table = one.report_items
+    chart, _, table, *_ = one.report_items
     assert "1.900000003" in chart.title
     [won] = [float(row[2]) for row in table.rows if row[1] == "won"]
     assert won - 0.05 * max(won, 0) == pytest.approx(one.grades["search"].ledger.pnl[3], abs=0.01)

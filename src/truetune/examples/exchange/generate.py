@@ -20,7 +20,14 @@ BETWEEN_RACES, BETWEEN_UPDATES = 4 * 3_600_000, 2_000
 Message = dict[str, Any]
 
 
-def race(number: int, seed: int, overshoot: float, runners: int = 4, updates: int = 90) -> Iterator[Message]:
+def race(
+    number: int,
+    seed: int,
+    overshoot: float,
+    runners: int = 4,
+    updates: int = 90,
+    starting_prices: bool = False,
+) -> Iterator[Message]:
     random, start = np.random.default_rng([seed, number]), FIRST_START + number * BETWEEN_RACES
     opening = random.dirichlet(np.full(runners, 3.0))
     winner = random.choice(runners, p=opening)
@@ -35,7 +42,10 @@ def race(number: int, seed: int, overshoot: float, runners: int = 4, updates: in
 
     def definition(status: str, version: int) -> Message:
         results = ["WINNER" if runner == winner else "LOSER" for runner in range(runners)]
+        priced = starting_prices and status != "OPEN"
+        prices = [{"bsp": round(1 / chance, 2)} if priced else {} for chance in chances[-1].tolist()]
         return {
+            **({"bspMarket": True, "bspReconciled": priced} if starting_prices else {}),
             "name": f"made-up race {number + 1}",
             "eventId": str(number),
             "eventTypeId": "7",
@@ -46,7 +56,7 @@ def race(number: int, seed: int, overshoot: float, runners: int = 4, updates: in
             "status": status,
             "version": version,
             "runners": [
-                {"id": runner + 1, "name": f"Runner {runner + 1}", "status": result}
+                {"id": runner + 1, "name": f"Runner {runner + 1}", "status": result, **prices[runner]}
                 for runner, result in enumerate(results if status == "CLOSED" else ["ACTIVE"] * runners)
             ],
         }
@@ -76,7 +86,7 @@ def race(number: int, seed: int, overshoot: float, runners: int = 4, updates: in
     yield message(updates + 30, marketDefinition=definition("CLOSED", 3))
 
 
-def streams(races: int, seed: int, overshoot: float, **shape: int) -> bytes:
+def streams(races: int, seed: int, overshoot: float, **shape: Any) -> bytes:
     messages = (message for number in range(races) for message in race(number, seed, overshoot, **shape))
     return "".join(json.dumps(message, separators=(",", ":")) + "\n" for message in messages).encode()
 

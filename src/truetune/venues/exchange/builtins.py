@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from truetune.core.jit import inner, kernel
-from truetune.venues.exchange.book import Runner
+from truetune.venues.exchange.kernel import Batch
 from truetune.venues.exchange.market import Market
-from truetune.venues.exchange.steps import exchange_step
+from truetune.venues.exchange.steps import exchange_step, state_layout
+from truetune.venues.exchange.structs import pointer_to
 
 CLOSE_OUT = 10.0  # seconds before the scheduled start, from when it only hedges until the market is in play
 MAX_SPREAD = 0.1  # of the back price; a wider book gives no price and takes no bet
@@ -16,14 +17,6 @@ MAX_SPREAD = 0.1  # of the back price; a wider book gives no price and takes no 
 def _kept(windows: float, period: float) -> float:
     """The weight left to an exponential mean's past after `windows`. A period of 0 keeps none."""
     return math.exp(-windows / period) if windows < 30 * period else 0.0
-
-
-@inner
-def _rank(runners: list[Runner], state: Any, runner: Runner) -> int:
-    rank = 1
-    for other in runners:
-        rank += other.active and state.activity[other.index] > state.activity[runner.index]
-    return rank
 
 
 @exchange_step(
@@ -42,7 +35,7 @@ def _rank(runners: list[Runner], state: Any, runner: Runner) -> int:
     stake_variability=(0, 100, 0.1),
     constraints="rsi_oversold < rsi_overbought",
 )
-@kernel
+@inner
 def exchange_rsi(
     market: Market,
     state: Any,
@@ -106,8 +99,37 @@ def exchange_rsi(
         depth = (rsi - rsi_overbought) / (100 - rsi_overbought) if backing else 1 - rsi / rsi_oversold
         risked = market.max_exposure * stake_exp_pct / 100 * (1 - stake_variability / 100 * (1 - depth))
         stake = risked if backing else risked / (lay - 1)
-        if stake >= market.min_stake and _rank(runners, state, runner) <= activity_rank_threshold:
+        if stake >= market.min_stake and market.rank(runner, state.activity, True) <= activity_rank_threshold:
             if backing:
                 market.back(runner, back, stake, immediate=True)
             else:
                 market.lay(runner, lay, stake, immediate=True)
+
+
+_state_in = pointer_to(state_layout(vars(exchange_rsi)["truetune_step"]))
+
+
+@kernel
+def _in_each_lane(batch: Batch) -> None:
+    """What is written and compiled afresh for a user's step. This one is kept on disk."""
+    for lane in range(batch.lanes):
+        market = batch.markets[lane]
+        row, state = market._params, _state_in(market._state)
+        exchange_rsi(
+            market,
+            state,
+            row[0],
+            row[1],
+            row[2],
+            row[3],
+            row[4],
+            row[5],
+            row[6],
+            row[7],
+            int(row[8]),
+            row[9],
+            row[10],
+        )
+
+
+vars(exchange_rsi)["truetune_lanes"] = _in_each_lane

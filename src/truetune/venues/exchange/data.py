@@ -52,16 +52,34 @@ class StreamData(Data):
     def before(self, time: int) -> Self:
         settled, cut = int(np.searchsorted(self.times, time)), min(-(-time // MILLISECOND), self.cut)
         later = [*(market for event in self.events[settled:] for market in event), *self.unsettled]
-        begun = tuple(market for market in later if market.listing.first_time < cut)
+        begun = tuple(
+            replace(market, cells=market.cells[market.cells["known"] < cut]) if len(market.cells) else market
+            for market in later
+            if market.listing.first_time < cut
+        )
         return replace(
             self, events=self.events[:settled], times=self.times[:settled], unsettled=begun, cut=cut
         )
 
     def fingerprint(self) -> dict[str, str]:
-        by_day: dict[int, list[tuple[str, str]]] = defaultdict(list)
+        parts: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for time, event in zip(self.times.tolist(), self.events, strict=True):
-            by_day[time - time % DAY] += [(each.listing.market_id, each.listing.digest) for each in event]
-        return {f"the markets settled on {format_time(day)}": digest(own) for day, own in by_day.items()}
+            name = f"the markets settled on {format_time(time - time % DAY)}"
+            for market in event:
+                parts[name].append((market.listing.market_id, market.listing.digest))
+                if len(market.cells):
+                    parts[f"runner_table for {name}"].append(
+                        (market.listing.market_id, digest(market.cells.tobytes()))
+                    )
+        return {name: digest(own) for name, own in parts.items()}
+
+    def without_column(self, column: int) -> Self:
+        """As if that column of the user's table were blank."""
+
+        def blanked(markets: Sequence[Recording]) -> tuple[Recording, ...]:
+            return tuple(replace(each, cells=each.cells[each.cells["column"] != column]) for each in markets)
+
+        return replace(self, events=tuple(map(blanked, self.events)), unsettled=blanked(self.unsettled))
 
     def beginnings(self) -> dict[str, int]:
         newest_first = sorted(self.markets, key=lambda market: -market.listing.first_time)

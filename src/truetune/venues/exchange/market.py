@@ -9,24 +9,31 @@ from typing import Annotated
 from truetune.core.jit import inner
 from truetune.venues.exchange import book
 from truetune.venues.exchange.book import Runner
-from truetune.venues.exchange.ladder import DUST, moved, pennies
-from truetune.venues.exchange.structs import Struct, linked
+from truetune.venues.exchange.feed import MarketFeed
+from truetune.venues.exchange.ladder import DUST, HIGHEST, LOWEST, moved, pennies
+from truetune.venues.exchange.structs import ELSEWHERE, Struct, as_str, linked
 from truetune.venues.exchange.tape import BACK, COMPLETE, FINEST, IN_PLAY, LAY, MOST_RUNNERS, OPEN, typed
 
 _MATCHED_ONLY = typed(0)  # how many unmatched orders count
-MOST_ORDERS = 100_000  # in one market
-MOST_FILLS = 4 * MOST_ORDERS
-KEEP, IMMEDIATE, ALL_OR_NONE, HEDGE = 1, 2, 4, 8
+_ANY_NUMBER = 2**27
+_WIDEST_QUOTE = 1.25  # the lay price over the back price; a wider one tells no chance
+MOST_ORDERS, FILLS_AN_ORDER = 100_000, 4  # in one market
+KEEP, IMMEDIATE, ALL_OR_NONE, HEDGE, AT_SP = 1, 2, 4, 8, 16
+_LEAST_SP_LIABILITY = 10  # times the least stake
 REFUSALS = (
     "the market was suspended or the runner was not active",
     "the price is not on the ladder",
     "the stake is under account.min_stake",
     "they would have passed account.max_exposure",
+    "the market has no starting price, or was past it",
+    f"the liability of a lay at the starting price is under {_LEAST_SP_LIABILITY} times account.min_stake",
 )
-NOT_OPEN, OFF_LADDER, TOO_SMALL, TOO_RISKY = range(len(REFUSALS))
+NOT_OPEN, OFF_LADDER, TOO_SMALL, TOO_RISKY, NO_SP, TOO_SMALL_FOR_SP = range(len(REFUSALS))
 
 
 class ExchangeOrder(Struct):
+    """At the starting price, `price` is the limit, and a lay's `stake` and `remaining` are its liability."""
+
     runner: int
     price: float
     stake: float
@@ -44,10 +51,16 @@ class ExchangeOrder(Struct):
     _queue: float
     _payout: float  # matched stakes times their prices
     _pnl: float
+    _risked: float  # what its matched part could lose
+    _worth: float  # the P&L that the starting price expects of it; NaN with none, or if matched in play
 
     @property
     def is_back(self) -> bool:
         return self._side == BACK
+
+    @property
+    def at_sp(self) -> bool:
+        return self._terms & AT_SP != 0
 
     @property
     def sent(self) -> float:
@@ -64,55 +77,76 @@ class Fill(Struct):
 class Market(Struct):
     """Times are in seconds."""
 
-    places: int  # the number of winners; 0 where it is not fixed
-    bet_delay: float
+    _feed: Annotated[MarketFeed, ELSEWHERE]
+    _state: Annotated[list[float], _ANY_NUMBER, ELSEWHERE]  # a row of MOST_RUNNERS for each name
+    _params: Annotated[list[float], _ANY_NUMBER, ELSEWHERE]
+    _param_count: int
     min_stake: float
     max_exposure: float
-    _now: float  # private times are in milliseconds, as on the tape
-    _start: float
-    _since: float
-    _stepped: float
-    _latency: float
-    _cancel_latency: float
-    _flags: int
-    _price_count: int
-    _runner_count: int
-    _order_count: int
     _live_count: int
+    _next_due: float  # in milliseconds; none of its bets or cancels reaches the exchange before this
+    _untidy: bool  # the live orders may be out of line, or finished
+    _order_count: int
     _fill_count: int
-    _noise: int  # the state of the noise test's generator
+    _most_orders: int
+    _live: Annotated[
+        list[int], MOST_ORDERS, ELSEWHERE
+    ]  # the orders with something remaining, first in line first
+    _orders: Annotated[list[ExchangeOrder], MOST_ORDERS, ELSEWHERE]
+    _fills: Annotated[list[Fill], MOST_ORDERS * FILLS_AN_ORDER, ELSEWHERE]
     _refused: Annotated[list[int], len(REFUSALS)]
-    _live: Annotated[list[int], MOST_ORDERS]  # the orders with something remaining, first in line first
-    _orders: Annotated[list[ExchangeOrder], MOST_ORDERS]
-    _fills: Annotated[list[Fill], MOST_FILLS]
     _runners: Annotated[list[Runner], MOST_RUNNERS]
+
+    @property
+    def market_id(self) -> str:
+        """Such as "1.195453609"."""
+        return as_str(self._feed.job.market_id)
+
+    @property
+    def market_type(self) -> str:
+        """Betfair's code, such as "WIN" or "MATCH_ODDS"."""
+        return as_str(self._feed.job.market_type)
 
     @property
     def time(self) -> float:
         """Since 1970."""
-        return self._now / 1000
+        return self._feed.time
 
     @property
     def to_start(self) -> float:
         """Until the scheduled start; negative after it."""
-        return (self._start - self._now) / 1000
+        return self._feed.to_start
 
     @property
     def watched(self) -> float:
         """Since the state was last fresh: the step's first call, or the end of a gap in the data."""
-        return (self._now - self._since) / 1000
+        return self._feed.watched
 
     @property
     def is_open(self) -> bool:
-        return self._flags & OPEN != 0
+        return self._feed.flags & OPEN != 0
 
     @property
     def in_play(self) -> bool:
-        return self._flags & IN_PLAY != 0
+        return self._feed.flags & IN_PLAY != 0
+
+    @property
+    def takes_sp(self) -> bool:
+        """Whether bets at the starting price are still taken."""
+        return self._feed.takes_sp
+
+    @property
+    def places(self) -> int:
+        """The number of winners; 0 where it is not fixed."""
+        return self._feed.places
+
+    @property
+    def bet_delay(self) -> float:
+        return self._feed.bet_delay
 
     @property
     def runners(self) -> list[Runner]:
-        return self._runners[: self._runner_count]
+        return self._runners[: self._feed.runner_count]
 
     @property
     def orders(self) -> list[ExchangeOrder]:
@@ -131,7 +165,18 @@ class Market(Struct):
 
     def tick(self, price: float, ticks: int = 0) -> float:
         """The ladder price `ticks` above the one at or below `price`."""
-        return moved(float(price), int(ticks), self._flags & FINEST != 0)
+        return moved(float(price), int(ticks), self._feed.flags & FINEST != 0)
+
+    def rank(self, runner: Runner, values: list[float] | None = None, highest: bool = False) -> float:
+        """1 for the active runner with the lowest of `values`, or the `highest`. By default, for the favourite.
+
+        Ties share the better rank. A runner that is not active, or has no value, is ranked NaN.
+        """
+        own, rank = _ranked_by(runner, values), 1.0
+        for number in range(self._feed.runner_count):
+            value = _ranked_by(self._runners[number], values)
+            rank += value > own if highest else value < own
+        return math.nan if math.isnan(own) else rank
 
     def back(
         self,
@@ -157,10 +202,19 @@ class Market(Struct):
         """Lay a backer's `stake` at `price` or lower."""
         return send(self, runner, LAY, price, stake, _terms(keep, immediate, all_or_none))
 
+    def back_at_sp(self, runner: Runner, stake: float, limit: float = LOWEST) -> bool:
+        """Back at the starting price, if that is `limit` or more. It cannot be cancelled."""
+        return send(self, runner, BACK, limit, stake, AT_SP)
+
+    def lay_at_sp(self, runner: Runner, liability: float, limit: float = HIGHEST) -> bool:
+        """Lay to lose `liability` at the starting price, if that is `limit` or less."""
+        return send(self, runner, LAY, limit, liability, AT_SP)
+
     def cancel_order(self, order: ExchangeOrder) -> None:
-        order._cancel_at = min(order._cancel_at, self._now + self._cancel_latency)
-        if order.remaining > 0:
-            order._cancelled = min(order._cancelled, self._now)
+        if order.remaining > 0 and not order._terms & AT_SP:
+            order._cancel_at = min(order._cancel_at, self._feed.now + self._feed.job.cancel_latency)
+            order._cancelled = min(order._cancelled, self._feed.now)
+            expect_at(self, order._cancel_at)
 
     def cancel(self, runner: Runner) -> None:
         """Cancel the runner's unmatched bets."""
@@ -178,6 +232,21 @@ class Market(Struct):
 
 
 @inner
+def _ranked_by(runner: Runner, values: list[float] | None) -> float:
+    if values is None:
+        value = runner.mid if runner.mid > 0 else runner._book.last_price * runner._book.blur
+    else:
+        value = values[runner.index]
+    return value if runner.active else math.nan
+
+
+@inner
+def expect_at(market: Market, time: float) -> None:
+    """Something of this trial's reaches the exchange at `time`."""
+    market._next_due, market._feed.next_due = min(market._next_due, time), min(market._feed.next_due, time)
+
+
+@inner
 def gains(side: int, price: float, stake: float) -> tuple[float, float]:
     """What a matched bet makes if its runner wins, and if it loses."""
     backed = stake if side == BACK else -stake
@@ -187,7 +256,7 @@ def gains(side: int, price: float, stake: float) -> tuple[float, float]:
 @inner
 def _suppose_matched_only(market: Market) -> None:
     """Start a what-if: `_wins` and `_loses` are scratch copies of each runner's position."""
-    for number in range(market._runner_count):
+    for number in range(market._feed.runner_count):
         runner = market._runners[number]
         runner._wins, runner._loses = runner.if_wins, runner.if_loses
 
@@ -196,15 +265,16 @@ def _suppose_matched_only(market: Market) -> None:
 def _supposed_worst(market: Market) -> float:
     """The what-if's P&L, before commission, if the runners that hurt most take the paid places."""
     total = 0.0
-    for number in range(market._runner_count):
+    for number in range(market._feed.runner_count):
         runner = market._runners[number]
         total += runner._loses
-        runner._swing = math.inf if runner._removed else runner._wins - runner._loses
+        runner._swing = math.inf if runner._book.removed else runner._wins - runner._loses
     # With no fixed number of winners, or with runners still to be listed, a listed runner need not win.
-    may_skip = market.places == 0 or not market._flags & COMPLETE
-    for _ in range(market.places if market.places else market._runner_count):
+    feed = market._feed
+    may_skip = feed.places == 0 or not feed.flags & COMPLETE
+    for _ in range(feed.places if feed.places else feed.runner_count):
         worst = market._runners[0]
-        for number in range(1, market._runner_count):
+        for number in range(1, market._feed.runner_count):
             if market._runners[number]._swing < worst._swing:
                 worst = market._runners[number]
         if worst._swing == math.inf or (may_skip and worst._swing >= 0):
@@ -220,7 +290,8 @@ def _worst_case(market: Market, unmatched: int) -> float:
     _suppose_matched_only(market)
     for place in range(unmatched):
         order = market._orders[market._live[place]]
-        wins, loses = gains(order._side, order.price, order.remaining)
+        # What remains of a lay at the starting price is its liability, as a stake is at evens.
+        wins, loses = gains(order._side, 2.0 if order._terms & AT_SP else order.price, order.remaining)
         market._runners[order.runner]._wins += min(wins, 0.0)
         market._runners[order.runner]._loses += min(loses, 0.0)
     return _supposed_worst(market)
@@ -232,32 +303,49 @@ def _terms(keep: bool, immediate: bool, all_or_none: bool) -> int:
 
 
 @inner
+def _note_first_chances(market: Market) -> None:
+    for number in range(market._feed.runner_count):
+        runner = market._runners[number]
+        if runner.best_lay <= runner.best_back * _WIDEST_QUOTE:
+            runner._first_chance = 1 / runner._true_mid
+
+
+@inner
 def _send(market: Market, runner: Runner, side: int, price: float, stake: float, how: int) -> bool:
     """The bet starts on its way to the exchange, or is counted as refused."""
-    on_ladder, stake = moved(price, 0, market._flags & FINEST != 0), pennies(stake)
-    if not (market._flags & OPEN and runner.active):
+    feed = market._feed
+    on_ladder, stake = moved(price, 0, feed.flags & FINEST != 0), pennies(stake)
+    if not (feed.flags & OPEN and runner.active):
         refusal = NOT_OPEN
+    elif how & AT_SP and not feed.takes_sp:
+        refusal = NO_SP
     elif not abs(on_ladder - price) < 1e-6:
         refusal = OFF_LADDER
+    elif how & AT_SP and side == LAY and stake < _LEAST_SP_LIABILITY * market.min_stake:
+        refusal = TOO_SMALL_FOR_SP
     elif not max(market.min_stake, 0.01) <= stake < math.inf:
         refusal = TOO_SMALL
     else:
-        if market._order_count == MOST_ORDERS:
+        if market._order_count == market._most_orders:
             return False  # the kernel stops the trial
-        before = _worst_case(market, market._live_count)
         order = market._orders[market._order_count]
         order.runner, order._side, order._terms = runner.index, side, how
         order.price = order._asked = on_ladder
         order.stake, order.remaining, order.matched = stake, stake, 0.0
-        order._sent, order._cancel_at, order._arrived = market._now, math.inf, False
+        order._sent, order._cancel_at, order._arrived = feed.now, math.inf, False
         order._cancelled = math.inf
-        order._due = market._now + market._latency
-        order._delayed = market.bet_delay == 0
-        order._payout = order._pnl = 0.0
+        order._due = feed.now + feed.job.latency
+        order._delayed = feed.bet_delay == 0
+        order._payout = order._pnl = order._risked = order._worth = 0.0
         market._live[market._live_count] = market._order_count
         market._live_count += 1
-        if _worst_case(market, market._live_count) > min(-market.max_exposure, before) - 1e-7:
+        worst = _worst_case(market, market._live_count) + 1e-7
+        if worst > -market.max_exposure or worst > _worst_case(market, market._live_count - 1):
+            if market._order_count == 0:
+                _note_first_chances(market)
             market._order_count += 1
+            feed.live_count += 1
+            expect_at(market, order._due)
             runner.unmatched = pennies(runner.unmatched + stake)
             runner._in_flight += 1
             return True
@@ -273,10 +361,10 @@ def _plan(market: Market, runner: Runner, target: float) -> tuple[int, float, fl
     gap = runner.if_wins - runner.if_loses - target
     side = LAY if gap > 0 else BACK
     limit = stake = payout = 0.0
-    spot = book.best(runner, side) if runner.active and not runner._in_flight else 0
+    spot = runner._best[side] if runner.active and not runner._in_flight else 0
     while spot > 0 and abs(gap) - payout > DUST:
-        offer = book.level(runner, side, spot)
-        limit, part = offer.price, min(offer.shown - offer.taken, (abs(gap) - payout) / offer.price)
+        limit = book.level(runner._book, side, spot).price
+        part = min(book.on_offer(runner, side, spot), (abs(gap) - payout) / limit)
         stake, payout = stake + part, payout + part * limit
         spot = book.at_or_below(runner, side, spot - 1)
     # The least stake overshoots, but leaves less than it found when over half of it is needed.
@@ -293,17 +381,19 @@ def _hedge(market: Market, runner: Runner, target: float) -> bool:
 @inner
 def _hedge_market(market: Market) -> bool:
     """Bring all runners to one swing. Any swing levels the market, so take the one that locks in most."""
-    for number in range(market._runner_count):
+    if market._fill_count == 0:
+        return False
+    for number in range(market._feed.runner_count):
         if market._runners[number]._in_flight:
             return False
     best, chosen = _worst_case(market, _MATCHED_ONLY) + DUST, math.nan
-    for candidate in range(-1, market._runner_count):
+    for candidate in range(-1, market._feed.runner_count):
         leader = market._runners[max(candidate, 0)]
         target = 0.0 if candidate < 0 else leader.if_wins - leader.if_loses
         if candidate >= 0 and target == 0:
             continue
         _suppose_matched_only(market)
-        for number in range(market._runner_count):
+        for number in range(market._feed.runner_count):
             runner = market._runners[number]
             side, _, stake, payout = _plan(market, runner, target)
             if stake > 0:
@@ -313,7 +403,7 @@ def _hedge_market(market: Market) -> bool:
         if worst > best:
             best, chosen = worst + DUST, target
     sent = False
-    for number in range(0 if math.isnan(chosen) else market._runner_count):
+    for number in range(0 if math.isnan(chosen) else market._feed.runner_count):
         sent |= _hedge(market, market._runners[number], chosen)
     return sent
 

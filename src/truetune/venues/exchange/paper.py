@@ -11,10 +11,11 @@ from truetune.core.clock import SECOND
 from truetune.core.paper import OUTCOME, Paper, PaperFills, Recorded, decision_ids, period_returns
 from truetune.venues.exchange import ledgers
 from truetune.venues.exchange.data import StreamData
-from truetune.venues.exchange.kernel import PNL
+from truetune.venues.exchange.ladder import HIGHEST, LOWEST
 from truetune.venues.exchange.market import ALL_OR_NONE, IMMEDIATE, KEEP
-from truetune.venues.exchange.replay import Played
+from truetune.venues.exchange.replay import Played, all_orders
 from truetune.venues.exchange.settings import ExchangeAccount
+from truetune.venues.exchange.settling import PNL
 from truetune.venues.exchange.tape import MILLISECOND, Recording
 
 _IN_TIME = 5 * SECOND  # an older bet was meant for prices that are gone
@@ -33,17 +34,18 @@ def paper_account(
     events = [play(event) for event in data.events[first:]]
     unsettled = play([each for each in data.unsettled if each.listing.last_time * MILLISECOND >= start])
     markets = [*(market for event in events for market in event), *unsettled]
-    bets, orders = ledgers.bet_table(markets), ledgers.all_orders(markets)
+    bets, orders = ledgers.bet_table(markets), all_orders(markets)
     as_of = max((each.listing.last_time for each in data.markets), default=0) * MILLISECOND
 
     sent = bets[["instrument", "side", "price", "stake", "hedge"]].assign(
+        **_order_terms(bets),
         time=bets["entry_time"].astype(np.int64),
         action="place",
         bet=bets.groupby("instrument").cumcount() + 1,
         **{name: orders["_terms"] & flag != 0 for name, flag in _TERMS.items()},
         contract_id=bets["instrument"],
         **_betfair_ids(bets["instrument"].tolist()),
-        worst_price=bets["price"],  # every bet is a limit order
+        worst_price=lambda own: own["price"],
     )
     cancelled = np.isfinite(orders["_cancelled"])
     cancels = sent[cancelled].assign(
@@ -71,6 +73,20 @@ def paper_account(
         fills=lambda: _fills(bets),
         positions=_positions(unsettled),
     )
+
+
+def _order_terms(bets: pd.DataFrame) -> dict[str, Any]:
+    """In Betfair's words. A bet at the starting price has no stake, so that it cannot pass for a limit order."""
+    at_sp, is_lay = bets["at_sp"], bets["side"] == "lay"
+    any_price = at_sp & (bets["price"] == np.where(is_lay, HIGHEST, LOWEST))
+    return {
+        "price": bets["price"].mask(any_price),
+        "stake": bets["stake"].mask(at_sp),
+        "order_type": np.select([any_price, at_sp], ["MARKET_ON_CLOSE", "LIMIT_ON_CLOSE"], "LIMIT").astype(
+            object
+        ),
+        "liability": bets["stake"].where(at_sp),
+    }
 
 
 def _betfair_ids(instruments: Sequence[str]) -> dict[str, list[Any]]:

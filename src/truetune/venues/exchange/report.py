@@ -6,8 +6,8 @@ import numpy as np
 
 from truetune.core.arrays import Floats
 from truetune.core.report_items import Chart, ReportItem, Series, Table
-from truetune.venues.exchange.kernel import PNL, WORST_CASE
 from truetune.venues.exchange.replay import Played
+from truetune.venues.exchange.settling import PNL, WORST_CASE
 from truetune.venues.exchange.tape import BACK, LAY
 
 _RUNNERS_SHOWN, _SIGNALS_SHOWN, _RESULTS_SHOWN = 4, 6, 40

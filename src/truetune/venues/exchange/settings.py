@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from truetune.core.costs import CostModel
 from truetune.core.errors import unknown
 from truetune.core.settings import Settings, Words
+from truetune.venues.exchange.reading.runner_table import RunnerTableSettings
 from truetune.venues.exchange.tape import Listing
 
 # Betfair's event type ids.
@@ -45,6 +46,7 @@ class Filter(Settings):
 
     sports: Words = ()
     market_types: Words = ()
+    market_ids: Words = ()
     from_seconds: float | None = None
     to_seconds: float | None = None
     in_play: bool = True
@@ -72,14 +74,21 @@ class Filter(Settings):
 
     def keeps(self, market: Listing) -> bool:
         in_sport = not self.sports or market.sport in self.sports
-        return in_sport and (not self.market_types or market.market_type in self.market_types)
+        is_named = not self.market_ids or market.market_id in self.market_ids
+        return in_sport and is_named and (not self.market_types or market.market_type in self.market_types)
 
 
 class ExchangeSettings(Settings):
     costs: CostModel = CostModel()
     account: ExchangeAccount = ExchangeAccount()
     filter: Filter = Filter()
+    runner_table: RunnerTableSettings | None = None
     show_market: str | None = None  # in the report; by default the one with the most bets in the last window
+
+    @property
+    def terms(self) -> str:
+        """All that a replay depends on, as a key."""
+        return f"{self.sets_commission} {self.model_dump_json(include={'costs', 'account', 'filter'})}"
 
     @property
     def sets_commission(self) -> bool:

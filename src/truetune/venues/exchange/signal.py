@@ -1,15 +1,20 @@
 """A step as a signal. It decides during the replay, so its orders are the step itself, with its parameters."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from truetune.core.calling import Signature, name_of
 from truetune.core.clock import Window
 from truetune.core.errors import InputError
-from truetune.core.protocols import Signal
+from truetune.core.protocols import LeakyFeature, Pick, Signal
 from truetune.core.space import Params, Space
+from truetune.core.strategy import Strategy
 from truetune.core.venue import StrategySpec
 from truetune.venues.exchange.data import StreamData
 from truetune.venues.exchange.kernel import compiled_replay
+from truetune.venues.exchange.leaky_columns import giveaways
 from truetune.venues.exchange.steps import CompiledMarketStep, StepSpec
 
 
@@ -19,7 +24,8 @@ class StepOrders(NamedTuple):
 
 
 class StepSignal(Signal[StreamData, StepOrders]):
-    def __init__(self, study: StrategySpec) -> None:
+    def __init__(self, study: StrategySpec, offered: Sequence[str] = ()) -> None:
+        """`offered` are the columns of the user's table."""
         function = study.definition
         spec: StepSpec | None = getattr(function, "truetune_step", None)
         if spec is None:
@@ -33,7 +39,7 @@ class StepSignal(Signal[StreamData, StepOrders]):
         signature.check(specs)
         self.space = Space.parse(specs, signature.defaults, [*spec.constraints, *study.constraints])
         self.step = CompiledMarketStep(
-            function, spec, {name: _kind(self.space, name) for name in signature.names}
+            function, spec, {name: _kind(self.space, name) for name in signature.names}, offered
         )
 
     def first_period(self, data: StreamData) -> int:
@@ -44,6 +50,26 @@ class StepSignal(Signal[StreamData, StepOrders]):
 
     def orders(self, data: StreamData, params: Params, window: Window | None) -> StepOrders:
         return StepOrders(self.step, params)
+
+    def leaky_features(
+        self, strategy: Strategy[StreamData, StepOrders], data: StreamData, pick: Pick
+    ) -> list[LeakyFeature]:
+        found = list(giveaways([market for event in data.events for market in event], self.step.columns))
+        used = self.supplied_columns(strategy, data, pick) if found else []
+        return [LeakyFeature(name, evidence, name in used) for name, evidence in found]
+
+    def supplied_columns(
+        self, strategy: Strategy[StreamData, StepOrders], data: StreamData, pick: Pick
+    ) -> list[str]:
+        """Those without which it would bet otherwise."""
+
+        def bets(shown: StreamData) -> list[Any]:
+            made = strategy.decisions(shown, pick)
+            return [made.time, made.instrument, made.value]
+
+        usual = bets(data) if self.step.columns else []
+        columns = enumerate(self.step.columns)
+        return [name for at, name in columns if not np.array_equal(usual, bets(data.without_column(at)))]
 
 
 def _kind(space: Space, name: str) -> type:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
 
-from truetune.core.arrays import Floats
+from truetune.core.bet_tables import bet_tables, unmatched_table
 from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
 from truetune.core.jit import kernel
@@ -17,12 +18,13 @@ from truetune.core.protocols import Simulator
 from truetune.core.report_items import ReportItem
 from truetune.venues.exchange import book, ledgers
 from truetune.venues.exchange.data import StreamData
-from truetune.venues.exchange.kernel import TRADES
-from truetune.venues.exchange.market import HEDGE, IMMEDIATE, Market, send
+from truetune.venues.exchange.kernel import Batch
+from truetune.venues.exchange.market import HEDGE, IMMEDIATE, send
 from truetune.venues.exchange.paper import paper_account
-from truetune.venues.exchange.replay import Played, Replayer
+from truetune.venues.exchange.replay import Played, Replayer, all_orders
 from truetune.venues.exchange.report import market_items
 from truetune.venues.exchange.settings import ExchangeSettings
+from truetune.venues.exchange.settling import TRADES
 from truetune.venues.exchange.signal import StepOrders
 from truetune.venues.exchange.tape import BACK, MILLISECOND, Recording
 
@@ -36,12 +38,14 @@ _FIELDS = 5
 
 class ExchangeSimulator(Simulator[StreamData, StepOrders]):
     lower_is_better: ClassVar = frozenset({"commission"})
+    least_batch: ClassVar = book.LANES
 
     def __init__(self, settings: ExchangeSettings) -> None:
         self.settings = settings
 
     def _replayer(self, orders: StepOrders) -> Replayer:
-        return Replayer(orders.step.compiled(), orders.step.spec.first_state, self.settings)
+        step = orders.step
+        return Replayer(step.compiled(), step.first_state, self.settings, len(step.columns), step.lanes)
 
     def batch_size(self, data: StreamData) -> int:
         return 64
@@ -56,17 +60,17 @@ class ExchangeSimulator(Simulator[StreamData, StepOrders]):
         """Each market replayed from its first update, which also rebuilds the step's state and positions."""
         replayer, params = self._replayer(orders), orders.step.rows([orders.params])
         try:
-            return [replayer.play(data, market, params) for market in markets]
+            return replayer.play(data, markets, params)
         except StrategyError as error:
             raise StrategyError(f"the strategy failed with {orders.params}: {error}") from None
 
     def events(self, data: StreamData, orders: StepOrders, window: Window) -> list[list[Played]]:
-        return [self.play(data, orders, event) for event in data.events[window.periods]]
+        events = data.events[window.periods]
+        played = iter(self.play(data, orders, [market for event in events for market in event]))
+        return [list(islice(played, len(event))) for event in events]
 
     def ledger(self, data: StreamData, orders: StepOrders, window: Window) -> Ledger:
-        return ledgers.full_ledger(
-            data, window, self.events(data, orders, window), self.settings.account.bank
-        )
+        return ledgers.full_ledger(data, window, self.events(data, orders, window), self.settings)
 
     def paper(self, data: StreamData, orders_for: OrdersFor, recorded: Recorded) -> Paper:
         play = partial(self.play, data, orders_for(recorded.window(data.times)))
@@ -77,7 +81,7 @@ class ExchangeSimulator(Simulator[StreamData, StepOrders]):
         markets = self.play(data, orders, sorted(data.markets, key=lambda each: each.listing.market_id))
         names = [ledgers.instruments(market) for market in markets]
         firsts = np.cumsum([0, *map(len, names)])[:-1]
-        sent = ledgers.all_orders(markets)
+        sent = all_orders(markets)
         return Decisions(
             sent["_sent"].astype(np.int64) * MILLISECOND,
             sent["runner"] + np.repeat(firsts, [len(market.orders) for market in markets]),
@@ -87,9 +91,21 @@ class ExchangeSimulator(Simulator[StreamData, StepOrders]):
 
     def twins(self, data: StreamData, orders: StepOrders, window: Window) -> Mapping[str, Ledger]:
         timed = on_a_timer(self._replayer(orders), data, self.events(data, orders, window))
-        return {"same bets on a timer": ledgers.full_ledger(data, window, timed, self.settings.account.bank)}
+        return {"same bets on a timer": ledgers.full_ledger(data, window, timed, self.settings)}
 
     def report_items(
+        self, data: StreamData, orders_for: OrdersFor, windows: Mapping[str, Window]
+    ) -> list[ReportItem]:
+        results = {name: self.ledger(data, orders_for(window), window) for name, window in windows.items()}
+        standing = {name: each.trades[each.trades["turnover"] > 0] for name, each in results.items()}
+        unmatched = {name: each.unmatched for name, each in results.items() if each.unmatched is not None}
+        return [
+            *self._one_market(data, orders_for, windows),
+            *bet_tables(standing),
+            *unmatched_table(unmatched),
+        ]
+
+    def _one_market(
         self, data: StreamData, orders_for: OrdersFor, windows: Mapping[str, Window]
     ) -> list[ReportItem]:
         wanted = self.settings.show_market
@@ -113,18 +129,19 @@ class ExchangeSimulator(Simulator[StreamData, StepOrders]):
 
 
 @kernel
-def _follow_plan(market: Market, state: Floats, plan: Floats) -> None:
+def _follow_plan(batch: Batch) -> None:
     """Take the best price once a bet is due, waiting until there is one."""
+    market = batch.markets[0]
+    state, plan = market._state, market._params
     at = int(state[0])
-    if at < len(plan) and market.to_start <= plan[at] and market.is_open:
+    if at < market._param_count and market.to_start <= plan[at] and market.is_open:
         runner, side = market._runners[int(plan[at + 1])], int(plan[at + 2])
-        spot = book.best(runner, side)
-        if (spot > 0 and not runner.unmatched) or not runner.active:
+        price = book.best_price(runner, side)
+        if (price > 0 and not runner.unmatched) or not runner.active:
             state[0] += _FIELDS
             if plan[at + 4]:
                 market.hedge(runner)
             else:
-                price = book.level(runner, side, spot).price
                 send(market, runner, side, price, plan[at + 3], IMMEDIATE)
 
 
@@ -138,13 +155,14 @@ def on_a_timer(
     # Its place in the plan must outlast any gap in the data.
     account = replayer.settings.account.model_copy(update={"max_gap": np.finfo(np.float32).max.item()})
     settings = replayer.settings.model_copy(update={"account": account})
-    timer = replace(replayer, step=_follow_plan, first_state=np.zeros(1), settings=settings)
+    timer = replace(replayer, step=_follow_plan, first_state=np.zeros(1), settings=settings, columns=0)
 
     def again(market: Played) -> Played:
         bets = _matched(market)
         due = first + (last - first) * (np.arange(len(bets)) + 0.5) / max(len(bets), 1)
         plan = (due, bets["runner"], bets["_side"], bets["matched"], bets["_terms"] & HEDGE)
-        return timer.play(data, market.market, np.column_stack(plan).reshape(1, -1))
+        without_table = replace(market.market, cells=market.market.cells[:0])
+        return timer.play(data, [without_table], np.column_stack(plan).reshape(1, -1))[0]
 
     return [[again(market) for market in event] for event in events]
 

@@ -1,9 +1,10 @@
 """How a strategy for an exchange is written, and compiling it for the kernel."""
 
 import keyword
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import types
@@ -11,12 +12,19 @@ from numba import types
 from truetune.core.arrays import Floats
 from truetune.core.errors import InputError, StrategyError
 from truetune.core.space import Params
-from truetune.core.user_jit import UserFunction
+from truetune.core.user_jit import UserFunction, names_in
+from truetune.venues.exchange.book import LANES
 from truetune.venues.exchange.kernel import STEP, StepEntry
 from truetune.venues.exchange.structs import StructLayout, link, pointer_to
 from truetune.venues.exchange.tape import MOST_RUNNERS
 
 F = TypeVar("F", bound=Callable[..., Any])
+_EACH_LANE = """
+def call(batch):
+    for lane in range(batch.lanes):
+        market = batch.markets[lane]
+        function(market, state_in(market._state){arguments})
+"""
 
 
 @dataclass(frozen=True)
@@ -25,19 +33,6 @@ class StepSpec:
     constraints: tuple[str, ...]
     state: Mapping[str, float]
     runner_state: Mapping[str, float]
-
-    @property
-    def first_state(self) -> Floats:
-        return np.array([*self.state.values(), *self.runner_state.values()], dtype=np.float64)
-
-    @property
-    def layout(self) -> Any:
-        """Every name gets a row with a number for each runner. The market's own use only the first."""
-        kinds = dict.fromkeys(self.state, types.float64)
-        kinds |= dict.fromkeys(self.runner_state, types.NestedArray(types.float64, (MOST_RUNNERS,)))
-        row = 8 * MOST_RUNNERS
-        fields = [(name, {"type": kinds[name], "offset": at * row}) for at, name in enumerate(kinds)]
-        return StructLayout("state", fields, len(fields) * row, [])
 
 
 def exchange_step(
@@ -69,10 +64,20 @@ def exchange_step(
 
 
 class CompiledMarketStep:
-    """The step behind one signature, with its parameters in a row of floats. `kinds` says what each is."""
+    """The step behind one signature, with its parameters in a row of floats. `kinds` says what each is.
 
-    def __init__(self, function: Any, spec: StepSpec, kinds: Mapping[str, type]) -> None:
+    `offered` are the columns of the user's table. Those that its code names follow its own state.
+    """
+
+    def __init__(
+        self, function: Any, spec: StepSpec, kinds: Mapping[str, type], offered: Sequence[str] = ()
+    ) -> None:
         self.step, self.spec, self.kinds = UserFunction(function, "step"), spec, kinds
+        self.offered, self.columns = offered, columns_named(function, spec, offered)
+        own = [*spec.state.values(), *spec.runner_state.values()]
+        self.first_state = np.array([*own, *(math.nan for _ in self.columns)], dtype=np.float64)
+        # Numba has one random generator a thread, so trials that seed it cannot take turns at it.
+        self.lanes = 1 if any("seed" in name for name in names_in(function)) else LANES
 
     def rows(self, batch: Sequence[Params]) -> Floats:
         try:
@@ -89,8 +94,30 @@ class CompiledMarketStep:
 
     def _compile(self) -> StepEntry:
         link()
-        arguments = "".join(f", {kind.__name__}(row[{at}])" for at, kind in enumerate(self.kinds.values()))
-        source = f"def call(market, state, row): function(market, state_in(state){arguments})"
-        scope = {"state_in": pointer_to(self.spec.layout)}
-        entry: StepEntry = self.step.called_by(source, scope, STEP, _nrt=False, no_cpython_wrapper=True)
-        return entry
+        if entry := getattr(self.step.function, "truetune_lanes", None):
+            return cast(StepEntry, entry)
+        layout = state_layout(self.spec, self.columns, self.offered)
+        arguments = "".join(
+            f", {kind.__name__}(market._params[{at}])" for at, kind in enumerate(self.kinds.values())
+        )
+        source, scope = _EACH_LANE.format(arguments=arguments), {"state_in": pointer_to(layout)}
+        return cast(StepEntry, self.step.called_by(source, scope, STEP, _nrt=False, no_cpython_wrapper=True))
+
+
+def state_layout(spec: StepSpec, columns: Sequence[str] = (), offered: Sequence[str] = ()) -> Any:
+    """Every name gets a row with a number for each runner. The market's own use only the first."""
+    kinds = dict.fromkeys(spec.state, types.float64)
+    kinds |= dict.fromkeys((*spec.runner_state, *columns), types.NestedArray(types.float64, (MOST_RUNNERS,)))
+    row = 8 * MOST_RUNNERS
+    fields = [(name, {"type": kinds[name], "offset": at * row}) for at, name in enumerate(kinds)]
+    return StructLayout("state", fields, len(fields) * row, list(offered), {})
+
+
+def columns_named(function: Any, spec: StepSpec, offered: Sequence[str]) -> tuple[str, ...]:
+    """The table's columns that the step may read, in an order that the table's own does not change."""
+    if hasattr(function, "truetune_lanes"):
+        return ()
+    named = names_in(function).intersection(offered)
+    if clashes := named & {*spec.state, *spec.runner_state}:
+        raise InputError(f"{min(clashes)!r} is in both the step's state and runner_table; rename one")
+    return tuple(sorted(named))

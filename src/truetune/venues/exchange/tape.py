@@ -1,6 +1,6 @@
 """A market's history as one flat array of events, and what is known about it without replaying them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 Events = NDArray[np.void]
 EVENT = np.dtype([("kind", "i2"), ("runner", "i2"), ("spot", "i4"), ("value", "f8")])
+# A value from the user's table, and the time in milliseconds from which a step may see it.
+Cells = NDArray[np.void]
+CELL = np.dtype([("known", "f8"), ("runner", "i4"), ("column", "i4"), ("value", "f8")])
 
 
 def typed(constant: int) -> int:
@@ -33,14 +36,17 @@ def typed(constant: int) -> int:
     ACTIVE,
     REMOVED,  # `value` is the reduction factor in percent, or VOIDS_ALL
     RESULT,  # `value` is the share of a stake that wins
-) = map(typed, range(14))
+    TAKES_SP,  # `value` is 1 while bets at the starting price are taken
+    FACTOR,  # `value` is the runner's own reduction factor, just before another is removed
+    STARTING_PRICE,
+) = map(typed, range(17))
 HIDDEN = VOIDS_ALL = -1.0
 # INTERRUPTED marks the turn in play, and a suspension with a new version.
 OPEN, CLOSED, IN_PLAY, INTERRUPTED, CAN_KEEP, COMPLETE, PASSIVE, PLACE, FINEST = (
     1 << bit for bit in range(9)
 )
 
-MOST_RUNNERS, MOST_PRICES = 1000, 2047
+MOST_RUNNERS, MOST_PRICES, MOST_EVENTS = 1000, 2047, 100_000_000  # in one market
 MILLISECOND = 10**6  # in the nanoseconds of `Times`
 _LARGEST_SENT = 2**28  # bytes of one file's events that are pickled whole; a larger one is opened by its path
 
@@ -71,6 +77,7 @@ class Listing:
     market_id: str
     name: str
     event: str  # markets with one `event` share a result, as the win and place markets of a race do
+    league: str  # the course, or else the country; streams name no competition
     sport: str  # Betfair's event type id
     market_type: str | None
     market_time: str | None
@@ -96,6 +103,7 @@ class Recording:
     listing: Listing
     tape: Tape
     start: int
+    cells: Cells = field(default_factory=lambda: np.empty(0, CELL), compare=False)  # the earliest first
 
     @property
     def events(self) -> Events:

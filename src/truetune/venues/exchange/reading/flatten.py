@@ -34,6 +34,9 @@ class MarketDefinitions:
         self.went_in_play = False
         self.last: Fields = {}
         self._told: dict[int, tuple[int, float]] = {}
+        self._factors: dict[int, float] = {}  # by runner, as of the last definition
+        self._priced: set[int] = set()  # the runners whose starting price is out
+        self._takes_sp = False
 
     def add(self, update: int, given: Fields) -> None:
         if given["marketTime"] and given["marketTime"] != self.last.get("marketTime"):
@@ -45,7 +48,7 @@ class MarketDefinitions:
         self.went_in_play |= bool(given["inPlay"])
         share = min(places / max(len(self.winners), 1), 1.0) if places else 1.0
         for runner in given["runners"] or ():
-            key = int(runner["id"] or 0), round((runner["hc"] or 0) * 100)
+            key = _key(runner)
             if key not in self.runners:
                 self.runners[key] = len(self.runners)
                 self.names.append(runner["name"] or label(key))
@@ -57,8 +60,22 @@ class MarketDefinitions:
                     if self._told.get(number, (None,))[0] == tape.REMOVED:
                         continue  # a factor that is revised later must not reduce prices twice
                     self.removals.append(update)
+                    self.events += [(update, tape.FACTOR, at, 0, own) for at, own in self._factors.items()]
                 self._told[number] = news
                 self.events.append((update, news[0], number, 0, news[1]))
+        self._add_starting_prices(update, given)
+
+    def _add_starting_prices(self, update: int, given: Fields) -> None:
+        runners = {self.runners[_key(runner)]: runner for runner in given["runners"] or ()}
+        prices = {at: runner["bsp"] for at, runner in runners.items() if 1 < (runner["bsp"] or 0) < np.inf}
+        self.events += [
+            (update, tape.STARTING_PRICE, at, 0, prices[at]) for at in prices if at not in self._priced
+        ]
+        takes_sp = bool(given["bspMarket"]) and not (prices or given["bspReconciled"] or given["inPlay"])
+        if takes_sp != self._takes_sp:
+            self.events.append((update, tape.TAKES_SP, 0, 0, float(takes_sp)))
+        self._priced, self._takes_sp = set(prices), takes_sp
+        self._factors = {at: own for at, runner in runners.items() if (own := runner["adjustmentFactor"])}
 
     def _flags(self, given: Fields) -> int:
         revised = given["version"] is None or given["version"] != self.last.get("version")
@@ -113,6 +130,10 @@ class MarketDefinitions:
         return None
 
 
+def _key(runner: Fields) -> RunnerKey:
+    return int(runner["id"] or 0), round((runner["hc"] or 0) * 100)
+
+
 def label(key: RunnerKey) -> str:
     return f"{key[0]} {key[1] / 100:+g}" if key[1] else str(key[0])
 
@@ -159,7 +180,6 @@ def flatten(market_id: str, parts: list[tuple[Floats, Any]]) -> tuple[Listing, E
     prices, offers = _offers(runners)
     last_prices = runners.columns.field("ltp").to_numpy(zero_copy_only=False)
     priced = np.flatnonzero((last_prices > 0) & (runners.runner >= 0))
-    unusable = _why_unusable(market, prices)
     events = _in_order(
         (np.full(len(prices), -1), tape.PRICE, 0, 0, prices),
         (np.arange(len(times) + 1), tape.UPDATE, 0, 0, np.append(times, np.inf)),
@@ -174,6 +194,7 @@ def flatten(market_id: str, parts: list[tuple[Floats, Any]]) -> tuple[Listing, E
         market_id=market_id,
         name=", ".join(filter(None, (last["eventName"], last["name"]))),
         event=market.event(market_id),
+        league=last["venue"] or last["countryCode"] or "",
         sport=last["eventTypeId"] or "",
         market_type=last["marketType"],
         market_time=last["marketTime"],
@@ -186,19 +207,22 @@ def flatten(market_id: str, parts: list[tuple[Floats, Any]]) -> tuple[Listing, E
         updates=len(times),
         first_time=int(times[0]),
         last_time=int(times[-1]),
-        unusable=unusable,
+        unusable=_why_unusable(market, prices, len(events)),
         doubt=market.doubt,
-        digest=digest(events.tobytes(), last["marketBaseRate"]),
+        # Stored records know a market by the kinds of event that the first format had.
+        digest=digest(events[events["kind"] < tape.TAKES_SP].tobytes(), last["marketBaseRate"]),
         length=len(events),
     )
     return listing, events
 
 
-def _why_unusable(market: MarketDefinitions, prices: Floats) -> str | None:
+def _why_unusable(market: MarketDefinitions, prices: Floats, events: int) -> str | None:
     if market.unsupported:
         return "line, range and each-way markets settle by rules that are not simulated"
     if len(market.runners) > tape.MOST_RUNNERS or len(prices) > tape.MOST_PRICES:
         return f"the limits for one market are {tape.MOST_RUNNERS:,} runners and {tape.MOST_PRICES:,} prices"
+    if events > tape.MOST_EVENTS:
+        return f"the limit for one market is {tape.MOST_EVENTS:,} changes"
     return None if len(prices) else NO_LADDERS
 
 

@@ -1,6 +1,7 @@
 """The JSON lines of one stream, parsed into columns and sorted by market."""
 
 import codecs
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -15,6 +16,7 @@ from truetune.core.arrays import Floats, Ints
 MAX_STREAM_BYTES = 4_000_000_000  # of one stream, unpacked; an archive may hold any number of streams
 _BLOCK = 2**23
 _LONGEST_LINE = 2**26
+_SP_AS_TEXT = re.compile(rb'"bsp": ?"[^"]*"')  # "NaN" or "Infinity", where there is none
 
 # Each way a feed gives offers: what can be backed, what can be laid, and the numbers in an entry.
 LADDERS = (("atb", "atl", 2), ("batb", "batl", 3), ("bdatb", "bdatl", 3))
@@ -23,12 +25,14 @@ _NUMBER, _TEXT = pa.float64(), pa.string()
 _RUNNER = {"id": _NUMBER, "hc": _NUMBER}
 _DEFINITION = {
     **dict.fromkeys(("status", "marketType", "bettingType", "marketTime", "name", "eventName"), _TEXT),
-    **dict.fromkeys(("eventId", "eventTypeId"), _TEXT),
-    **dict.fromkeys(("inPlay", "complete", "persistenceEnabled"), pa.bool_()),
+    **dict.fromkeys(("eventId", "eventTypeId", "venue", "countryCode"), _TEXT),
+    **dict.fromkeys(("inPlay", "complete", "persistenceEnabled", "bspMarket", "bspReconciled"), pa.bool_()),
     **dict.fromkeys(("betDelay", "numberOfWinners", "version", "marketBaseRate"), _NUMBER),
     "betDelayModels": pa.list_(_TEXT),
     "priceLadderDefinition": pa.struct({"type": _TEXT}),
-    "runners": pa.list_(pa.struct({**_RUNNER, "status": _TEXT, "name": _TEXT, "adjustmentFactor": _NUMBER})),
+    "runners": pa.list_(
+        pa.struct({**_RUNNER, "status": _TEXT, "name": _TEXT, "adjustmentFactor": _NUMBER, "bsp": _NUMBER})
+    ),
 }
 _PRICES = dict.fromkeys(
     ("trd", *(name for ladder in LADDERS for name in ladder[:2])), pa.list_(pa.list_(_NUMBER))
@@ -89,6 +93,9 @@ def _add(found: Messages, block: bytes) -> None:
     try:
         table = pyarrow.json.read_json(pa.BufferReader(block), whole, _PARSING).combine_chunks()
     except pa.ArrowInvalid as error:
+        if _SP_AS_TEXT.search(block):
+            _add(found, _SP_AS_TEXT.sub(b'"bsp":null', block))
+            return
         broken = next((number for number, line in enumerate(block.splitlines(), 1) if _is_broken(line)), 0)
         told = f"line {found.lines + broken:,} is not one whole JSON message in UTF-8"
         raise ValueError(told if broken else str(error)) from None

@@ -26,8 +26,17 @@ from truetune.venues.exchange.reading.messages import read_messages
 from truetune.venues.exchange.tape import EVENT, MILLISECOND, Events, Listing, Recording, Tape
 
 _SNIFFED = 5
-_CHECKED = ("market_id", "market_type", "market_time", "status", "went_in_play", "updates", "winners")
-_FORMAT = 2  # of the cache; raise it when a file would give another tape
+_CHECKED = (
+    "market_id",
+    "event",
+    "market_type",
+    "market_time",
+    "status",
+    "went_in_play",
+    "updates",
+    "winners",
+)
+_FORMAT = 4  # of the cache; raise it when a file would give another tape
 _FAULTS = (ValueError, *UNREADABLE)
 _OTHER_FILES = {".md", ".py", ".pyc", ".toml", ".csv", ".tsv", ".html", ".parquet", ".pq", ".sqlite", ".db"}
 
