@@ -96,7 +96,8 @@ def leak_check(
 
     `code` is the user's, to be searched for history that no cut can reach.
     """
-    full = strategy.decisions(data, pick)
+    part = strategy.signal.to_cut(data, pick)
+    full = strategy.decisions(part, pick)
     periods = _cut_periods(data, full, first, effort_for(strategy).leak_cuts, seed)
     differences: list[tuple[int, str]] = []
     failures: list[str] = []
@@ -105,7 +106,7 @@ def leak_check(
         cut = int(data.times[period])
         try:
             with watching_files(opened):
-                early = strategy.decisions(data.before(cut), pick)
+                early = strategy.decisions(part.before(cut), pick)
         except InputError as error:
             failures.append(f"on the data before {format_time(cut)}: {error}")
             continue

@@ -135,6 +135,10 @@ class Signal(ABC, Generic[D, O]):
         """Inputs that know the future, which no cut of the data can show."""
         return []
 
+    def to_cut(self, data: D, pick: Pick) -> D:
+        """What the leak check cuts: all the data, unless a part of it is sure to show the same leaks."""
+        return data
+
     def look_ahead(self, strategy: "Strategy[D, O]", data: D, pick: Pick) -> list[str]:
         """A sentence for each further leak that no cut can show, where the user's code does its own fills."""
         return []
