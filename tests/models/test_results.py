@@ -133,6 +133,7 @@ def test_a_stack_gives_three_chances_its_primary_alone_and_its_precision_at_any_
     assert stack.holdout["meta_gain"] == pytest.approx(stack.holdout["sharpe"] - primary.holdout["sharpe"])
     alone = table_of(stack, "The stack against its primary")["Hold-out, primary alone"]
     assert alone["Trades"] == f"{primary.holdout['trades']:.0f}"
+    assert alone["Bars held"] == f"{primary.trades.groupby('window').bars.mean()['holdout']:.1f}"
     sure = forecasts.query("meta >= 0.6").dropna(subset="return")
     right = (sure.score * sure["return"] > 0).mean()
     assert table_of(stack, "Meta precision by threshold").loc["0.6", "Hold-out, right"] == f"{right:.1%}"

@@ -126,12 +126,14 @@ class EraSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         return data.cache.get(self._key(params), by_row), _figures(models, era) if era else None
 
     def to_cut(self, data: BarData, pick: Pick) -> BarData:
-        """The longest and the shortest symbols. `leaky_features` cuts the user's own features on all of them."""
+        """The oldest and the newest symbols. `leaky_features` cuts the user's own features on all of them."""
         if len(data.histories) <= 2 * _CUT_SYMBOLS or any(
             spec_of(each.function).universe for each in self.features
         ):
             return data
-        in_order = sorted(data.histories, key=lambda each: len(each.time))
+        in_order = sorted(
+            data.histories, key=lambda each: (each.time[:1].tolist() or [np.inf], -len(each.time))
+        )
         kept = {each.symbol.upper() for each in (*in_order[:_CUT_SYMBOLS], *in_order[-_CUT_SYMBOLS:])}
         kept.add(str(self.settings.benchmark).upper())
         return replace(data, histories=tuple(each for each in data.histories if each.symbol.upper() in kept))

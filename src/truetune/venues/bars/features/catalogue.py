@@ -15,11 +15,11 @@ from truetune.core.calling import Signature, name_of
 from truetune.core.errors import InputError, StrategyError, unknown
 from truetune.core.venue import Resolver
 from truetune.io.tables import Spelling, snake_case
-from truetune.venues.bars.account import FUNDING_COLUMN
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.features import cross_section, flow, prices, squeeze
 from truetune.venues.bars.features.feature import Feature, feature_table
 from truetune.venues.bars.features.outside import Outside
+from truetune.venues.bars.history import FUNDING_COLUMN
 from truetune.venues.bars.reliance import refuse_missing_volume
 from truetune.venues.bars.rules import spec_of
 from truetune.venues.bars.views import Bars

@@ -8,9 +8,9 @@ import pandas as pd
 from truetune.core.arrays import Floats
 from truetune.core.clock import DAY
 from truetune.core.jit import kernel
-from truetune.venues.bars.account import FUNDING_COLUMN
 from truetune.venues.bars.features.prices import log_return
 from truetune.venues.bars.features.rolling import mean, over, spread, z_score
+from truetune.venues.bars.history import FUNDING_COLUMN
 from truetune.venues.bars.indicators import lag, whole_period
 from truetune.venues.bars.views import Bars
 

@@ -19,12 +19,12 @@ from truetune.learn.forest import ForestForecaster
 from truetune.learn.patchtst import PatchTST
 from truetune.learn.sequences import SequenceModel
 from truetune.learn.stack import WEIGH_BY_SHARPE, Primary, Stack
-from truetune.venues.bars.account import check_exit
 from truetune.venues.bars.layout import EXITS
 from truetune.venues.bars.models.dataset import Inputs, RowMaker
 from truetune.venues.bars.models.own_label import OwnLabel
 from truetune.venues.bars.models.policies import BY_SHARPE, POLICIES
 from truetune.venues.bars.models.settings import MODEL_NAMES, RACE, Label, LearnSettings
+from truetune.venues.bars.orders import check_exit
 from truetune.venues.bars.rules import spec_of
 
 MODEL = "model"  # the parameter that says which candidate of a race a trial runs
