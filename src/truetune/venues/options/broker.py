@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from truetune.core.arrays import Floats, Ints
+from truetune.core.arrays import Bools, Floats, Ints
 from truetune.core.clock import DAY, Window
 from truetune.core.errors import StrategyError
 from truetune.core.metrics import rate_per_period
@@ -23,7 +23,7 @@ from truetune.venues.options.kernel import Exit, compiled_simulator
 from truetune.venues.options.layout import Records
 from truetune.venues.options.orders import MOST_LEGS, Leg, OpenTrade, Order
 from truetune.venues.options.settings import OptionSettings
-from truetune.venues.options.surface import Smile
+from truetune.venues.options.surface import INDEX_YEARS, Smile, carried
 
 _FIGURES = ("trades", "wins", "worst_case", "twin_return", "costs", "mean_return", "proxy_trades", "ruined")
 _NO_CHAIN = Chain.none()
@@ -41,6 +41,14 @@ def _laid_out(orders: tuple[tuple[tuple[Leg, ...], int], ...]) -> tuple[Ints, Re
     return np.column_stack([edges[:-1], edges[1:], [days for _, days in orders]]), legs
 
 
+def _holds(condition: Any, bars: Bars) -> Bools | bool:
+    """NaN does not."""
+    if isinstance(condition, bool):
+        return condition
+    values = as_targets(condition, bars)
+    return values if values.dtype == bool else np.abs(values) > 0
+
+
 @dataclass(frozen=True)
 class Wishes:
     """One symbol's orders, as the simulator takes them."""
@@ -55,18 +63,13 @@ class Wishes:
         orders = given if isinstance(given, list | tuple) else [given]
         if not (orders and all(isinstance(order, Order) for order in orders)):
             raise StrategyError(f"enter must return an Order or a list of them, not {type(given).__name__}")
-        choice, series, when = (
-            np.full(len(bars), -1),
-            np.empty((len(orders), 2, len(bars))),
-            np.empty(len(bars)),
-        )
+        choice, series = np.full(len(bars), -1), np.zeros((len(orders), 2, len(bars)))
         for number, order in reversed(list(enumerate(orders))):
-            for values, out in zip(
-                (order.when, order.leave, order.watch), (when, *series[number]), strict=True
-            ):
-                out[:] = as_targets(values, bars)
-            choice[np.abs(when) > 0] = number
-            series[number, 0] = np.abs(series[number, 0]) > 0
+            choice[_holds(order.when, bars)] = number
+            if order.leave is not False:
+                series[number, 0] = _holds(order.leave, bars)
+            if not (isinstance(order.watch, float) and order.watch == 0):
+                series[number, 1] = as_targets(order.watch, bars)
         return cls(
             choice, *_laid_out(tuple((tuple(order.legs), int(order.days)) for order in orders)), series
         )
@@ -140,8 +143,7 @@ class OptionBroker:
         for symbol, wishes in plan.wishes.items():
             tape = data.cache.get((self, symbol, window), self.tape, data, symbol, window)
             days, terms, tally = tape.days, tape.terms.copy(), tallies[symbol : symbol + 1]
-            for name, value in zip(layout.EXITS, plan.exits, strict=True):
-                terms[name] = value
+            terms.view(np.float64)[: len(layout.EXITS)] = plan.exits
             if dearer != 1:
                 days = days.copy()
                 days["level"] += np.log(dearer)
@@ -158,11 +160,13 @@ class OptionBroker:
             if detail:
                 made = slice(int(tally["trades"][0]))
                 kept[symbol] = trades[made], filled[made]
-        figures = {name: float(tallies[name].sum()) for name in ("trades", "wins", "costs", "proxy_trades")}
+        table = tallies.view(np.float64).reshape(len(tallies), -1)
+        totals = dict(zip(layout.TALLIED, table.sum(axis=0).tolist(), strict=True))
+        figures = {name: totals[name] for name in ("trades", "wins", "costs", "proxy_trades")}
         count = figures["trades"]
         figures |= {
             "worst_case": float(tallies["worst_case"][tallies["trades"] > 0].min()) if count else 0.0,
-            "mean_return": float(tallies["summed_returns"].sum()) / count if count else np.nan,
+            "mean_return": totals["summed_returns"] / count if count else np.nan,
             "twin_return": twin_return,
             "ruined": 0.0,
         }
@@ -203,6 +207,7 @@ class OptionBroker:
             **{name: getattr(options, name) for name in ("multiplier", "reversion", "spread_paid")},
             **{name: getattr(costs, name) for name in ("fee", "slippage", "half_spread", "per_contract")},
             **({"has_chain": 1} if data.chains else data.smiles[symbol]._asdict()),
+            "carried_by_the_index": carried(INDEX_YEARS, options.reversion),
             "week": data.week(symbol),
             "first": first,
             "stop": stop,

@@ -23,21 +23,24 @@ LISTING = _record("forward", "date expiry first_put first_call stop")
 QUOTE = _record("strike mid half delta spread slope", "root")
 EXITS = ("take_profit", "stop_loss", "exit_days", "max_bars")
 TERMS = _record(
-    "stake lot multiplier step fee slippage half_spread spread_paid per_contract dividend skew wings reversion "
-    + " ".join(EXITS),
+    " ".join(EXITS) + " stake lot multiplier step fee slippage half_spread spread_paid per_contract dividend "
+    "skew wings reversion carried_by_the_index",
     "has_chain week first stop last_period",
 )
 # What is asked for, and then what a source of prices last said. Stock pays as a call with a strike of 0.
-LEG = _record("side delta quantity strike mid half slope daily_volatility", "is_stock root")
+# `distance` is the strike's from the spot, in standard deviations.
+LEG = _record("side delta quantity distance strike mid half slope daily_volatility", "is_stock root")
 # Prices are as quoted on the day of entry: the data's own times `basis`. Money is for one share until the
 # trade is closed, and then for all its contracts.
 TRADE = _record(
     "basis spot contracts premium net_premium at_risk costs value delta best_gain traded_in traded_out pnl",
     "order date entry exit expiry reason proxy",
 )
-TALLY = _record(
-    "trades wins worst_case costs exposure summed_returns proxy_trades unfilled marks estimates waits holes"
+TALLIED = (
+    *("trades", "wins", "worst_case", "costs", "exposure", "summed_returns", "proxy_trades"),
+    *("unfilled", "marks", "estimates", "waits", "holes"),
 )
+TALLY = _record(" ".join(TALLIED))
 
 EXIT_REASONS = ("", "signal", *EXITS, "expiry", "delisted", "ruin", "end")
 SIGNAL, TAKE_PROFIT, STOP_LOSS, EXIT_DAYS, MAX_BARS, EXPIRY, DELISTED, RUIN, END = range(1, 10)

@@ -4,8 +4,8 @@ import math
 
 from truetune.core.jit import inner, kernel
 from truetune.venues.options.layout import Record, Records
-from truetune.venues.options.pricing import black, trading_days
-from truetune.venues.options.surface import INDEX_YEARS, carried, smile, wings_at
+from truetune.venues.options.pricing import black, black_at, trading_days
+from truetune.venues.options.surface import carried, smile, wings_at
 
 # The spot less its dividends, the discount, the spread at the money, and the smile's wings.
 _Surface = tuple[float, float, float, float]
@@ -18,19 +18,24 @@ def _surface(day: Record, terms: Record, trade: Record) -> _Surface:
         * 7
         / (365.25 * terms.week)
     )
-    share = carried(years, terms.reversion) / carried(INDEX_YEARS, terms.reversion)
+    share = carried(years, terms.reversion) / terms.carried_by_the_index
     spread = math.exp(day.usual + (day.level - day.usual) * share) * math.sqrt(years)
-    spot = day.spot * trade.basis * math.exp(-terms.dividend * years)
-    return spot, math.exp(-day.rate * years), spread, wings_at(years, terms.wings)
+    spot = day.spot * trade.basis * (math.exp(-terms.dividend * years) if terms.dividend else 1.0)
+    return spot, math.exp(-day.rate * years) if day.rate else 1.0, spread, wings_at(years, terms.wings)
 
 
 @inner
 def _price(surface: _Surface, terms: Record, side: float, strike: float) -> tuple[float, float]:
     """The mid price and the delta."""
     spot, discount, spread, wings = surface
-    if spread > 0 and spot > 0 and wings > 0:
-        spread *= smile(math.log(strike * discount / spot) / spread, terms.skew, wings)
-    price, delta, _ = black(side, spot, strike * discount, spread)
+    strike *= discount
+    if not (spread > 0 and spot > 0 and strike > 0):
+        price, delta, _ = black(side, spot, strike, 0.0)
+        return price, delta
+    moneyness = math.log(spot / strike)
+    if wings > 0:
+        spread *= smile(-moneyness / spread, terms.skew, wings)
+    price, delta, _ = black_at(side, spot, strike, spread, moneyness)
     return price, delta
 
 
@@ -41,14 +46,19 @@ def _strike(surface: _Surface, terms: Record, leg: Record, step: float) -> float
     reach = math.exp(min(10 * surface[2], 10.0))
     low, high = max(int(surface[0] / reach / step) - 1, 0), int(surface[0] * reach / step) + 2  # never chosen
     above, below = math.inf, math.inf
+    # It is seldom more than a step or two from where the last trade's was, so the search widens from there.
+    probe, stride = int(surface[0] * math.exp(leg.distance * surface[2]) / step), 1
     while high - low > 1:
-        middle = (low + high) // 2
-        excess = _price(surface, terms, 1.0, middle * step)[1] - wanted
+        probe = probe if low < probe < high else (low + high) // 2
+        excess = _price(surface, terms, 1.0, probe * step)[1] - wanted
         if excess > 0:
-            low, above = middle, excess
+            low, above, probe = probe, excess, probe + stride
         else:
-            high, below = middle, -excess
-    return step * (low if above < below else high)
+            high, below, probe = probe, -excess, probe - stride
+        stride *= 2
+    strike = step * (low if above < below else high)
+    leg.distance = min(max(math.log(strike / surface[0]) / surface[2], -5.0), 5.0) if surface[2] > 0 else 0.0
+    return strike
 
 
 @inner

@@ -26,6 +26,11 @@ class Greeks(NamedTuple):
 
 
 @inner
+def normal_cdf(x: float) -> float:
+    return 0.5 * math.erfc(-x * _ROOT_HALF)
+
+
+@inner
 def trading_days(date: int, week: int) -> int:
     """Since a Monday, with `week` of them a week. Over a weekend prices hardly move, so options must not decay."""
     return (date + 3) // 7 * week + min((date + 3) % 7, week - 1)
@@ -40,9 +45,17 @@ def black(side: float, spot: float, strike: float, spread: float) -> tuple[float
     if spread == 0 or spot == 0 or strike == 0:
         in_the_money = side * (spot - strike) > 0
         return max(side * (spot - strike), 0.0), side * in_the_money, math.inf
-    d1 = math.log(spot / strike) / spread + spread / 2
-    slope = side * 0.5 * math.erfc(-side * d1 * _ROOT_HALF)
-    return spot * slope - side * strike * 0.5 * math.erfc(-side * (d1 - spread) * _ROOT_HALF), slope, d1
+    return black_at(side, spot, strike, spread, math.log(spot / strike))
+
+
+@inner
+def black_at(
+    side: float, spot: float, strike: float, spread: float, moneyness: float
+) -> tuple[float, float, float]:
+    """`black` for a caller that has the logarithm of spot over strike already."""
+    d1 = moneyness / spread + spread / 2
+    slope = side * normal_cdf(side * d1)
+    return spot * slope - side * strike * normal_cdf(side * (d1 - spread)), slope, d1
 
 
 @kernel

@@ -61,7 +61,7 @@ class OptionSignal(Signal[OptionData, OptionOrders]):
             )
             barred = ~self.entry_filter.allows(data, params, int(data.times[first - 1]) if is_later else None)
             for symbol, each in orders.wishes.items():
-                each.choice[barred[data.offsets[symbol] : data.offsets[symbol + 1]]] = -1
+                np.putmask(each.choice, barred[data.offsets[symbol] : data.offsets[symbol + 1]], -1)
         return orders
 
     def leaky_features(self, strategy: OptionStrategy, data: OptionData, pick: Pick) -> list[LeakyFeature]:

@@ -1,6 +1,5 @@
 """One underlying's quotes, laid out for the simulator, with the volatilities that they imply."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,7 +11,7 @@ from truetune.core.digest import digest
 from truetune.core.jit import kernel
 from truetune.venues.options import layout
 from truetune.venues.options.layout import Records
-from truetune.venues.options.pricing import black, implied_spread
+from truetune.venues.options.pricing import black, implied_spread, normal_cdf
 
 _INDEX_DAYS = 30
 _FEWEST_DAYS = 5  # nearer to expiry, the tick is too large a part of each price to read a volatility from
@@ -140,7 +139,7 @@ def _slopes(side: Floats, forward: Floats, quotes: Records, chance_below: Floats
     for at in range(len(quotes)):
         quote = quotes[at]
         _, quote.slope, d1 = black(side[at], forward[at], quote.strike, quote.spread)
-        chance_below[at] = math.erfc((d1 - quote.spread) / math.sqrt(2)) / 2
+        chance_below[at] = normal_cdf(quote.spread - d1)
 
 
 def _mean_over_outcomes(listing: Ints, chance_below: Floats, variances: Floats, count: int) -> Floats:
