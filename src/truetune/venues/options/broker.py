@@ -11,9 +11,8 @@ from truetune.core.arrays import Bools, Floats, Ints
 from truetune.core.clock import DAY, Window
 from truetune.core.errors import StrategyError
 from truetune.core.metrics import rate_per_period
-from truetune.venues.bars.account import bar_returns
 from truetune.venues.bars.flat_bars import limit_locks
-from truetune.venues.bars.history import History
+from truetune.venues.bars.history import History, bar_returns
 from truetune.venues.bars.rules import as_targets
 from truetune.venues.bars.views import Bars
 from truetune.venues.options import layout, volatility

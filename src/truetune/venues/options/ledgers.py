@@ -5,7 +5,7 @@ import pandas as pd
 
 from truetune.core.clock import DAY, Window
 from truetune.core.ledger import Ledger
-from truetune.venues.bars.account import bar_returns
+from truetune.venues.bars.history import bar_returns
 from truetune.venues.options import layout, price_error, volatility
 from truetune.venues.options.broker import OptionRun
 from truetune.venues.options.data import OptionData

@@ -11,7 +11,7 @@ import pandas as pd
 from truetune.core.clock import Window
 from truetune.core.ledger import Ledger
 from truetune.core.paper import Paper, PaperFills, Recorded
-from truetune.venues.bars.paper import PaperBars
+from truetune.venues.bars.paper_bars import PaperBars
 from truetune.venues.options.broker import OptionOrders, Wishes
 from truetune.venues.options.data import OptionData
 from truetune.venues.options.layout import EXITS

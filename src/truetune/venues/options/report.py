@@ -1,6 +1,7 @@
 """The option venue's own tables for the report."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from functools import cache, partial
 
@@ -75,6 +76,13 @@ def compared(rivals: Mapping[str, tuple[int, str, Beside]], edges: Sequence[date
             "A filter that beats Always in one era only has told a story.",
         ),
     ]
+
+
+def with_noise(table: Table, level: float) -> Table:
+    caption = (
+        "The same parameters decide on prices moved by this many usual returns, and trade at the true ones."
+    )
+    return replace(table, title=f"{table.title}, with noise of {level:g}", caption=caption, headline=False)
 
 
 def spread_paid(trades: Mapping[str, pd.DataFrame]) -> Table:

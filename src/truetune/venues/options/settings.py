@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from truetune.core.costs import AnnualRate, CostModel
 from truetune.core.settings import Settings
-from truetune.venues.bars.account import CashAccount
 from truetune.venues.bars.reading import ReadOptions
+from truetune.venues.bars.settings import CashAccount
 from truetune.venues.options.chains.columns import ChainSpelling
 from truetune.venues.options.surface import INDEX_SMILE, STOCK_SMILE, Smile
 
@@ -49,6 +49,7 @@ class OptionTerms(Settings):
     strike_step: Step | dict[str, Step] | None = None
     eras: tuple[date, ...] = (date(2014, 1, 1), date(2019, 1, 1))
 
+    noise: tuple[PositiveFloat, ...] = ()  # levels at which the tables by era are made again
     strategies: list[Any] | None = None  # those that "all_options" chooses among
 
     signal: Any = None  # a feature, or a fitted era model
@@ -58,6 +59,11 @@ class OptionTerms(Settings):
     horizon: int = Field(21, ge=1)
     refit: float | None = Field(None, gt=0)  # as `learn.refit`
     rank: int = Field(252, ge=0)  # the signal becomes its rank among this many bars; 0 leaves it as it is
+
+    @field_validator("noise", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return [given] if isinstance(given, int | float) else given
 
     @field_validator("chains")
     @classmethod

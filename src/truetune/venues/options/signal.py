@@ -1,7 +1,6 @@
 """Option strategies, with an entry filter, as a signal."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import cast
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from truetune.core.clock import Window
 from truetune.core.protocols import LeakyFeature, Pick, Signal
-from truetune.core.report_items import ReportItem
+from truetune.core.report_items import ReportItem, Table
 from truetune.core.space import Params
 from truetune.core.strategy import Strategy
 from truetune.venues.bars.leaky_features import column_names, columns_read, leaky_columns
@@ -29,9 +28,11 @@ OptionStrategy = Strategy[OptionData, OptionOrders]
 class OptionSignal(Signal[OptionData, OptionOrders]):
     """A model behind the entry filter is fitted once for all trials, so the search is repeated as for any rule."""
 
-    def __init__(self, lineup: Lineup, entry_filter: EntryFilter | None, settings: OptionSettings) -> None:
+    def __init__(
+        self, lineup: Lineup, entry_filter: EntryFilter | None, settings: OptionSettings, seed: int
+    ) -> None:
         self.lineup, self.space = lineup, lineup.space
-        self.entry_filter, self.settings = entry_filter, settings
+        self.entry_filter, self.settings, self.seed = entry_filter, settings, seed
         for params in self.space.corners():
             exits_in(lineup.chosen(params)[1])
 
@@ -72,16 +73,44 @@ class OptionSignal(Signal[OptionData, OptionOrders]):
         names = [name for name in column_names(data) if name not in OUR_COLUMNS]
         return columns_read(data, partial(strategy.decisions, pick=pick), names, exactly=True)
 
+    def report_items(
+        self, strategy: OptionStrategy, data: OptionData, pick: Pick, windows: Mapping[str, Window]
+    ) -> list[ReportItem]:
+        tables: list[ReportItem] = []
+        for level, shaken in self._shaken(data.up_to(max(window.stop for window in windows.values()))):
+            trades = {
+                name: _beside_always(strategy, shaken, pick[0], window) for name, window in windows.items()
+            }
+            tables.append(report.with_noise(report.by_era(trades, self.settings.options.eras), level))
+        return tables
+
     def compared(
         self, strategy: OptionStrategy, data: OptionData, window: Window, ranked: Iterable[Params]
     ) -> list[ReportItem]:
-        if not isinstance(self.lineup, Contest):
+        if not isinstance(contest := self.lineup, Contest):
             return []
-        simulator, best, trials = cast(OptionSimulator, strategy.simulator), {}, Counter[str]()
+        trials: dict[str, list[Params]] = {}
         for params in ranked:
-            trials[label := self.lineup.label(params)] += 1
-            if label not in best:
-                trades = simulator.beside_always(data, strategy.orders(data, [params], window), window)
-                best[label] = self.lineup.in_words(params), trades
-        rivals = {label: (trials[label], *own) for label, own in best.items()}
-        return [*report.compared(rivals, self.settings.options.eras)] if rivals else []
+            trials.setdefault(contest.label(params), []).append(params)
+
+        def tables(seen: OptionData) -> list[Table]:
+            rivals = {
+                label: (len(own), contest.in_words(own[0]), _beside_always(strategy, seen, own[0], window))
+                for label, own in trials.items()
+            }
+            return report.compared(rivals, self.settings.options.eras) if rivals else []
+
+        noisy = [
+            report.with_noise(each, level) for level, shaken in self._shaken(data) for each in tables(shaken)
+        ]
+        return [*tables(data), *noisy]
+
+    def _shaken(self, data: OptionData) -> Iterator[tuple[float, OptionData]]:
+        return ((level, data.shaken(level, self.seed)) for level in self.settings.options.noise)
+
+
+def _beside_always(
+    strategy: OptionStrategy, data: OptionData, params: Params, window: Window
+) -> report.Beside:
+    orders = strategy.orders(data, [params], window)
+    return cast(OptionSimulator, strategy.simulator).beside_always(data, orders, window)

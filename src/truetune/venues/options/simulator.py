@@ -62,8 +62,9 @@ class OptionSimulator(Simulator[OptionData, OptionOrders]):
         times = []
         for symbol, wishes in orders.wishes.items():
             name, legs = data.instruments[symbol], wishes.legs
-            terms = legs["delta"] @ np.arange(1, len(legs) + 1) + wishes.orders[:, 2].sum()
-            own = {name: wishes.choice + 1.0, f"{name}'s deltas and days": (wishes.choice >= 0) * terms}
+            asked = legs["delta"] + 2 * legs["side"] + 5 * legs["quantity"]
+            terms = asked @ np.arange(1, len(legs) + 1) + wishes.orders[:, 2].sum()
+            own = {name: wishes.choice + 1.0, f"{name}'s legs and days": (wishes.choice >= 0) * terms}
             for number, (leave, watch) in enumerate(wishes.series, start=1):
                 own |= {f"leaving {name}'s order {number}": leave, f"watching {name}'s order {number}": watch}
             series |= own

@@ -20,7 +20,7 @@ from truetune.venues.bars.history import History
 from truetune.venues.bars.reading import ReadOptions, check_bars, read_bars
 from truetune.venues.options import volatility
 from truetune.venues.options.builtins import BUILTINS
-from truetune.venues.options.chains.columns import ChainSpelling, holds_chains
+from truetune.venues.options.chains.columns import ChainSpelling, holds_chains, lists_options
 from truetune.venues.options.chains.reader import QuoteTables, read_chains
 from truetune.venues.options.chains.underlying import bars_in, joined, notes_on, underlyings
 from truetune.venues.options.contest import AllOptions, Contest, strategies_named
@@ -57,6 +57,7 @@ class OptionVenue(VenueOnBars):
     def describe(self, data: OptionData) -> dict[str, Any]:
         terms, costs = self.settings.options, self.settings.costs_with(bool(data.chains))
         unused = {"refit"} if terms.model is None else set()
+        unused |= set() if terms.noise else {"noise"}
         unused |= set() if data.chains else {"read", "spread_paid"}
         named = {name: getattr(terms, name) for name in ("signal", "model", "features")}
         named |= {name: own for name in ("chains", "strategies") if (own := getattr(terms, name)) is not None}
@@ -66,7 +67,7 @@ class OptionVenue(VenueOnBars):
         return keys | {"options": keys["options"] | self.resolve.named(named)}
 
     def load(self, source: Any, until: int | None = None) -> OptionData:
-        read, is_quotes = self.settings.read, holds_chains(source, self.settings.options.read)
+        read, is_quotes = self.settings.read, lists_options(source, self.settings.options.read)
         quotes = self._quotes(source, is_quotes, until)
         if quotes and is_quotes:
             plain = {name: getattr(ReadOptions(), name) for name in ChainSpelling.model_fields}
@@ -178,7 +179,7 @@ class OptionVenue(VenueOnBars):
         return [np.full(len(history.time), rate) for history in bars.histories]
 
     def check(self, source: Any) -> dict[str, Any]:
-        is_quotes = holds_chains(source, self.settings.options.read)
+        is_quotes = lists_options(source, self.settings.options.read)
         quotes = self._quotes(source, is_quotes, None)
         if quotes and is_quotes:  # one day's file can be described, though it makes no bars
             return quotes.described()
@@ -206,7 +207,7 @@ class OptionVenue(VenueOnBars):
             lineup = OneStrategy(self.spec, entry_filter)
         else:
             raise InputError('options.strategies lists those to choose among; set strategy = "all_options"')
-        signal = OptionSignal(lineup, entry_filter, self.settings)
+        signal = OptionSignal(lineup, entry_filter, self.settings, self.spec.seed)
         return Strategy(signal, OptionSimulator(self.settings), FairOptions())
 
 

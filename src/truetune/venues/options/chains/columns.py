@@ -64,15 +64,23 @@ class ChainSpelling(Spelling):
     columns: Annotated[dict[str, str], column_roles(ROLES, "bid")] = Field(default_factory=dict)
 
 
-def holds_chains(source: Any, spelling: ChainSpelling | None = None) -> bool:
-    """Whether a path or a table is plainly one of option quotes."""
-    names = peek(source)
+def _roles_near_the_top(source: Any, spelling: ChainSpelling | None) -> set[str]:
+    names, named = peek(source), spelling.columns if spelling else {}
     found = {role for role, own in ROLES.items() if names.intersection(own)}
-    if spelling:
-        found |= {role for role, name in spelling.columns.items() if name_key(name) in names}
+    return found | {role for role, name in named.items() if name_key(name) in names}
+
+
+def holds_chains(source: Any) -> bool:
+    """Whether a path or a table is plainly one of option quotes, and no other venue's."""
+    found = _roles_near_the_top(source, None)
     return {"strike", "expiry"} <= found and (
         {"kind", "bid"} <= found or bool({"call_bid", "put_bid"} & found)
     )
+
+
+def lists_options(source: Any, spelling: ChainSpelling | None) -> bool:
+    """Whether an option study's data is quotes, and not the underlying's bars."""
+    return {"strike", "expiry"} <= _roles_near_the_top(source, spelling)
 
 
 def standard_symbol(name: str) -> str:
