@@ -1,10 +1,15 @@
+import gc
 import json
+import weakref
 from pathlib import Path
+
+import pytest
 
 import truetune as tt
 from tests.making import walk
 from truetune.audit import duration
 from truetune.audit.duration import _START_UP, LUCK_BUDGET
+from truetune.search.backtests import BacktestScorer
 
 MODEL = {
     "learn": {"features": ["log_return"]},
@@ -49,3 +54,30 @@ def test_only_a_long_audit_is_announced_and_before_it_starts(monkeypatch, capsys
     assert told.index("Searching") < told.index("The audit will take") < told.index("Leak check")
     tt.tune("sma_cross", walk(300), progress=False, **settings)
     assert not capsys.readouterr().err
+
+
+@tt.strategy(universe=True, days=(5, 30))
+def leader(universe, days):
+    return universe.rank(universe.returns(days)) == 2
+
+
+@pytest.mark.parametrize("rule", ["sma_cross", leader])
+def test_on_huge_data_one_copy_is_held_at_a_time_and_the_verdict_is_the_same(rule, monkeypatch):
+    data, settings = {"A": walk(300), "B": walk(300, 1)}, {"trials": 12, "audit": {"evidence": False}}
+    usual = tt.tune(rule, data, workers=1, **settings)
+    alive, most, edge_free = weakref.WeakSet(), [], BacktestScorer.edge_free
+
+    def watched(self, *given):
+        most.append(len(alive))
+        alive.add((scorer := edge_free(self, *given)).data.cache)
+        return scorer
+
+    monkeypatch.setattr(BacktestScorer, "edge_free", watched)
+    gc.disable()  # which comes far too late for memory in arrays
+    try:
+        tt.tune(rule, data, workers=1, **settings)
+        monkeypatch.setattr("truetune.audit.effort._HUGE", 0)
+        assert tt.tune(rule, data, workers=2, **settings).audit == usual.audit
+    finally:
+        gc.enable()
+    assert len(most) > 10 and max(most) <= 1

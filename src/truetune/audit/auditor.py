@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -211,7 +212,8 @@ def why_copies_mislead(
     copies = (scorer.edge_free(derive(seed, "luck", number)).data for number in range(_COPIES))
     try:
         real, *copied = (
-            float(strategy.run_pick(each, pick, window).figures["trades"][0]) for each in (data, *copies)
+            float(strategy.run_pick(each, pick, window).figures["trades"][0])
+            for each in chain([data], copies)
         )
     except StrategyError:
         return "it fails on a copy's prices"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from truetune.core.protocols import Data
 from truetune.core.strategy import Strategy
 
 
@@ -16,8 +17,14 @@ class Effort:
     noise_draws: int
 
 
+_HUGE = 1_000_000  # bars
 _FULL = Effort(99, 48, True, (-0.1, -0.03, 0.03, 0.1), (0.1, 0.25, 0.5, 1.0), 3)
 _THRIFTY = Effort(39, 6, False, (-0.1, 0.1), (0.25, 1.0), 1)
+
+
+def is_huge(data: Data) -> bool:
+    """Whether a search's caches are so large that only one search's should be held at a time."""
+    return len(data.times) * len(data.instruments) > _HUGE
 
 
 def effort_for(strategy: Strategy[Any, Any]) -> Effort:

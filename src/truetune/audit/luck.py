@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from truetune.audit import chance
+from truetune.audit.effort import is_huge
 from truetune.audit.significance import ALPHA
 from truetune.core.errors import StrategyError
 from truetune.core.progress import Progress
@@ -99,6 +100,8 @@ class Repeat:
     fixed_decisions: bool
 
     def __call__(self, number: int, workers: Workers | None = None, timeout: float | None = None) -> Best:
+        if workers:
+            workers.forget()
         copy = self.scorer.edge_free(derive(self.plan.seed, "luck", number), self.fixed_decisions)
         try:
             return best_of(Search(copy, self.plan, workers, timeout=timeout).run().trials)
@@ -106,7 +109,9 @@ class Repeat:
             return _UNKNOWN
 
     def each(self, numbers: range, workers: Workers, timeout: float | None) -> Generator[Best]:
-        if timeout is not None:  # a limit on each trial needs the workers inside the search
+        is_rule = self.scorer.strategy.model is None
+        # A limit on each trial needs the workers inside the search, and so does holding one copy at a time.
+        if timeout is not None or (is_rule and is_huge(self.scorer.data) and workers.share_memory):
             yield from (self(number, workers, timeout) for number in numbers)
         else:
             with closing(workers.map(self, numbers)) as results:

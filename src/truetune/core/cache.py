@@ -57,6 +57,12 @@ class StageCache:
     def values(self) -> list[Any]:
         return list(self._values.values())
 
+    def clear(self) -> None:
+        with self._lock:
+            for kept in (self._values, self._footprints, self._holders, self._reused):
+                kept.clear()
+            self.used_bytes = 0
+
     def _keep(self, key: Hashable, value: Any) -> None:
         held = footprint(value, StageCache)
         with self._lock:

@@ -72,6 +72,10 @@ class Data(ABC):
         """For the report's chart of entries and exits. `instruments` are named as in a ledger's trades."""
         return []
 
+    def free_memory(self) -> None:
+        """Drop what is cached only to make later trials quicker."""
+        return
+
     def holdout_start(self, share: float) -> int:
         """The first period of a hold-out that takes this share of the data."""
         return len(self.times) - round(len(self.times) * share)

@@ -16,6 +16,7 @@ from truetune.audit.auditor import Auditor
 from truetune.audit.case import HOLDOUT, SEARCH, Case
 from truetune.audit.duration import LUCK_BUDGET, forewarning, repeats_in_budget
 from truetune.audit.effective import worth_of
+from truetune.audit.effort import is_huge
 from truetune.audit.leaks import leak_check
 from truetune.audit.verdict import Check, Verdict
 from truetune.core.errors import InputError, needs_extra
@@ -217,6 +218,9 @@ def _audited(
         return replace(result, audit=Verdict((check,), "too little evidence", _NO_WINNER))
     settings, scorer, pick, sealed = setup.settings, setup.scorer, result.pick, entered.entry.sealed
     repeats = setup.repeats or 0
+    if is_huge(scorer.data) and not setup.strategy.model:
+        scorer.data.free_memory()
+        setup.data.free_memory()
     if wait := forewarning(scorer, searched, pick, repeats):
         progress.announce(wait)
     data, holdout = (scorer.data, None) if sealed else (setup.data, setup.windows.get(HOLDOUT))

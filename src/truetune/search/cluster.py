@@ -139,6 +139,8 @@ def _cluster_faults() -> Iterator[None]:
 class Cluster(Workers):
     """`shared`, which holds the data and the user's code, is sent once. Jobs that contain it only name it."""
 
+    share_memory = False
+
     def __init__(self, cluster: Any, shared: object, progress: Progress) -> None:
         super().__init__(1)
         self._shared, self._progress = shared, progress

@@ -70,13 +70,15 @@ class Workers:
     Where a task runs never changes its result.
     """
 
+    share_memory = True  # they are all on this machine
     task_seconds = 0.02  # long enough to hide the hand-over, short enough to keep all workers busy
 
     def __init__(self, count: int | None = None) -> None:
         if count is not None and count < 1:
             raise InputError(f"workers must be at least 1, not {count}")
         self.count = count or all_cores()
-        self._threads = ThreadPoolExecutor(self.count, "truetune", self._offer_threads)
+        # Nothing that it holds may refer back to it, or a copy of the data would outlive its search.
+        self._threads = ThreadPoolExecutor(self.count, "truetune")
         self._processes = [WorkerProcess() for _ in range(self.count)]
         self._idle: SimpleQueue[WorkerProcess] = SimpleQueue()
         for process in self._processes:
@@ -153,6 +155,10 @@ class Workers:
                 yield result
                 self.expect(each * min(most - done, most / 4 + done))
 
+    def forget(self) -> None:
+        """Let go of the last job, and so of its data."""
+        self._job = None
+
     def prepare(self, job: Any, seconds: float) -> None:
         """Say that a job of about this length comes next. It is taken to use the cores as the last one did."""
         self._adopt(job, None)
@@ -195,6 +201,7 @@ class Workers:
     def _run(
         self, job: Callable[[T], R], task: T, timeout: float | None, unwanted: threading.Event
     ) -> R | Lost:
+        self._offer_threads()
         packed, token = self._packed, _UNWANTED.set(unwanted)
         try:
             stop_if_unwanted()  # and so `packed` is this job's

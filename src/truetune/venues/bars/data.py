@@ -129,6 +129,9 @@ class BarData(Data):
             prints[BARS_OF + history.symbol] = digest(*columns, *extras)
         return prints
 
+    def free_memory(self) -> None:
+        self.cache.clear()
+
     def beginnings(self) -> dict[str, int]:
         return {each.symbol: int(each.time[0]) for each in self.histories if len(each.time)}
 

@@ -1,6 +1,7 @@
 """Indicator arithmetic: TA-Lib's, made safe for missing values, short histories and a period of 1."""
 
 from collections.abc import Callable
+from functools import cache, reduce
 from typing import Any, cast
 
 import numpy as np
@@ -23,7 +24,7 @@ def whole_period(period: float) -> int:
 
 def in_runs(function: Callable[..., Any], inputs: list[Floats], **settings: Any) -> Any:
     """`function` over each unbroken run of `inputs`, so that one missing value does not spoil all later ones."""
-    present = np.isfinite(inputs[0] if len(inputs) == 1 else np.sum(inputs, axis=0))
+    present = reduce(np.logical_and, map(np.isfinite, inputs))
     if present.all():
         return function(*inputs, **settings)
     edges = np.flatnonzero(np.diff(present, prepend=False, append=False)).reshape(-1, 2)
@@ -47,13 +48,18 @@ def trailing(name: str, values: Floats, period: float) -> Floats:
 
 def any_function(name: str, column: Callable[[str], Floats], settings: dict[str, Any]) -> Any:
     """Any TA-Lib function, given a way to get the price columns it asks for."""
+    inputs = [column(each) for each in _inputs_of(name)]
+    return in_runs(getattr(talib, name.upper()), inputs, **settings)
+
+
+@cache
+def _inputs_of(name: str) -> list[str]:
     from talib import abstract
 
     if name.upper() not in talib.get_functions():
         raise StrategyError(unknown("TA-Lib function", name, talib.get_functions()))
     wanted = getattr(abstract, name.upper()).input_names.values()
-    columns = [each for group in wanted for each in ([group] if isinstance(group, str) else group)]
-    return in_runs(getattr(talib, name.upper()), [column(each) for each in columns], **settings)
+    return [each for group in wanted for each in ([group] if isinstance(group, str) else group)]
 
 
 def warm_up(series: Any) -> int:
