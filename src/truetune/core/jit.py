@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from truetune.core.arrays import Floats
@@ -75,6 +76,21 @@ def _without_nan(name: str) -> Callable[[float, float], float]:
 
 # For `vectorised` loops: one that keeps a running `min` or `max` stays out of vector registers.
 lower, higher = _without_nan("llvm.minnum"), _without_nan("llvm.maxnum")
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """In a kernel: start fetching an item into the processor's cache, without waiting for it."""
+
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        first = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address, number = builder.gep(first, [values[1]]), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # For reading, into every level of the cache, as data.
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), number(0), number(3), number(1)])
+
+    return numba.void(array, numba.intp), write
 
 
 _scratch = threading.local()

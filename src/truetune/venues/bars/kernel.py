@@ -79,119 +79,127 @@ def simulate(
     targets: Floats,
     flags: Flags,
     widths: Floats,
-    exits: Records,
-    equity: Floats,
+    all_exits: Records,
+    equities: Floats,
     accounts: Records,
     book: Book,
     log: Log,
     orders: OrderTerms | None,
     step: Step,
 ) -> None:
-    """Fill `equity` and `accounts`. These, `targets`, `flags` and `exits` have a row a trial."""
+    """Fill `equities` and `accounts`. These, `targets`, `flags` and `all_exits` have a row a trial."""
+    terms: Record = tape.terms[0]
+    ruin, lanes, is_alone = DUST * terms.cash, book.lanes, len(symbols) == 1
+    # The steps stand here, and not in a function of their own, because each level is compiled over again.
     for trial in range(len(accounts)):
         account: Record = accounts[trial]
-        signals = Signals(targets[trial], flags[trial], widths)
-        account.cash = equity[trial, 0] = tape.terms[0].cash
-        book.lanes[:] = 0.0
-        for symbol in range(len(symbols)):
-            book.positions[symbol] = symbols[symbol]
-            held: Record = book.positions[symbol]
-            take_exits(held, exits[trial])
-            book.lanes[FUTURE, symbol] = held.is_future
-            set_alarm(held, held.window_row, tape.bars, book)
-            if orders is not None and len(orders.states):
-                for row in range(held.first_row, held.window_row):
-                    _ask_the_step(held, row, False, signals, orders, step)
-        _run(tape, signals, exits[trial], equity[trial], account, book, log, orders, step)
-        for symbol in range(len(symbols)):
-            held = book.positions[symbol]
-            held.exposure += book.lanes[EXPOSURE, symbol]
-            account.twin_return += held.exposure * held.drift
-        account.exposure /= len(tape.periods)
-        account.holding_period = account.holding_period / account.trades if account.trades else math.nan
+        signals, exits, equity = (
+            Signals(targets[trial], flags[trial], widths),
+            all_exits[trial],
+            equities[trial],
+        )
+        period, account.cash, equity[0] = 0, terms.cash, terms.cash
+        _open_book(book, symbols, exits, tape.bars, signals, orders, step)
+        while period < len(tape.periods):
+            # 1. Wake the symbols that something can happen to, and trade at the open.
+            now: Record = tape.periods[period]
+            is_last, opening = period == len(tape.periods) - 1, equity[period]
+            wake_those_due(account, book, period)
+            at_stake = account.gross + (terms.max_leverage * opening if account.awake else 0.0)
+            may_be_ruined = not opening - ruin > at_stake * now.reach
+            _bring_up(account, book, tape, period, 0, log)
+            if may_be_ruined or is_last or account.drifted:
+                _wake_all(account, book, tape, period, log)
+            if account.awake:
+                opening = account.cash + worth_and_gross(lanes[UNITS], tape.opens[period])[0]
+                if _at_the_open(account, book, tape, period, signals, orders) and opening > ruin:
+                    _trade(account, book, tape, period, 0, opening, signals, exits, log, orders)
+            if terms.earns:
+                idle = idle_cash(account, book, tape.opens[period], terms)
+                interest = earn(account, idle, now.cash_rate, equity[period])
+                account.cash += interest
+                if len(log.interest):
+                    log.interest[period] = interest
+
+            # 2. See what the bar does to each position, and whether the account survives the worst of it.
+            worst = _through_the_bar(account, book, tape, period, opening > ruin, signals, exits, orders)
+            account.ruined = may_be_ruined and worst <= ruin
+            for at in range(account.awake):
+                _leave_within(account, book.positions[book.awake[at]], tape, period, opening, book, log)
+
+            # 3. Pay for carrying the rest, close what cannot be held any longer, and mark to the close.
+            pay_carry(account, lanes, tape, period)
+            for at in range(account.awake):
+                held: Record = book.positions[book.awake[at]]
+                if orders is not None and len(orders.states) and held.row >= 0:
+                    ends_now = held.until == UNTIL_CLOSE and tape.bars[held.row].ends_session
+                    _ask_the_step(held, held.row, held.units != 0 and not ends_now, signals, orders, step)
+                if held.units != 0 and (is_last or held.cursor == held.end_row):
+                    _close_after(account, held, held.mark, END if is_last else DELISTED, 1.0, opening, book)
+            closes = tape.closes[period]
+            borrowed = -funds(account, lanes, closes, terms)
+            if borrowed > ruin:
+                pay_interest(account, lanes, closes, borrowed * now.interest)
+            closing, account.gross = account.cash, 0.0
+            if account.open_positions:
+                closing += worth_and_gross(lanes[UNITS], closes)[0]
+                if closing > ruin:
+                    account.gross = add_exposure(lanes, tape.values[period], closing)
+                    account.exposure += account.gross / closing
+
+            # 4. Trade at the close, and let each symbol sleep for as long as it can.
+            if orders is not None and account.awake and closing > ruin and not is_last:
+                paid = account.costs
+                if _at_the_close(account, book, tape, period, signals, orders):
+                    _trade(account, book, tape, period, 1, closing, signals, exits, log, orders)
+                    closing -= account.costs - paid
+                    account.gross = max(account.gross, terms.max_leverage * closing)
+            for at in range(account.awake):
+                held = book.positions[book.awake[at]]
+                if orders is not None and terms.at_close and not held.resting:
+                    held.entering = 0.0
+                set_alarm(held, _next_row(held, tape, signals, orders), tape.bars, book)
+            account.drifted = terms.band > 0 and has_drifted(lanes, tape.values[period], closing, terms.band)
+            period += 1
+            equity[period] = closing
+            if account.ruined:
+                equity[period:], book.due[:] = closing, 0
+                break
+            if is_alone:
+                period = mark_quiet_bars(tape, equity, account, book, period, log.interest)
+        _close_book(book, account, len(tape.periods))
 
 
 @inner
-def _run(
-    tape: BarTape,
-    signals: Signals,
-    exits: Record,
-    equity: Floats,
-    account: Record,
+def _open_book(
     book: Book,
-    log: Log,
+    symbols: Records,
+    exits: Record,
+    bars: Records,
+    signals: Signals,
     orders: OrderTerms | None,
     step: Step,
 ) -> None:
-    terms: Record = tape.terms[0]
-    period, ruin, lanes, is_alone = 0, DUST * terms.cash, book.lanes, len(book.positions) == 1
-    while period < len(tape.periods):
-        # 1. Wake the symbols that something can happen to, and trade at the open.
-        now: Record = tape.periods[period]
-        is_last, opening = period == len(tape.periods) - 1, equity[period]
-        wake_those_due(account, book, period)
-        at_stake = account.gross + (terms.max_leverage * opening if account.awake else 0.0)
-        may_be_ruined = not opening - ruin > at_stake * now.reach
-        _bring_up(account, book, tape, period, 0, log)
-        if may_be_ruined or is_last or account.drifted:
-            _wake_all(account, book, tape, period, log)
-        if account.awake:
-            opening = account.cash + worth_and_gross(lanes[UNITS], tape.opens[period])[0]
-            if _at_the_open(account, book, tape, period, signals, orders) and opening > ruin:
-                _trade(account, book, tape, period, 0, opening, signals, exits, log, orders)
-        if terms.earns:
-            idle = idle_cash(account, book, tape.opens[period], terms)
-            interest = earn(account, idle, now.cash_rate, equity[period])
-            account.cash += interest
-            if len(log.interest):
-                log.interest[period] = interest
+    book.lanes[:] = 0.0
+    for symbol in range(len(symbols)):
+        book.positions[symbol] = symbols[symbol]
+        held: Record = book.positions[symbol]
+        take_exits(held, exits)
+        book.lanes[FUTURE, symbol] = held.is_future
+        set_alarm(held, held.window_row, bars, book)
+        if orders is not None and len(orders.states):
+            for row in range(held.first_row, held.window_row):
+                _ask_the_step(held, row, False, signals, orders, step)
 
-        # 2. See what the bar does to each position, and whether the account survives the worst of it.
-        worst = _through_the_bar(account, book, tape, period, opening > ruin, signals, exits, orders)
-        account.ruined = may_be_ruined and worst <= ruin
-        for at in range(account.awake):
-            _leave_within(account, book.positions[book.awake[at]], tape, period, opening, book, log)
 
-        # 3. Pay for carrying the rest, close what cannot be held any longer, and mark to the close.
-        pay_carry(account, lanes, tape, period)
-        for at in range(account.awake):
-            held: Record = book.positions[book.awake[at]]
-            if orders is not None and len(orders.states) and held.row >= 0:
-                ends_now = held.until == UNTIL_CLOSE and tape.bars[held.row].ends_session
-                _ask_the_step(held, held.row, held.units != 0 and not ends_now, signals, orders, step)
-            if held.units != 0 and (is_last or held.cursor == held.end_row):
-                _close_after(account, held, held.mark, END if is_last else DELISTED, 1.0, opening, book)
-        closes = tape.closes[period]
-        borrowed = -funds(account, lanes, closes, terms)
-        if borrowed > ruin:
-            pay_interest(account, lanes, closes, borrowed * now.interest)
-        closing, account.gross = account.cash, 0.0
-        if account.open_positions:
-            closing += worth_and_gross(lanes[UNITS], closes)[0]
-            if closing > ruin:
-                account.gross = add_exposure(lanes, tape.values[period], closing)
-                account.exposure += account.gross / closing
-
-        # 4. Trade at the close, and let each symbol sleep for as long as it can.
-        if orders is not None and account.awake and closing > ruin and not is_last:
-            paid = account.costs
-            if _at_the_close(account, book, tape, period, signals, orders):
-                _trade(account, book, tape, period, 1, closing, signals, exits, log, orders)
-                closing -= account.costs - paid
-                account.gross = max(account.gross, terms.max_leverage * closing)
-        for at in range(account.awake):
-            held = book.positions[book.awake[at]]
-            if orders is not None and terms.at_close and not held.resting:
-                held.entering = 0.0
-            set_alarm(held, _next_row(held, tape, signals, orders), tape.bars, book)
-        account.drifted = terms.band > 0 and has_drifted(lanes, tape.values[period], closing, terms.band)
-        period += 1
-        equity[period] = closing
-        if account.ruined:
-            equity[period:], book.due[:] = closing, 0
-            return
-        if is_alone:
-            period = mark_quiet_bars(tape, equity, account, book, period, log.interest)
+@inner
+def _close_book(book: Book, account: Record, periods: int) -> None:
+    for symbol in range(len(book.positions)):
+        held: Record = book.positions[symbol]
+        held.exposure += book.lanes[EXPOSURE, symbol]
+        account.twin_return += held.exposure * held.drift
+    account.exposure /= periods
+    account.holding_period = account.holding_period / account.trades if account.trades else math.nan
 
 
 @inner

@@ -56,6 +56,7 @@ POSITION = _record(
     "entry entry_shift best flow costs bought_value sold_units sold_value "
     "exposure",  # shares of equity held, summed over bars
     ints="symbol first_row window_row stop_row end_row is_future "
+    "has_gaps first_period "  # without gaps, its bars are in the periods that follow that of its first
     "cursor "  # the first row that it has not lived through
     "row "  # this period's, or -1 with no bar
     "wake_row change_row "  # where it next needs attention, and where its signal next changes

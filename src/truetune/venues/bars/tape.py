@@ -190,6 +190,7 @@ def _write(
     """`clock` has one more time at each end. `last` is the close before the first bar."""
     held: Record = symbols[number]
     first, count = held.window_row, len(periods)
+    held.first_period, held.has_gaps = periods[0], periods[-1] - periods[0] >= count
     for at in range(count):
         open_, high, low, close, period = (
             prices[0, at],

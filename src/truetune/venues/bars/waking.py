@@ -10,7 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from truetune.core.arrays import Floats
-from truetune.core.jit import inner
+from truetune.core.jit import inner, prefetch
 from truetune.venues.bars.exits import exit_levels, hair, has_levels
 from truetune.venues.bars.layout import (
     ADD,
@@ -29,7 +29,7 @@ from truetune.venues.bars.layout import (
 )
 
 _CHUNK = 32  # signals compared at once
-_ONE = np.uint64(1)
+_ONE, _EACH_BYTE = np.uint64(1), np.uint64(0x0101010101010101)
 
 
 @inner
@@ -55,18 +55,25 @@ def wake_holders(account: Record, book: Book, period: int) -> None:
 
 
 @inner
+def _period_of(held: Record, bars: Records, row: int) -> int:
+    """Without a look at the bar where that can be avoided, since it is seldom in the processor's cache yet."""
+    period: int = bars[row].period if held.has_gaps else held.first_period + row - held.window_row
+    return period
+
+
+@inner
 def catch_up(held: Record, tape: BarTape, period: int, log: Floats) -> None:
     """Bring a sleeper to the period's open."""
     bars, row = tape.bars, held.wake_row
-    if row >= held.stop_row or bars[row].period != period:
+    if row >= held.stop_row or _period_of(held, bars, row) != period:
         low = held.cursor
         while low < row:
             middle = (low + row) // 2
-            low, row = (middle + 1, row) if bars[middle].period < period else (low, middle)
+            low, row = (middle + 1, row) if _period_of(held, bars, middle) < period else (low, middle)
     if len(log) and held.units != 0:
         log[held.cursor : row] = held.signal
     held.cursor, held.woken, held.mark = row, period, tape.opens[period, held.symbol]
-    held.row = row if row < held.stop_row and bars[row].period == period else -1
+    held.row = row if row < held.stop_row and _period_of(held, bars, row) == period else -1
     held.exit_reason, held.price, held.slip = 0, held.mark, held.slippage
     if held.is_future and row > held.window_row - (held.row >= 0):
         latest = row - (held.row < 0)
@@ -78,7 +85,8 @@ def set_alarm(held: Record, row: int, bars: Records, book: Book) -> None:
     held.wake_row = row = min(row, held.stop_row)
     book.lanes[AIM, held.symbol] = held.weight
     if row < held.stop_row:
-        book.due[bars[row].period, held.symbol >> 6] |= _ONE << np.uint64(held.symbol & 63)
+        prefetch(bars, row)
+        book.due[_period_of(held, bars, row), held.symbol >> 6] |= _ONE << np.uint64(held.symbol & 63)
 
 
 @inner
@@ -134,15 +142,12 @@ def _unchanged_flags(flags: Flags, signal: float) -> int:
 @inner
 def _none_with(flags: Flags, usual: np.uint8, bits: np.uint8) -> int:
     """How many of the first flags agree with `usual` in all of `bits`."""
-    count = 0
-    while count + _CHUNK <= len(flags):
-        chunk, differing = flags[count:], np.uint8(0)
-        for at in range(_CHUNK):
-            differing = np.uint8(differing | (chunk[at] ^ usual))
-        if differing & bits:
-            break
-        count += _CHUNK
-    rest = flags[count:]
+    count = len(flags) - len(flags) % 8
+    words, rest = flags[:count].view(np.uint64), flags[count:]
+    for at in range(len(words)):  # eight at a time
+        differing = (words[at] ^ (usual * _EACH_BYTE)) & (bits * _EACH_BYTE)
+        if differing:
+            return 8 * at + int(np.int64(trailing_zeros(differing))) // 8
     for at in range(len(rest)):
         if (rest[at] ^ usual) & bits:
             return count + at
