@@ -77,7 +77,9 @@ def _nested(code: CodeType) -> list[CodeType]:
 
 
 def _is_helper(value: Any) -> bool:
-    return isinstance(value, FunctionType) and "site-packages" not in value.__code__.co_filename
+    if not isinstance(value, FunctionType) or hasattr(value, "has_compiled_form"):
+        return False
+    return "site-packages" not in value.__code__.co_filename
 
 
 def _with_helpers(function: Callable[..., Any], compiled: dict[Any, Any]) -> Any:

@@ -198,6 +198,9 @@ def _number(value: Any) -> float:
     return float(value * 1.0)
 
 
+vars(orders)["has_compiled_form"] = True
+
+
 @overload(orders)
 def _compiled_orders(  # type: ignore[no-untyped-def]  # Numba requires the two signatures to be alike
     enter, leave=None, size=1.0, limit=None, stop=None, stop_loss=None, take_profit=None, trailing_stop=None,

@@ -49,7 +49,7 @@ def bar_length_of(length: str) -> int:
 
 def _span(length: str) -> int:
     try:
-        span = _WEEK if length == "W" else pd.Timedelta(length).value
+        span = {"W": _WEEK, "D": DAY}.get(length) or pd.Timedelta(length).value
     except ValueError:
         span = 0
     if span <= 0:
