@@ -175,6 +175,8 @@ def test_an_edge_that_only_lacks_its_costs_gets_no_go():
     bare = tt.tune(tt.external()(reverting), data, **QUICK)
     assert [check.name for check in bare.audit.checks if not check.passed] == ["costs are paid"]
     assert not ledger_of(reverting, data, costs="free").objections
+    weak = walk(300, volatility=0.002, memory=-0.05)
+    assert 0 < (ledger := ledger_of(reverting, weak)).lead.sum() < 0.04 and not ledger.objections
     charged = ledger_of(reverting, data, costs=only(fee_bps=10))
     turnover = np.sign(data.close.pct_change()).shift().fillna(0).diff().abs().sum()
     assert reverting(data).sum() - charged.returns.sum() == pytest.approx(0.001 * turnover, rel=0.15)
@@ -245,6 +247,15 @@ def test_a_real_edge_gets_the_native_rules_pick_dates_and_verdict(fresh_history)
         ours.holdout["timing"], abs=0.03
     )
     assert tt.backtest(native, data, space={"days": [5, 60]}).spent.earlier_runs == 1
+
+
+def test_a_blend_earns_the_mean_of_its_members():
+    ledger = (
+        tt.backtest(in_pandas, DATA, {"blend": [{"days": 5}, {"days": 30}]}, holdout=0, warmup=0)
+        .grades["search"]
+        .ledger
+    )
+    assert np.allclose(ledger.returns, (in_pandas(DATA, 5).fillna(0) + in_pandas(DATA, 30).fillna(0)) / 2)
 
 
 def test_a_large_space_gets_a_hundred_trials():

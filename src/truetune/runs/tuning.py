@@ -45,7 +45,8 @@ from truetune.search.workers import Workers
 
 _NO_VERDICT = (
     "There is no verdict: a plain function shows neither its data nor its trades, so nothing can be held out "
-    "or repeated without an edge. Its best score is in-sample. Write it as a strategy to have it audited."
+    "or repeated without an edge. Its best score is in-sample. To have it audited, make it a function of the "
+    "prices that returns its returns, mark it with @tt.external, and give the data."
 )
 _TOO_SLOW = (
     f"The luck test was left out, since repeating this search would take over {LUCK_BUDGET:.0f} seconds of "

@@ -5,7 +5,7 @@ from typing import Any
 
 from truetune.core.errors import InputError, unknown
 from truetune.core.venue import Venue
-from truetune.venues.bars.external.definition import is_external
+from truetune.venues.bars.external.definition import venue_for
 
 VENUES = {
     "bars": "truetune.venues.bars.venue:BarVenue",
@@ -14,6 +14,7 @@ VENUES = {
     "options": "truetune.venues.options.venue:OptionVenue",
     "eras": "truetune.venues.bars.eras.venue:EraVenue",
     "external": "truetune.venues.bars.external.venue:ExternalVenue",
+    "freqtrade": "truetune.venues.bars.external.freqtrade_strategy:FreqtradeVenue",
 }
 SHARED_NAMES = ("lightgbm", "linear", "forest")
 GivenVenue = str | type[Venue]  # the name of one of ours, or the user's own
@@ -49,6 +50,6 @@ def recognised_venue(source: Any) -> str | None:
 
 def venue_of(definition: Any, source: Any) -> str:
     """A definition may name its venue in a `truetune_venue` attribute; else the data tells, or it is bars."""
-    if is_external(definition):
-        return "external"
+    if outside := venue_for(definition):
+        return outside
     return getattr(definition, "truetune_venue", None) or recognised_venue(source) or "bars"

@@ -59,5 +59,9 @@ def library_of(kind: Any) -> str | None:
     return next((name for name in (BACKTESTING, FREQTRADE, VECTORBT) if name in packages), None)
 
 
-def is_external(definition: Any) -> bool:
-    return hasattr(definition, "truetune_external") or library_of(definition) in (BACKTESTING, FREQTRADE)
+def venue_for(definition: Any) -> str | None:
+    """The venue that runs an outside backtest; None for anything else."""
+    library = library_of(definition)
+    if library == FREQTRADE:
+        return FREQTRADE
+    return "external" if library == BACKTESTING or hasattr(definition, "truetune_external") else None

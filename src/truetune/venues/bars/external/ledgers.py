@@ -12,11 +12,10 @@ from truetune.core.arrays import Bools, Floats, Ints
 from truetune.core.clock import YEAR, Window
 from truetune.core.costs import CostModel
 from truetune.core.ledger import Ledger
-from truetune.venues.bars.account import FUNDING_COLUMN
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.external.fills import round_trips
 from truetune.venues.bars.external.outcome import Outcome, earlier, moves_of
-from truetune.venues.bars.history import History
+from truetune.venues.bars.history import FUNDING_COLUMN, History
 
 _FULL_SIZE = 0.8  # of the average position: inferred ones are not exact
 _TRADE_COLUMNS = ("entry", "exit", "side", "entry_price", "exit_price", "pnl")

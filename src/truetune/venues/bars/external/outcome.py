@@ -1,7 +1,7 @@
 """What one run of an outside backtest on one symbol comes to, whichever engine made it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from truetune.venues.bars.history import History
 Basis = Literal["close", "open", "session", "overnight"]
 BASES: tuple[Basis, ...] = ("close", "open", "session", "overnight")
 WITHIN_A_BAR = ("session", "overnight")  # a position held so is opened and closed on every bar
+SERIES = ("returns", "held", "targets", "traded")
 
 
 def earlier(values: Floats, bars: int = 1, first: float = 0.0) -> Floats:
@@ -68,6 +69,14 @@ class Outcome:
     ) -> "Outcome":
         traded = 2 * np.abs(held) if basis in WITHIN_A_BAR else np.abs(held - earlier(held))
         return cls(returns, held, held, traded, basis, warm_up, inferred)
+
+    @classmethod
+    def mean_of(cls, members: Sequence["Outcome"]) -> "Outcome":
+        series = {name: np.mean([getattr(each, name) for each in members], axis=0) for name in SERIES}
+        flags = {
+            name: any(getattr(each, name) for each in members) for name in ("inferred", "fills_inside_bars")
+        }
+        return replace(members[0], fills=None, **series, **flags)
 
     @property
     def changes(self) -> Ints:

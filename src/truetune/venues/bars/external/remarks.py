@@ -10,7 +10,7 @@ from truetune.core.ledger import Ledger
 from truetune.venues.bars.external.outcome import Outcome, earlier, moves_of
 from truetune.venues.bars.history import History
 
-_SYSTEMATIC = 2.33  # standard errors
+_PROMISING, _SYSTEMATIC = 1.2, 2.33  # standard errors
 
 
 class Remark(NamedTuple):
@@ -25,12 +25,19 @@ NOT_MARKED = Remark(
 )
 
 
-def on_lacking_costs(ledger: Ledger, usual: float) -> Remark:
-    """`usual` is the share a side that a rule on bars pays by default."""
+def on_lacking_costs(ledger: Ledger, so_far: Ledger, usual: float) -> Remark:
+    """`usual` is the share a side that a rule on bars pays by default, and `so_far` includes the earlier dates.
+
+    A result that is far from a GO even without costs is not made untrustworthy by their lack.
+    """
+    is_promising = any(each.lead.sum() > _PROMISING * np.linalg.norm(each.lead) for each in (ledger, so_far))
     lacking = usual * float(np.sum(ledger.turnover / np.maximum(ledger.capital, 1e-300)))
     told = f"No costs could be found in its returns. At {usual / BASIS_POINT:g} bp a side they would take {lacking:.1%}"
     mend = 'Charge them in the backtest, set [costs] to have them charged on top, or set costs = "free".'
-    if 0 < (claimed := min(float(ledger.lead.sum()), float(ledger.returns.sum()))) <= lacking:
+    if (
+        is_promising
+        and 0 < (claimed := min(float(ledger.lead.sum()), float(ledger.returns.sum()))) <= lacking
+    ):
         return Remark(f"{told}, more than the {claimed:.1%} that its timing makes. {mend}", "costs are paid")
     return Remark(f"{told} of the account. {mend}")
 

@@ -1,7 +1,8 @@
 """Running an outside backtest on one symbol's bars."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,14 +12,13 @@ import pandas as pd
 from truetune.core.calling import Signature, explain
 from truetune.core.errors import StrategyError
 from truetune.core.space import Params
-from truetune.venues.bars.account import FUNDING_COLUMN
 from truetune.venues.bars.external.backtesting_py import is_stats, read_stats, without_progress_bars
 from truetune.venues.bars.external.definition import VECTORBT, library_of
 from truetune.venues.bars.external.made_up import with_flat_bars
-from truetune.venues.bars.external.outcome import Fills, Outcome
+from truetune.venues.bars.external.outcome import SERIES, Fills, Outcome
 from truetune.venues.bars.external.returned import read_returned
 from truetune.venues.bars.external.vectorbt_portfolio import read_portfolio
-from truetune.venues.bars.history import History
+from truetune.venues.bars.history import FUNDING_COLUMN, History
 from truetune.venues.bars.rules import running_user_code
 
 _CANCELLED = "Broker canceled"  # how backtesting.py warns of it
@@ -30,6 +30,14 @@ def frame_of(history: History) -> pd.DataFrame:
     columns = {name: getattr(history, name) for name in ("open", "high", "low", "close", "volume")}
     columns |= {name: values for name, values in history.extras.items() if name != FUNDING_COLUMN}
     return pd.DataFrame(columns, time.tz_localize("UTC") if history.sessions.zoned else time)
+
+
+@contextmanager
+def quietly() -> Iterator[list[warnings.WarningMessage]]:
+    """An engine's warnings and progress bars would come again in every trial and on every copy."""
+    with running_user_code(), warnings.catch_warnings(record=True) as warned, without_progress_bars():
+        warnings.simplefilter("always")
+        yield warned
 
 
 @dataclass(frozen=True)
@@ -57,9 +65,7 @@ class Runner:
             raise StrategyError(explain(cause)) from error
 
     def _run(self, history: History, params: Params, may_have_ended: bool) -> Outcome:
-        # An engine's warnings would come again in every trial and on every copy.
-        with running_user_code(), warnings.catch_warnings(record=True) as warned, without_progress_bars():
-            warnings.simplefilter("always")
+        with quietly() as warned:
             result = self.backtest(frame_of(history), params, history.symbol)
             if library_of(type(result)) == VECTORBT:
                 return read_portfolio(result, history)
@@ -83,5 +89,5 @@ def _first(outcome: Outcome, bars: int) -> Outcome:
         made = fills.bar < bars
         by_fill = (fills.bar[made], fills.units[made], fills.price[made], fills.fee[made])
         fills = Fills(*by_fill, fills.close[:bars], fills.equity[:bars]) if made.any() else None
-    series = {name: getattr(outcome, name)[:bars] for name in ("returns", "held", "targets", "traded")}
+    series = {name: getattr(outcome, name)[:bars] for name in SERIES}
     return replace(outcome, fills=fills, **series)

@@ -21,7 +21,7 @@ from truetune.venues.bars.data import BarData
 from truetune.venues.bars.external.look_ahead import look_ahead
 from truetune.venues.bars.external.made_up import random_walk, with_flat_bars
 from truetune.venues.bars.external.manner import Manner
-from truetune.venues.bars.external.outcome import Outcome, moves_of
+from truetune.venues.bars.external.outcome import Outcome, Run, moves_of
 from truetune.venues.bars.external.remarks import (
     NOT_MARKED,
     gap_gains,
@@ -90,8 +90,11 @@ class ExternalSignal(Signal[BarData, Outcomes]):
                 soonest = int(self.run(walk, params).changes.min(initial=soonest))
         return soonest
 
-    def _manner(self, data: BarData, outcomes: Outcomes, params: Params) -> Manner:
-        return Manner.of(partial(self.run, params=params), *_busiest(data, outcomes))
+    def _sample(self, data: BarData, pick: Pick) -> tuple[Run, History, Outcome]:
+        """The same code runs on every symbol, so how it is written is learnt from the one that it trades most."""
+        pairs = zip(data.histories, self.orders(data, pick[0], None), strict=True)
+        busiest = max(pairs, key=lambda pair: (len(pair[1].changes), np.count_nonzero(pair[1].returns)))
+        return partial(self.run, params=pick[0]), *busiest
 
     def review(
         self, strategy: ExternalStrategy, data: BarData, pick: Pick, window: Window, ledger: Ledger
@@ -99,11 +102,12 @@ class ExternalSignal(Signal[BarData, Outcomes]):
         if not ledger.returns.any():
             return ledger
         outcomes = strategy.orders(data, pick, window)
-        manner, remarks = self._manner(data, outcomes, pick[0]), []
+        manner, remarks = Manner.of(*self._sample(data, pick)), []
         if not manner.is_marked_to_market:
             remarks.append(NOT_MARKED)
         if self.lacking_cost is not None and not manner.cost:
-            remarks.append(on_lacking_costs(ledger, self.lacking_cost))
+            so_far = strategy.simulator.ledger(data, outcomes, Window(0, window.stop))
+            remarks.append(on_lacking_costs(ledger, so_far, self.lacking_cost))
         if manner.fills_at_the_close and manner.has_gaps and not self.may_fill_at_the_close:
             book = cast(ExternalSimulator, strategy.simulator).book(data, outcomes, window)
             gains = [slot.part(gap_gains(slot.history, slot.outcome)) for slot in book.slots]
@@ -118,14 +122,11 @@ class ExternalSignal(Signal[BarData, Outcomes]):
     def report_items(
         self, strategy: ExternalStrategy, data: BarData, pick: Pick, windows: Mapping[str, Window]
     ) -> list[ReportItem]:
-        window = [*windows.values()][-1]
-        data = data.up_to(window.stop)
-        return [self._manner(data, strategy.orders(data, pick, window), pick[0]).table()]
+        return [Manner.of(*self._sample(data.up_to([*windows.values()][-1].stop), pick)).table()]
 
     def look_ahead(self, strategy: ExternalStrategy, data: BarData, pick: Pick) -> list[str]:
         rate = max(rate_per_period(self.risk_free, data.periods_per_year), 0)
-        history, real = _busiest(data, strategy.orders(data, pick, None))
-        return look_ahead(partial(self.run, params=pick[0]), history, real, rate)
+        return look_ahead(*self._sample(data, pick), rate)
 
     def leaky_features(self, strategy: ExternalStrategy, data: BarData, pick: Pick) -> list[LeakyFeature]:
         def wanted(each: BarData) -> Decisions:
@@ -147,9 +148,3 @@ def _filled_on(met: History, seen: History, outcome: Outcome) -> Outcome:
     """It decided on the prices that it has `seen`, and its positions have `met` others."""
     difference = moves_of(met, outcome.basis) - moves_of(seen, outcome.basis)
     return replace(outcome, returns=outcome.returns + outcome.held * difference, fills=None)
-
-
-def _busiest(data: BarData, outcomes: Outcomes) -> tuple[History, Outcome]:
-    """The same code runs on every symbol, so how it is written is learnt from the one that it trades most."""
-    pairs = zip(data.histories, outcomes, strict=True)
-    return max(pairs, key=lambda pair: (len(pair[1].changes), np.count_nonzero(pair[1].returns)))

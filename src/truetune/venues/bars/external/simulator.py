@@ -21,7 +21,7 @@ from truetune.venues.bars.external.outcome import WITHIN_A_BAR, Outcome
 Outcomes = Sequence[Outcome]  # one for each symbol
 AHEAD = 2  # the flat bars that are added for a paper account, on which its latest decision is seen
 _TARGET = "outside_target"
-_AT_THE_OPEN = "The paper account takes the backtest's positions at the next open, under the study's costs."
+_FOLLOWS = "The paper account follows the backtest's positions, with the study's own fills and costs."
 
 
 def given_targets(bars: Any) -> Any:
@@ -63,8 +63,16 @@ class ExternalSimulator(Simulator[BarData, Outcomes]):
         """The returns stand for them, since those show a leak in a size or a price as well as in a signal."""
         return by_symbol(data, (outcome.returns for outcome in orders))
 
+    def blend(self, members: Iterable[Outcomes]) -> Outcomes:
+        """An equal share of the account for each. Their trades are not netted, so each pays its own costs."""
+        return [Outcome.mean_of(own) for own in zip(*members, strict=True)]
+
     def twins(self, data: BarData, orders: Outcomes, window: Window) -> Mapping[str, Ledger]:
         return self.follower.twins(_with_targets(data, orders), [{}], window)
+
+    def misjudged(self, data: BarData, seed: int) -> BarData | None:
+        seen: BarData | None = self.follower.simulator.misjudged(data, seed)
+        return seen
 
     def paper(
         self, data: BarData, orders_for: Callable[[Window | None], Outcomes], recorded: Recorded
@@ -77,7 +85,7 @@ class ExternalSimulator(Simulator[BarData, Outcomes]):
             mend = "its stops and limits cannot be read from its positions, so write it with tt.orders"
             raise NotSupported("paper trading", "a backtest that trades inside its bars", mend)
         paper = self.follower.paper(_with_targets(data, orders), [{}], recorded)
-        return replace(paper, notes=(*paper.notes, _AT_THE_OPEN))
+        return replace(paper, notes=(*paper.notes, _FOLLOWS))
 
 
 def _with_targets(data: BarData, orders: Outcomes) -> BarData:

@@ -1,7 +1,7 @@
 """An outside backtest's part of a study. Its data, and its copies with no edge, are those of any bars."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 from truetune.core.calling import Signature
@@ -16,7 +16,6 @@ from truetune.venues.bars.external.definition import BACKTESTING, library_of, sp
 from truetune.venues.bars.external.running import FunctionBacktest, Runner
 from truetune.venues.bars.external.signal import ExternalSignal
 from truetune.venues.bars.external.simulator import ExternalSimulator, given_targets
-from truetune.venues.bars.null_model import MirroredBars
 from truetune.venues.bars.venue import DEFAULT_COSTS, BarVenue
 
 _ACCOUNT_KEYS = ("cash", "max_leverage", "fill")
@@ -84,13 +83,12 @@ class ExternalVenue(BarVenue):
             settings.warmup,
             self.spec.risk_free,
             lacking_cost=DEFAULT_COSTS.fee + DEFAULT_COSTS.slippage if is_trusted else None,
-            may_fill_at_the_close=getattr(settings.account, "fill", None) == "close",
+            may_fill_at_the_close=settings.account.fill == "close",
         )
-        follower = BarVenue(
-            self.tables, self.resolve, replace(StrategySpec(given_targets), risk_free=self.spec.risk_free)
-        )
+        as_a_rule = StrategySpec(given_targets, risk_free=self.spec.risk_free)
+        follower = BarVenue(self.tables, self.resolve, as_a_rule).strategy()
         return Strategy(
-            signal, ExternalSimulator(settings.account.cash, costs, follower.strategy()), MirroredBars()
+            signal, ExternalSimulator(settings.account.cash, costs, follower), follower.null_model
         )
 
     def _refuse_what_no_engine_is_told(self) -> None:
@@ -101,9 +99,7 @@ class ExternalVenue(BarVenue):
 
     def _class_backtest(self) -> ClassBacktest:
         account = self.settings.account
-        options: dict[str, Any] = (
-            {"trade_on_close": True} if getattr(account, "fill", None) == "close" else {}
-        )
+        options: dict[str, Any] = {"trade_on_close": True} if account.fill == "close" else {}
         options |= {"margin": 1 / account.max_leverage} if account.max_leverage > 1 else {}
         costs = CostModel() if self.has_own_costs else self.settings.costs
         return ClassBacktest(self.spec.definition, options | dict(self.engine), account.cash, costs)
