@@ -1,5 +1,6 @@
 """The job of docs/workflows.md that runs from an era study to options, on real data."""
 
+import runpy
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,8 @@ def test_an_era_study_and_options_on_its_signal_have_every_table(shared_data):
     for name in ("daily", "vol_indices"):
         Path(name).symlink_to(shared_data / "bars" / name)
     [example] = [each for each in blocks(ROOT / "docs/workflows.md", "py") if "all_options" in each]
-    exec(example, scope := {"__name__": "__main__"})
+    Path("workflow.py").write_text(example)
+    scope = runpy.run_path("workflow.py", run_name="__main__")
     study, traded = scope["study"], scope["traded"]
 
     assert tt.reproduce("runs/eras").reproduced

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import cache, partial
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -62,13 +63,17 @@ def compared(rivals: Mapping[str, tuple[int, str, Beside]], edges: Sequence[date
         for name, (_, params, named) in rivals.items()
         for years, source, (own, always) in _eras(named, edges)
     ]
+    header = ("Strategy", "Trials", *both)
+    brief = itemgetter(
+        *(at for at, name in enumerate(header) if "median" not in name.lower())
+    )  # to fit a terminal
     caption = (
         "Return on capital at risk of each strategy's best trial on the search dates, beside the same trade made "
         "whenever it is flat. Each was chosen there, so all flatter. The verdict pays for the choice among them, "
         "and only the first is graded on the hold-out."
     )
     return [
-        Table("Strategies compared", ("Strategy", "Trials", *both), overall, caption, headline=True),
+        Table("Strategies compared", brief(header), list(map(brief, overall)), caption, headline=True),
         Table(
             "Strategies compared, by era and volatility source",
             ("Strategy", "Parameters", "Entered", "Priced by", *both),
