@@ -1,5 +1,7 @@
 """The public Python names. "X as X" is how type checkers are told that a name is exported."""
 
+from truetune.api.finished import combine as combine
+from truetune.api.finished import verify as verify
 from truetune.api.studies import backtest as backtest
 from truetune.api.studies import check_data as check_data
 from truetune.api.studies import check_leaks as check_leaks
@@ -60,8 +62,10 @@ from truetune.runs.forecasting.evaluation import run_backtest as run_backtest
 from truetune.runs.forecasting.tuner import TunedForecaster as TunedForecaster
 from truetune.runs.history_listing import ResearchHistory as ResearchHistory
 from truetune.runs.keywords import StudyKeys as StudyKeys
+from truetune.runs.mixing.combining import Mix as Mix
 from truetune.runs.reproducing import Reproduction as Reproduction
 from truetune.runs.result import Result as Result
+from truetune.runs.verifying.verifying import Verification as Verification
 from truetune.search.samplers.base import Sampler as Sampler
 from truetune.search.walk_forward import WalkForwardResult as WalkForwardResult
 from truetune.venues.bars.external.definition import external as external

@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import typer
 
 import truetune
-from truetune.cli import deploying
-from truetune.cli.output import Answer, command, told
+from truetune.cli import deploying, finished
+from truetune.cli.output import BAD_INPUT, Answer, command, told
+from truetune.core.errors import InputError, needs_extra
 
 app = typer.Typer(
     help="Tune a trading strategy for the policy you really trade, and learn whether the result is real.",
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 data_app = typer.Typer(help="Work with data files.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(data_app, name="data")
+app.add_typer(finished.app)
 app.add_typer(deploying.app)
 
 Study = Annotated[Path, typer.Argument(help="A study file (TOML).")]
@@ -135,6 +137,18 @@ def history(
     return told(truetune.history(data))
 
 
+@app.command()
+def mcp() -> None:
+    """Serve a coding agent over stdio, by the Model Context Protocol. It keeps to this folder."""
+    try:
+        with needs_extra("mcp", "the server for coding agents"):
+            from truetune.cli.agents.server import serve
+    except InputError as error:
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(BAD_INPUT) from None
+    serve(Path.cwd())
+
+
 @command(data_app)
 def check(
     path: Annotated[str, typer.Argument(help="A file, a folder, a glob, or a study file.")],
@@ -148,7 +162,7 @@ def check(
     from truetune.report.terminal import data_summary
 
     options = {
-        "columns": dict(pair.partition("=")[::2] for pair in column or ()),
+        "columns": deploying.pairs(column),
         "date_format": date_format,
     }
     read = {key: value for key, value in options.items() if value}

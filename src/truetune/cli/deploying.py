@@ -90,7 +90,7 @@ def rollback(
     return _in_production(truetune.rollback(name, to, registry=registry))
 
 
-def _pairs(given: list[str] | None) -> dict[str, str]:
+def pairs(given: list[str] | None) -> dict[str, str]:
     return {name.strip(): text for name, _, text in (pair.partition("=") for pair in given or ())}
 
 
@@ -140,7 +140,7 @@ def record_trades(
     registry: Registry = MODELS,
 ) -> Answer:
     """Record what a strategy decides on new data. It places no order. Exits with 1 on stale or late data."""
-    overrides = {name: _value(text) for name, text in _pairs(changes).items()}
+    overrides = {name: _value(text) for name, text in pairs(changes).items()}
     overrides |= {} if min_edge is None else {"min_edge": min_edge}
     options: dict[str, Any] = {
         "journal": journal,
@@ -149,7 +149,7 @@ def record_trades(
         "overrides": overrides,
         "closed": closed or (),
         "keep_last_bar": keep_last_bar,
-        "jumps": {name: _value(text) for name, text in _pairs(jump).items()},
+        "jumps": {name: _value(text) for name, text in pairs(jump).items()},
         "registry": registry,
     }
     if not follow:
@@ -178,5 +178,5 @@ def settle(
     registry: Registry = MODELS,
 ) -> Answer:
     """Book the journal's results, and test them against the backtest. It may be run every day."""
-    options: dict[str, Any] = {"journal": journal, "fills": fills, "read_fills": _pairs(read_fills)}
+    options: dict[str, Any] = {"journal": journal, "fills": fills, "read_fills": pairs(read_fills)}
     return told(truetune.settle(run, data, registry=registry, **options))

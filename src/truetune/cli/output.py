@@ -81,6 +81,13 @@ def _lack_of_memory(error: Exception) -> str:
     )
 
 
+def mendable(error: Exception) -> str | None:
+    """What to tell the user; None for a fault of ours."""
+    if is_out_of_memory(error):
+        return _lack_of_memory(error)
+    return str(error) if isinstance(error, TruetuneError | OSError) else None
+
+
 def _respond(as_json: bool, work: Callable[[], Answer], needs_library: bool) -> None:
     try:
         with _stdout_kept_clean():
@@ -90,11 +97,7 @@ def _respond(as_json: bool, work: Callable[[], Answer], needs_library: bool) -> 
     except Refused as refusal:
         answer = Answer({"refused": True, "reasons": refusal.reasons}, str(refusal), passed=False)
     except Exception as error:
-        if is_out_of_memory(error):
-            why = _lack_of_memory(error)
-        elif isinstance(error, TruetuneError | OSError):
-            why = str(error)
-        else:
+        if (why := mendable(error)) is None:
             raise
         print(f"error: {why}", file=sys.stderr)
         if as_json:

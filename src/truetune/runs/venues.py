@@ -16,12 +16,15 @@ VENUES = {
     "external": "truetune.venues.bars.external.venue:ExternalVenue",
     "freqtrade": "truetune.venues.bars.external.freqtrade_strategy:FreqtradeVenue",
 }
+MIX = "mix"  # the venue that only `combine` and its records name
 SHARED_NAMES = ("lightgbm", "linear", "forest")
 GivenVenue = str | type[Venue]  # the name of one of ours, or the user's own
 
 
 def venue_class(venue: GivenVenue) -> type[Venue]:
-    if isinstance(venue, str):
+    if venue == MIX:
+        venue = resolve_name("truetune.runs.mixing.venue:MixVenue")
+    elif isinstance(venue, str):
         if venue not in VENUES:
             raise InputError(f'{unknown("venue", venue, VENUES)} (your own is named as "file.py:Class")')
         venue = resolve_name(VENUES[venue])

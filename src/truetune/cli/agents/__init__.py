@@ -1,0 +1,1 @@
+"""`truetune mcp`: the library's functions as tools for a coding agent."""

@@ -1,0 +1,156 @@
+"""A list of bets: a bookmaker's or an exchange's export, or a spreadsheet."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from truetune.core.arrays import Bools, Floats
+from truetune.core.errors import DataError
+from truetune.io.tables import NO_TIME, Column, read_numbers
+from truetune.runs.verifying.reading.options import Roles
+from truetune.runs.verifying.reading.results import UNDATED, Closed
+from truetune.runs.verifying.reading.trades import (
+    entries_and_exits,
+    fees_of,
+    finished,
+    names_of,
+    numbers,
+    opening_balance,
+    words,
+)
+
+# The share of a bet that each result wins; below 0, the share that it loses.
+_RESULTS = {
+    1.0: r"w|win|won|winner|y|yes|true|1|1\.0",
+    -1.0: r"l|lose|loss|lost|loser|n|no|false|0|0\.0|-1|-1\.0",
+    0.5: r"hw|half[ -]?(?:win|won)",
+    -0.5: r"hl|half[ -]?(?:lose|loss|lost)",
+    0.0: r"v|void|voided|p|push|refund|refunded|cancell?ed|nr|non[ -]?runner",
+}
+_UNSETTLED = r"|pending|open|unsettled|tbd"
+
+
+def read_bets(roles: Roles) -> Closed:
+    odds, how = _decimal_odds(roles, roles.get("odds") or roles.need("price", "the odds"))
+    stake = roles.get("stake") or roles.get("size")
+    stakes = np.ones(len(odds)) if stake is None else np.abs(numbers(roles, stake))
+    lays, is_exchange = _lays(roles)
+    liabilities = stakes * (odds - 1)
+    risks, wins = np.where(lays, liabilities, stakes), np.where(lays, stakes, liabilities)
+    shares, strange = _shares_won(roles)
+    pnl, fees = _results(roles, risks, wins, shares, strange), fees_of(roles)
+    settled = ~np.isnan(pnl) | ~np.isnan(shares)
+    if stake is not None:
+        roles.table.refuse(stake, settled & ~(stakes > 0) & (pnl != 0), "is no stake; fill it in")
+    lacks_odds = settled & (pnl != 0) & np.isnan(odds)
+    roles.table.refuse(
+        roles.get("odds") or roles.need("price", "the odds"), lacks_odds, "is no odds; fill it in"
+    )
+    won = pnl > 0
+    in_full = bool(won.any() and np.median(np.abs(pnl[won] / wins[won] - 1)) < 0.005)
+    if in_full:  # so any fees have not been taken off yet
+        pnl = pnl - fees
+    entries, exits, dated = (
+        entries_and_exits(roles.of_rows(np.flatnonzero(settled))) if settled.any() else (None, [], True)
+    )
+    table = pd.DataFrame(
+        {
+            "instrument": names_of(roles, "event"),
+            "selection": names_of(roles, "selection"),
+            "side": np.where(lays, "lay", "back"),
+            "odds": odds,
+            "stake": stakes,
+            "costs": fees,
+            "pnl": pnl,
+        }
+    )[settled]
+    exits = exits if entries is None else np.where(np.equal(exits, NO_TIME), entries, exits)
+    table.insert(3, "entry_time", exits if entries is None else entries)
+    table.insert(4, "exit_time", exits)
+    notes = [f"The odds were read as {how}.", *([] if dated else [UNDATED])]
+    if stake is None:
+        notes.append("It has no stakes, so each bet is taken to stake 1.")
+    if not settled.all():
+        notes.append(f"{np.count_nonzero(~settled):,} bet(s) are not settled, and were left out.")
+    return Closed(
+        kind="bets",
+        dated=dated,
+        capital=opening_balance(roles, table),
+        notes=tuple(notes),
+        table=finished(table, roles.table.source),
+        has_entries=entries is not None,
+        is_gross=is_exchange and in_full and not fees.any(),
+    )
+
+
+def _decimal_odds(roles: Roles, column: Column) -> tuple[Floats, str]:
+    said = words(column).str.replace(r"^ev(?:ens?|s)?$", "1/1", regex=True)
+    fractions = said.str.extract(r"^(\d+)\s*/\s*([1-9]\d*)$").astype(float).to_numpy()
+    is_fraction = ~np.isnan(fractions[:, 0])
+    if is_fraction.any():
+        column = replace(
+            column, cells=pa.array(column.text(), pa.string(), mask=is_fraction | (said == "").to_numpy())
+        )
+    odds, how = read_numbers(roles.table, column), "decimal"
+    given = odds[~np.isnan(odds)]
+    if len(given) and (np.abs(given) >= 100).all() and ((given < 0).any() or said.str.startswith("+").any()):
+        odds, how = np.where(odds > 0, 1 + odds / 100, 1 - 100 / odds), "American"
+    elif len(given) and ((given > 0) & (given < 1)).all():
+        odds, how = 1 / odds, "prices from 0 to 1"
+    roles.table.refuse(
+        column, odds <= 1, "is not odds; write them all as decimal (2.5), fractional (6/4) or American (+150)"
+    )
+    return np.where(
+        is_fraction, 1 + fractions[:, 0] / fractions[:, 1], odds
+    ), "fractional" if is_fraction.any() else how
+
+
+def _lays(roles: Roles) -> tuple[Bools, bool]:
+    """Which bets are lays, and whether the list is an exchange's."""
+    for column in roles.all("side"):
+        if (said := words(column)).isin(["back", "lay", "b", "l"]).any():
+            if (lays := said.isin(["lay", "l"]).to_numpy()).any():
+                strange = ~lays & ~said.isin(["back", "b"]).to_numpy()
+                roles.table.refuse(column, strange, "is neither back nor lay; correct it")
+            return lays, True
+    return np.zeros(len(roles.table), bool), False
+
+
+def _results(roles: Roles, risks: Floats, wins: Floats, shares: Floats, strange: Bools) -> Floats:
+    """Each bet's P&L, and NaN while it is not settled."""
+    worked_out = np.where(shares > 0, wins * shares, np.where(shares < 0, risks * shares, shares))
+    if (money := roles.get("pnl") or roles.get("payout")) is None:
+        result = roles.need("result", "each bet's result or P&L")
+        roles.table.refuse(result, strange, "is no result; write won, lost or void, or add a column of P&L")
+        return worked_out
+    given = numbers(roles, money)
+    if not roles.has("pnl") and not (given < 0).any():
+        if not roles.has("result") and np.isnan(given).any():
+            raise roles.table.fault(
+                money, int(np.isnan(given).argmax()), "may be a lost bet or an open one; write 0 if lost"
+            )
+        includes_stake = np.nanmedian(np.append((given - wins - risks / 2)[given > 0], 1)) > 0
+        given = np.where(includes_stake | (given == 0), given - risks, given)
+        given = np.where(shares == 0, 0.0, given)
+    elif (shares < 0).any() and not (given < 0).any():
+        raise DataError(
+            f"{roles.table.source}, column {money.name!r} shows no loss for any lost bet; if it is what each bet "
+            "paid back, name it with --column payout=NAME"
+        )
+    unsettled = np.isnan(shares) & ~strange & roles.has("result") & ((given == 0) | np.isclose(given, -risks))
+    return np.where(unsettled & ~np.isnan(shares).all(), np.nan, np.where(np.isnan(given), worked_out, given))
+
+
+def _shares_won(roles: Roles) -> tuple[Floats, Bools]:
+    """What the column of results says, and the rows where it says something else, such as "cashed out"."""
+    shares = np.full(len(roles.table), np.nan)
+    if (column := roles.get("result")) is None:
+        return shares, np.zeros(len(shares), bool)
+    said = words(column)
+    for share, pattern in _RESULTS.items():
+        shares[said.str.fullmatch(pattern).to_numpy()] = share
+    for side in roles.all("side") if said.isin(["yes", "no"]).any() else ():
+        shares[(words(side) == "no").to_numpy()] *= -1  # yes and no are then the market's answer
+    return shares, np.isnan(shares) & ~said.str.fullmatch(_UNSETTLED).to_numpy()

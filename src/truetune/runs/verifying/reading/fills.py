@@ -1,0 +1,126 @@
+"""A broker's list of purchases and sales, matched into trades: first in, first out."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from truetune.core.errors import DataError
+from truetune.runs.verifying.reading.options import Roles
+from truetune.runs.verifying.reading.results import UNDATED, Closed
+from truetune.runs.verifying.reading.trades import (
+    entries_and_exits,
+    fees_of,
+    finished,
+    names_of,
+    numbers,
+    require_one_currency,
+    sides_of,
+)
+
+_DUST = 1e-9  # of a fill's size
+_COLUMNS = [
+    "instrument",
+    "sign",
+    "entry_time",
+    "exit_time",
+    "units",
+    "entry_price",
+    "exit_price",
+    "costs",
+    "value",
+]
+
+
+@dataclass
+class _Lot:
+    instrument: str
+    time: int
+    sign: float
+    units: float
+    price: float
+    fee: float  # for each unit
+    multiplier: float
+
+    def trade(self, units: float, time: int, price: float, fee: float) -> tuple[Any, ...]:
+        entry, value = (self.instrument, self.sign, self.time), units * self.price * self.multiplier
+        return *entry, time, units, self.price, price, units * (self.fee + fee), value
+
+
+def read_fills(roles: Roles) -> Closed:
+    sides, rows = sides_of(roles), len(roles.table)
+    if np.isnan(sides).all():
+        sides = np.sign(numbers(roles, roles.get("size")))
+        if not (sides < 0).any():
+            roles.need("pnl", "each trade's P&L, or for which rows are sales")
+    is_trade = np.abs(sides) == 1
+    roles, sides = roles.of_rows(np.flatnonzero(is_trade)), sides[is_trade]
+    require_one_currency(roles)
+    _, times, dated = entries_and_exits(roles)
+    size, price = roles.need("size", "each fill's size"), roles.need("price", "each fill's price")
+    units, prices = np.abs(numbers(roles, size)), numbers(roles, price)
+    roles.table.refuse(size, ~(units > 0), "is no size; fill it in, or remove the row")
+    roles.table.refuse(price, ~(prices > 0), "is no price; fill it in, or remove the row")
+    # An option's price is for one share of its hundred, which only the money that changed hands shows.
+    amounts = roles.get("value") or next(
+        (each for each in roles.named(["amount", "netamount"]) if each != size), None
+    )
+    implied = 10 ** np.round(np.log10(np.maximum(np.abs(numbers(roles, amounts)) / (units * prices), 1)))
+    multipliers = np.nan_to_num(
+        numbers(roles, roles.get("multiplier")) if roles.has("multiplier") else implied, nan=1
+    )
+    symbols = pd.Series(names_of(roles), dtype="str").str.normalize("NFKC").str.upper()
+    own = zip(
+        symbols,
+        times.tolist(),
+        sides,
+        units,
+        prices,
+        fees_of(roles) / units,
+        multipliers,
+        strict=True,
+    )
+    fills = [_Lot(*each) for each in own]
+    fills = fills[::-1] if times[0] > times[-1] else fills
+    closed, still_open = _matched(sorted(fills, key=lambda fill: fill.time))
+    if closed.empty:
+        raise DataError(f"{roles.table.source} closes no position, so it has no results yet")
+    notes = [f"{len(fills):,} fills were matched into trades, first in, first out, from an empty account."]
+    if rows > len(fills):
+        notes.append(f"{rows - len(fills):,} row(s) that are no purchase or sale were left out.")
+    return Closed(
+        kind="fills",
+        dated=dated,
+        notes=(*notes, *([] if dated else [UNDATED])),
+        table=finished(with_pnl(closed), roles.table.source),
+        has_entries=True,
+        is_gross=not closed["costs"].any(),
+        still_open=None if still_open.empty else still_open,
+    )
+
+
+def with_pnl(trades: pd.DataFrame) -> pd.DataFrame:
+    gain = trades["sign"] * (trades["exit_price"] / trades["entry_price"] - 1)
+    return trades.assign(pnl=gain * trades["value"] - trades["costs"])
+
+
+def _matched(fills: list[_Lot]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The trades that were closed, and those still open."""
+    held: dict[str, deque[_Lot]] = defaultdict(deque)
+    closed = []
+    for fill in fills:
+        lots, dust = held[fill.instrument], _DUST * fill.units
+        while lots and lots[0].sign != fill.sign and fill.units > dust:
+            units = min(lots[0].units, fill.units)
+            closed.append(lots[0].trade(units, fill.time, fill.price, fill.fee))
+            fill.units -= units
+            lots[0].units -= units
+            if lots[0].units <= dust:
+                lots.popleft()
+        if fill.units > dust:
+            lots.append(fill)
+    end = fills[-1].time
+    still_open = [lot.trade(lot.units, end, np.nan, 0.0) for lots in held.values() for lot in lots]
+    return pd.DataFrame(closed, columns=_COLUMNS), pd.DataFrame(still_open, columns=_COLUMNS)
