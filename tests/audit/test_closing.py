@@ -58,8 +58,8 @@ def test_a_lean_of_the_close_is_credited_only_where_results_bear_it_out(true, le
     random = np.random.default_rng(0)
     price = random.uniform(0.3, 0.7, 20_000)
     won = (random.random(len(price)) < price + true) * 1.0
-    lean = unproven_lean(price + 0.04, price, won, np.arange(len(price)))
-    assert lean.mean() == pytest.approx(left, abs=0.006)
+    backs, lays = unproven_lean(price + 0.04, price, won, np.arange(len(price)))
+    assert (backs.mean(), lays.mean()) == pytest.approx((1.5 * left, 0.5 * left), abs=0.009)
 
 
 def test_tables_split_the_bets_by_odds_league_and_side():

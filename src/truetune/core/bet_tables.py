@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from truetune.core.arrays import Bools, Floats
 from truetune.core.report_items import Table
 
 if TYPE_CHECKING:
@@ -23,54 +24,58 @@ def bet_tables(bets: Mapping[str, "pd.DataFrame"]) -> list[Table]:
     """
     import pandas as pd
 
-    whole = pd.concat([each.assign(window=_WINDOWS[name]) for name, each in bets.items()], ignore_index=True)
+    whole = pd.concat(bets.values())
     if whole.empty:
         return []
-    if "clv" in whole and whole["clv"].isna().all():
-        del whole["clv"]
+    windows = np.repeat([_WINDOWS[name] for name in bets], [len(each) for each in bets.values()])
+    has_clv = "clv" in whole and bool(whole["clv"].notna().any())
+    figures = whole[["odds", "turnover", "pnl", *(["clv"] if has_clv else [])]].to_numpy(np.float64)
     header: tuple[str, ...] = ("Bets", "Won", "Mean odds", "Turnover", "Profit", "On turnover")
-    header += ("CLV", "Beat the close") if "clv" in whole else ()
+    header += ("CLV", "Beat the close") if has_clv else ()
     caption = "Profit is after costs."
-    caption += " CLV is the mean of fair closing chance x odds taken - 1." if "clv" in whole else ""
-    windows = list(whole.groupby("window", sort=False))
-    summary = [(str(name), *_cells(own)) for name, own in windows]
-    tables = [Table("Bets", ("", *header), summary, caption, headline=True)]
-    band = np.searchsorted(_ODDS, whole["odds"].to_numpy(np.float64).round(9), side="right")
-    whole["odds band"] = pd.Categorical.from_codes(band, pd.Index(_BANDS))
-    for key in ("odds band", "league", "side", "selection"):
-        if key not in whole or (key in ("league", "selection") and whole[key].nunique() < 2):
-            continue
-        labels = whole[key] if key == "odds band" else _largest(whole[key], whole["turnover"])
-        rows = [
-            (str(label), str(name), *_cells(own))
-            for label, group in whole.groupby(labels, observed=True)
-            for name, own in group.groupby("window", sort=False)
-        ]
-        warning = "Some slice always looks best by chance; to bet on it alone is another trial."
+    caption += " CLV is the mean of fair closing chance x odds taken - 1." if has_clv else ""
+    in_window = {name: windows == name for name in _WINDOWS.values()}
+
+    def rows_of(chosen: Bools | bool) -> list[tuple[str, ...]]:
+        slices = {name: figures[chosen & own] for name, own in in_window.items()}
+        return [(name, *_cells(*each.T)) for name, each in slices.items() if len(each)]
+
+    band = np.searchsorted(_ODDS, figures[:, 0].round(9), side="right")
+    splits = {"odds band": {label: band == at for at, label in enumerate(_BANDS)}}
+    for key in ("league", "side", "selection"):
+        if key in whole and (key == "side" or whole[key].nunique() > 1):
+            splits[key] = _largest(whole[key], figures[:, 1])
+    tables = [Table("Bets", ("", *header), rows_of(True), caption, headline=True)]
+    warning = "Some slice always looks best by chance; to bet on it alone is another trial."
+    for key, groups in splits.items():
+        rows = [(label, *row) for label, chosen in groups.items() for row in rows_of(chosen)]
         tables.append(Table(f"Bets by {key}", ("", "Window", *header), rows, warning))
     return tables
 
 
-def _largest(labels: "pd.Series[str]", turnover: "pd.Series[float]") -> "pd.Series[str]":
-    labels = labels.fillna("").replace("", "not given")
-    kept = turnover.groupby(labels).sum().nlargest(_MOST_GROUPS).index
-    return labels.where(labels.isin(kept), "others")
+def _largest(labels: "pd.Series[str]", turnover: Floats) -> dict[str, Bools]:
+    """Which bets bear each of the labels with the most turnover, and which bear any other."""
+    codes, names = labels.fillna("").factorize(sort=True)
+    kept = np.sort(np.argsort(-np.bincount(codes, turnover), kind="stable")[:_MOST_GROUPS])
+    return {str(names[code]) or "not given": codes == code for code in kept} | {
+        "the rest": ~np.isin(codes, kept)
+    }
 
 
-def _cells(bets: "pd.DataFrame") -> tuple[str, ...]:
-    turnover, profit = bets["turnover"].sum(), bets["pnl"].sum()
+def _cells(odds: Floats, turnover: Floats, pnl: Floats, clv: Floats | None = None) -> tuple[str, ...]:
+    staked, profit = np.nansum(turnover), np.nansum(pnl)
     cells = (
-        f"{len(bets):,}",
-        f"{(bets['pnl'] > 0).mean():.0%}",
-        f"{bets['odds'].mean():,.2f}",
-        f"{turnover:,.2f}",
+        f"{len(pnl):,}",
+        f"{(pnl > 0).mean():.0%}",
+        f"{odds.mean():,.2f}",
+        f"{staked:,.2f}",
         f"{profit:+,.2f}",
-        f"{profit / turnover:+.1%}" if turnover else "undefined",
+        f"{profit / staked:+.1%}" if staked else "undefined",
     )
-    if "clv" not in bets:
+    if clv is None:
         return cells
-    clv = bets["clv"].dropna()
-    return (*cells, f"{clv.mean():+.1%}", f"{(clv > 0).mean():.0%}") if len(clv) else (*cells, "", "")
+    known = clv[~np.isnan(clv)]
+    return (*cells, f"{known.mean():+.1%}", f"{(known > 0).mean():.0%}") if len(known) else (*cells, "", "")
 
 
 def unmatched_table(orders: Mapping[str, "pd.DataFrame"]) -> list[Table]:

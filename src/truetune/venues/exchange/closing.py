@@ -10,9 +10,6 @@ from truetune.venues.exchange.market import AT_SP
 from truetune.venues.exchange.replay import Played, all_orders
 from truetune.venues.exchange.tape import BACK
 
-# Of the usual lean. A close that leans between bands of odds also leans within them, where no band shows it.
-_UNSEEN_LEAN = 0.5
-
 
 def closing_value(events: Sequence[Sequence[Played]], pnl: Floats, rates: Floats) -> ClosingValue | None:
     """`pnl` is each order's after commission, and `rates` each market's commission.
@@ -59,10 +56,8 @@ def _credited_by_lean(markets: Sequence[Played], event_of: Ints) -> Floats:
         taken = np.where(orders["_payout"] > 0, orders["matched"] / orders["_payout"], 0.5)
     blank = np.full(len(orders), np.nan)
     quotes = np.append(close, blank), np.append(price, taken), np.append(won, blank)
-    leans = unproven_lean(*quotes, np.append(event, np.zeros(len(orders), np.int64)))
-    lean, of_quotes = leans[len(price) :], np.abs(leans[: len(price)])
-    usual = np.nansum(of_quotes) / max(np.nansum(price * (1 - price)), 1e-9) * taken * (1 - taken)
-    against = np.maximum(np.where(orders["_side"] == BACK, lean, -lean), 0) + _UNSEEN_LEAN * usual
+    backs, lays = unproven_lean(*quotes, np.append(event, np.zeros(len(orders), np.int64)))
+    against = np.where(orders["_side"] == BACK, backs[len(price) :], lays[len(price) :])
     credited: Floats = orders["_payout"] * against
     return credited
 

@@ -29,8 +29,10 @@ def cautious_close(panel: Panel, stop: int) -> Floats:
     is_known = (panel.settles_in < stop) & (panel.payout != VOID) & ~panel.is_reduced & panel.counts_whole
     won, event = np.where(is_known, panel.payout, np.nan), contracts.group[contract]
     least, most = (contracts.closing[contract, column] for column in (LEAST, MOST))
-    over, under = (unproven_lean(each, panel.fair_price, won, event, kind) for each in (least, most))
-    return np.column_stack([least - np.maximum(over, 0), most - np.minimum(under, 0)]).clip(0, 1)
+    (over, _), (_, under) = (
+        unproven_lean(each, panel.fair_price, won, event, kind) for each in (least, most)
+    )
+    return np.column_stack([least - over, most + under]).clip(0, 1)
 
 
 def at_the_close(book: Book, bets: Bets, close: Floats, stop: int) -> tuple[Floats, Floats]:

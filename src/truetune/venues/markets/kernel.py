@@ -101,13 +101,9 @@ def _run(
         for row in range(rows[0], min(rows[-1], len(book.placed))):
             side = YES if book.placed[row, YES] > 0 else NO
             count = _add(bets, count, row, side, np.nan, book.placed[row, side])
-        # Those that a journal has recorded are placed first, and then the new ones.
-        for is_new in (False, True):
+        for is_new in range(2):  # those that a journal has recorded are placed first, and then the new ones
             if is_new and not figures[_RUINED]:
-                first, count = (
-                    count,
-                    _wanted(book, wishes, rule, period, rule.kelly * wealth, accounts, held, bets, count),
-                )
+                count = _wanted(book, wishes, rule, period, rule.kelly * wealth, accounts, held, bets, count)
                 count = _within_means(book, rule, trading, held, bets, first, count, cash, figures)
             for bet in range(first, count):
                 cash -= _place(book, marks, rule, trading, stop, accounts, held, bets, bet, figures)
@@ -161,12 +157,12 @@ def _wanted(
     chance = wishes.chance
     for snapshot in range(book.first_snapshot[period], book.first_snapshot[period + 1]):
         top, bottom = book.snapshots[snapshot], book.snapshots[snapshot + 1]
-        step = 1 if _is_by_bin(book, rule, top) else bottom - top
-        for low in range(top, bottom, step):
+        high = top
+        while high < bottom:
+            low, high, before = high, high + 1 if _is_by_bin(book, rule, top) else bottom, count
             if accounts.free_from[_entered(book, rule, low)] > period:
                 continue
-            before, stakes = count, wishes.stakes[low:]
-            row, side = (low, YES) if rule.selection == OWN else choose(book, chance, rule, low, low + step)
+            row, side = (low, YES) if rule.selection == OWN else choose(book, chance, rule, low, high)
             if row < 0:
                 continue
             if rule.selection < ALL or _is_by_bin(book, rule, top):
@@ -176,7 +172,7 @@ def _wanted(
             else:
                 if rule.kelly:
                     kelly_across(book, held, rule, chance, top, bottom, bank, accounts.work)
-                    stakes = accounts.work[0]
+                stakes = accounts.work[0] if rule.kelly else wishes.stakes[top:]
                 for row in range(top, bottom):
                     side = YES if stakes[row - top] > 0 else NO
                     if is_allowed(book, rule, row, side):
@@ -206,8 +202,10 @@ def _within_means(
         if trading is not None:
             on_offer -= trading.taken[row, side] * book.fill[row, side]
         # Bets made together on one group win and lose together, so they share one Kelly stake.
-        shared = held.sized_together[book.group[row]] if rule.kelly else 1.0
-        bets.ordered[bet] = max(min(min(bets.ordered[bet], on_offer) / shared, rule.max_stake), 0.0)
+        stake = min(bets.ordered[bet], on_offer)
+        if rule.kelly:
+            stake /= held.sized_together[book.group[row]]
+        bets.ordered[bet] = max(min(stake, rule.max_stake), 0.0)
     if len(held.first_due):
         _within_market_cap(book, rule, held, bets, first, stop)
     count, outlay = first, 0.0
@@ -262,7 +260,8 @@ def _place(
     fill, market, contract = book.fill[row, side], book.market[row], book.contract[row]
     shares, filled, sold, ending, ends = stake / fill, row, -1, SETTLED, book.settles_in[row]
     fees: float = stake * book.fee + _rounded_up(book, shares * book.curve_fee[row, side])
-    tied_up, sale, gain, commission = stake + fees, np.nan, 0.0, 0.0
+    tied_up: float = stake + fees
+    sale, gain, commission = np.nan, 0.0, 0.0
     if trading is not None:
         if trading.bid_for:
             filled, shares, ending, waited = fill_of_bid(book, trading, row, side, shares, stop)

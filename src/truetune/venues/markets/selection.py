@@ -36,27 +36,33 @@ def is_allowed(book: Book, rule: Rule, row: int, side: int) -> bool:
 
 
 @inner
+def _is_better(merit: float, likelihood: float, best_merit: float, best_likelihood: float) -> bool:
+    return merit >= best_merit - TOLERANCE and (
+        merit > best_merit + TOLERANCE or likelihood > best_likelihood + TOLERANCE
+    )
+
+
+@inner
 def choose(book: Book, chance: Floats, rule: Rule, top: int, bottom: int) -> tuple[int, int]:
     """The best row and side to buy among these rows, or row -1. Of equals, the likelier; then the first."""
     best, best_side, best_merit, best_likelihood = -1, YES, -np.inf, -np.inf
-    for row in range(top, bottom):
-        for side in (YES, NO):
-            if rule.selection == TOP_PROB:
-                allowed, merit, likelihood = side == YES, chance[row], book.price[row]
-            else:
-                likelihood = chance[row] if side == YES else 1 - chance[row]
-                merit = (
-                    likelihood / book.fill[row, side] - 1
-                    if rule.by_value
-                    else edge_of(book, chance, row, side)
-                )
-                allowed = merit >= rule.least - TOLERANCE and is_allowed(book, rule, row, side)
-            if allowed and (
-                merit > best_merit + TOLERANCE
-                or (merit >= best_merit - TOLERANCE and likelihood > best_likelihood + TOLERANCE)
-            ):
-                best, best_side, best_merit, best_likelihood = row, side, merit, likelihood
-    if best >= 0 and rule.selection == TOP_PROB:
+    if rule.selection == TOP_PROB:
+        for row in range(top, bottom):
+            if _is_better(chance[row], book.price[row], best_merit, best_likelihood):
+                best, best_merit, best_likelihood = row, chance[row], book.price[row]
         is_in_range = rule.min_odds - TOLERANCE <= 1 / book.fill[best, YES] <= rule.max_odds + TOLERANCE
         return (best if is_in_range else -1), YES
+    best_merit = rule.least  # so that one comparison turns most bets away
+    for row in range(top, bottom):
+        for side in range(2):
+            likelihood = chance[row] if side == YES else 1 - chance[row]
+            merit = (
+                likelihood / book.fill[row, side] - 1 if rule.by_value else edge_of(book, chance, row, side)
+            )
+            if (
+                _is_better(merit, likelihood, best_merit, best_likelihood)
+                and merit >= rule.least - TOLERANCE
+                and is_allowed(book, rule, row, side)
+            ):
+                best, best_side, best_merit, best_likelihood = row, side, merit, likelihood
     return best, best_side

@@ -38,10 +38,10 @@ class MarketSimulator(Simulator[Panel, MarketOrders]):
     lower_is_better: ClassVar = frozenset(SCORES)
 
     def __init__(self, costs: CostModel) -> None:
-        self.costs = costs
+        self.costs, self._key = costs, repr(costs)
 
     def _book(self, data: Panel, bid_below: float | None) -> Book:
-        return data.cache.get((self.costs, bid_below), open_book, data, self.costs, bid_below)
+        return data.cache.get((self._key, bid_below), open_book, data, self.costs, bid_below)
 
     def batch_size(self, data: Panel) -> int:
         return int(np.clip(2**18 // len(data.times), 1, 64))
@@ -62,7 +62,7 @@ class MarketSimulator(Simulator[Panel, MarketOrders]):
             None,
         )
         if policy.rests or policy.exits:
-            path = data.cache.get(("path", self.costs), Path.of, data, self.costs, self._book(data, None))
+            path = data.cache.get(("path", self._key), Path.of, data, self.costs, self._book(data, None))
             trading = Trading.of(path, orders.forecast.chance, policy)
         equity[0] = policy.bankroll
         bets = simulate(
