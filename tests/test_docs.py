@@ -1,5 +1,6 @@
 import re
 import tomllib
+from doctest import ELLIPSIS, NORMALIZE_WHITESPACE, OutputChecker
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from truetune.runs.study import Study, StudySettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# A block of Python, and what it prints where that follows. There, "..." stands for anything.
+EXAMPLE = re.compile(r"^```python\n(.*?)^```(?:\n\n```output\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 
 
 def blocks(page, language):
@@ -19,11 +22,14 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_python_examples_run(page):
+def test_python_examples_run_and_print_the_output_that_is_shown(page, capsys):
     copy_example("bars", Path.cwd())
     scope = {"__name__": "__main__"}
-    for block in blocks(page, "python"):
-        exec(compile(block, page.name, "exec"), scope)
+    for code, shown in EXAMPLE.findall(page.read_text()):
+        exec(compile(code, page.name, "exec"), scope)
+        printed = capsys.readouterr().out
+        if shown and not OutputChecker().check_output(shown, printed, ELLIPSIS | NORMALIZE_WHITESPACE):
+            assert printed == shown
     assert len(scope) > 2
 
 

@@ -53,6 +53,12 @@ def test_each_is_taken_to_a_verdict(name, gallery, request):
     )
 
 
+def test_the_go_that_the_readme_shows(gallery, shared_data):
+    result = tt.tune("rsi2.toml", data=str(shared_data / "bars/daily/SPY.csv.gz"), audit={"evidence": False})
+    assert (result.verdict, round(result.score, 2), round(result.expected.sharpe, 2)) == ("GO", 0.65, 0.46)
+    assert result.holdout["timing"] == approx(0.029, abs=0.0005)
+
+
 def with_backtesting(bars, decide, **settings):
     """Its trades, one share at a time and free of costs. `decide(strategy, row)` runs at each close."""
     backtesting = pytest.importorskip("backtesting")

@@ -227,6 +227,15 @@ def test_cash_earns_each_dated_rate_from_the_day_after(text):
     assert tt.reproduce("run").reproduced
 
 
+def test_a_column_of_the_bars_may_hold_the_rate():
+    bars = walk(60).assign(TBill=[4.0] * 30 + [np.nan] * 29 + [5.0])
+    by_column, by_series = (
+        tt.backtest(lambda bars: 0.0, bars, account={"cash_rate": rate}, **PLAIN).metrics["interest"]
+        for rate in ("TBill", bars.TBill / 100)
+    )
+    assert by_column == approx(by_series) == approx(1e5 * 0.04 * 59 / 261, rel=0.05)
+
+
 def test_rates_that_may_be_shares_or_percent_are_asked_about():
     with pytest.raises(tt.DataError, match=r"may be 0\.5% or 50%"):
         tt.backtest(lambda bars: 0.0, walk(), account={"cash_rate": {"2010-01-01": 0.5}})

@@ -1,4 +1,9 @@
-"""The trial store: an append-only SQLite log with one row of columns for each batch of trials."""
+"""The trial store: an append-only SQLite log with one row of columns for each batch of trials.
+
+A batch holds its parameter codes and metrics as little-endian float64 columns, and each trial's returns folded into
+blocks (sum, and sum of squares) as float32. It is committed as soon as it is scored. Facts about the run have a row
+each, and every row has a checksum.
+"""
 
 import json
 import sqlite3

@@ -30,6 +30,12 @@ class DatedRates(NamedTuple):
         return _as_shares(times, np.array([*by_date.values()]), False, "account.cash_rate")
 
     @classmethod
+    def in_column(cls, times: Times, rates: Floats, name: str) -> "DatedRates":
+        if rates.dtype != np.float64:
+            raise DataError(f"account.cash_rate: the column {name!r} holds text; it needs a yearly rate")
+        return _as_shares(times, rates, bool(_IN_PERCENT.fullmatch(name_key(name))), f"the column {name!r}")
+
+    @classmethod
     def read(cls, path: str, spelling: Spelling) -> "DatedRates":
         table = read_table(Path(path), spelling, {*_DATES, *_NAMES})
         dated = table.find(_DATES) or [each for each in table.columns if holds_dates(each)]
@@ -46,7 +52,7 @@ class DatedRates(NamedTuple):
         if "%" in str(column.first()):  # read as shares already
             rates = rates * 100
         is_said = "%" in column.name + str(column.first()) or _IN_PERCENT.fullmatch(name_key(column.name))
-        return _as_shares(times[~np.isnan(rates)], rates[~np.isnan(rates)], bool(is_said), table.source)
+        return _as_shares(times, rates, bool(is_said), table.source)
 
     def at(self, times: Times) -> Floats:
         """The latest rate from before each time. Outside the series' dates there is none, and cash earns nothing."""
@@ -71,6 +77,7 @@ class DatedRates(NamedTuple):
 
 
 def _as_shares(times: Times, rates: Floats, in_percent: bool, source: str) -> DatedRates:
+    times, rates = times[~np.isnan(rates)], rates[~np.isnan(rates)]
     if not len(rates):
         raise DataError(f"{source} has no rates")
     largest, order = np.abs(rates).max(), np.argsort(times, kind="stable")

@@ -116,12 +116,16 @@ class BarVenue(VenueOnBars):
             reading.periods_per_year,
             question=reading.question,
             funding=costs.funding if "funding" not in costs.by_symbol else None,
-            cash_rates=self._cash_rates(),
+            cash_rates=self._cash_rates(histories),
         )
         return replace(data, notes=(*notes, *([data.cash_rates.note(data.times)] if data.cash_rates else ())))
 
-    def _cash_rates(self) -> DatedRates | None:
+    def _cash_rates(self, histories: tuple[History, ...]) -> DatedRates | None:
         rate = self.settings.account.cash_rate
+        if isinstance(rate, str) and (
+            own := next((each for each in histories if rate.lower() in each.extras), None)
+        ):
+            return DatedRates.in_column(own.time, own.extras[rate.lower()], rate)
         if isinstance(rate, str):
             return DatedRates.read(self.resolve.path(rate), Spelling())
         return DatedRates.of(rate) if isinstance(rate, dict) else None
