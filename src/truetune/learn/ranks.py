@@ -68,6 +68,7 @@ def _by_bins(bits: NDArray[np.int32], bins: Floats, ranks: Floats) -> None:
         bins[bits[at]] += 1
     below = 0.0
     for each in range(len(bins)):
-        below, bins[each] = below + bins[each], (below + bins[each] / 2) / len(bits) - 0.5
+        if bins[each]:  # most are empty, and their memory is never touched
+            below, bins[each] = below + bins[each], (below + bins[each] / 2) / len(bits) - 0.5
     for at in range(len(bits)):
         ranks[at] = bins[bits[at]]

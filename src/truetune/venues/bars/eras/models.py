@@ -44,11 +44,11 @@ def _outcomes(data: BarData, settings: EraSettings, name: str, horizon: int) -> 
 
 @dataclass(frozen=True, eq=False)
 class _Unshared(Split):
-    """No other data has these rows, so they are not worth a digest."""
+    """No other data has these rows, so they are not worth a digest. Its `token` names them."""
 
     @cached_property
     def train_key(self) -> str:
-        return uuid4().hex
+        return str(self.token)
 
 
 def train_era(data: BarData, settings: EraSettings) -> Window:
@@ -134,22 +134,17 @@ class EraModels:
         dataset = replace(
             samples, features=own.features, names=own.names, target=target, classes=classes, weights=weights
         )
-        return _Unshared(dataset, rows, rows[:0])
-
-    def _training(self, outcome: str, era: Window) -> Split:
-        return self._once(("split", era, outcome), lambda: self._split(era, outcome))
+        return _Unshared(dataset, rows, rows[:0], token=self._once(("split", era, outcome), uuid4))
 
     def fitted(self, outcome: str, era: Window | None = None) -> Line:
         """On Train unless another era is given."""
         params, era = {"penalty": self.penalty(outcome)}, era or self.train
         key = "line", era, outcome, self.penalty(outcome)
-        return cast(
-            Line, self._once(key, lambda: self.forecaster.fitted(params, self._training(outcome, era)))
-        )
+        return cast(Line, self._once(key, lambda: self.forecaster.fitted(params, self._split(era, outcome))))
 
     def ablated(self, outcome: str) -> list[Line]:
         """Fitted without each of its inputs in turn."""
-        split = self._training(outcome, self.train)
+        split = self._split(self.train, outcome)
         return without_each_feature(
             self.fitted(outcome), split.dataset.take(split.train), self.penalty(outcome)
         )
@@ -158,7 +153,7 @@ class EraModels:
         """The log odds of a rise, or the expected size: for the samples `within` the era, or all of them."""
         own, table = line or self.fitted(outcome), self.inputs(outcome).features
         if era is None:
-            return self._once(("score", outcome, self.penalty(outcome)), lambda: own.predict(table))
+            return own.predict(table)
         rows = self.within(era)
         first, stop = (rows[0], rows[-1] + 1) if len(rows) else (0, 0)
         scores = own.predict(table[first:stop])

@@ -1,9 +1,8 @@
 """An era study's tables. Test is among the eras only once it has been opened."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -44,7 +43,7 @@ def _cell(estimate: Estimate, form: str) -> str:
 
 
 def _card(models: EraModels, era: Window, outcome: str, horizon: int | None = None) -> list[str]:
-    grader, score = models.grader(era, outcome, horizon), models.score(models.target)[models.within(era)]
+    grader, score = models.grader(era, outcome, horizon), models.score(models.target, era)
     ranked = {"spearman": grader.spearman(score, near_ranks), "auc": grader.auc(score, near_ranks)}
     card = models.card(era, grader) | ranked
     return [_cell(card[name], form) for name, (_, form) in _CARD.items()]
@@ -153,11 +152,11 @@ def with_noise(table: Table, level: float) -> Table:
     return replace(table, title=f"{table.title}, with noise of {level:g}", caption=_NOISE, headline=False)
 
 
-def under_noise(clean: EraModels, shaken: Iterable[tuple[float, EraModels]], era: Window) -> Table:
-    rows = [
-        (f"{level:g}", *_card(models, era, models.target)[2:], _cell(models.skill(era, SIZE), _RHO))
-        for level, models in chain([(0.0, clean)], shaken)
-    ]
+def under_noise(at_level: Callable[[float], EraModels], levels: Sequence[float], era: Window) -> Table:
+    def cells(models: EraModels) -> list[str]:  # each noisy copy is let go before the next is made
+        return [*_card(models, era, models.target)[2:], _cell(models.skill(era, SIZE), _RHO)]
+
+    rows = [(f"{level:g}", *cells(at_level(level))) for level in (0.0, *levels)]
     return Table(
         "Valid against noise",
         ("Noise", *[label for label, _ in _CARD.values()][2:], "Size Spearman"),

@@ -16,6 +16,7 @@ from truetune.venues.bars.eras.settings import EraSettings
 from truetune.venues.bars.features.feature import Feature, tables_by_symbol
 from truetune.venues.bars.labels import label_ends
 
+_SMALL: Any = np.int32  # for periods and symbols, of which there are millions
 _DROPPED = ("in warm-up", "outside the universe", "as not finite")
 
 
@@ -47,7 +48,7 @@ class Samples(Dataset):
             _place(values, wanted[symbol], data.periods[symbol], first, free, table, rows, finite)
         if not sources:
             raise InputError("eras.features: the data lacks what they all need; name others")
-        starts = np.repeat(np.arange(len(data.times)), counts)
+        starts = np.repeat(np.arange(len(data.times), dtype=_SMALL), counts)
         if not finite.all():
             table, rows, starts = table[finite], rows[finite], starts[finite]
         warming = int(np.minimum(np.diff(data.offsets), settings.warmup).sum())
@@ -57,9 +58,9 @@ class Samples(Dataset):
             tuple(sources),
             np.broadcast_to(np.nan, len(rows)),
             starts=starts,
-            ends=label_ends(data, settings.longest)[rows],
+            ends=label_ends(data, settings.longest).astype(_SMALL)[rows],
             rows=rows,
-            symbols=np.repeat(np.arange(len(wanted)), np.diff(data.offsets))[rows],
+            symbols=np.repeat(np.arange(len(wanted), dtype=_SMALL), np.diff(data.offsets))[rows],
             dropped=dict(zip(_DROPPED, dropped, strict=True)),
             sources=tuple(sources.values()),
         )

@@ -165,11 +165,13 @@ class EraSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         shown += report.ablations(final, eras) if self.settings.ablation else []
         levels, seed = dict(self.settings.noisy_tables), derive(self._seed, "noise", 0)
 
-        def summarised(level: float) -> tuple[float, EraModels]:
+        def at_level(level: float) -> EraModels:
+            if not level:
+                return final
             self.orders(shaken := known.shaken(level, seed), params, eras["Valid"])  # kept for the audit
-            return level, self.models(shaken, params)
+            return self.models(shaken, params)
 
-        shown.append(report.under_noise(final, map(summarised, levels.pop("summary", ())), eras["Valid"]))
+        shown.append(report.under_noise(at_level, levels.pop("summary", ()), eras["Valid"]))
         if not self.settings.ablation:
             levels.pop("ablation", None)
         for level in sorted({each for own in levels.values() for each in own}):
