@@ -146,8 +146,14 @@ def test_a_users_model_with_no_policy_has_its_threshold_searched():
     )
     result = quick_tune(Feature, panel, space={"name": "feature_view"}, audit=False)
     assert result.params["min_edge"] <= 0.03 and result.metrics["trades"] > 50
-    searched = quick_tune("column", panel, policy={"selection": "all"}, audit=False).params
-    assert "min_ev" in searched and "min_edge" not in searched
+
+
+def test_a_backtests_parameters_may_set_any_of_the_policy():
+    FIELD.to_csv("field.csv", index=False)
+    result = tt.backtest("column", "field.csv", {"selection": "all", "min_ev": 0.04}, holdout=0, out="run")
+    assert result.trades["bin"].tolist() == [*"abc"] and tt.reproduce("run").reproduced
+    with pytest.raises(tt.InputError, match="clv needs closing prices"):
+        tt.backtest("column", FIELD, objective="clv", holdout=0)
 
 
 def test_forecasts_are_anchored_on_the_price_and_scaled_to_their_market():

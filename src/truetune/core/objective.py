@@ -91,6 +91,14 @@ class Objective:
     def pick_metric(self, metrics: Mapping[str, Floats]) -> Floats:
         assert isinstance(self.goal, str)
         if self.goal not in metrics:
+            if (
+                self.goal in ("clv", "closing_pnl")
+                and "profit_on_turnover" in metrics
+                and "clv" not in metrics
+            ):
+                raise InputError(
+                    f"objective: {self.goal} needs closing prices; map them as read.columns.closing"
+                )
             raise InputError(f"objective: {unknown('objective', self.goal, metrics)}")
         return metrics[self.goal]
 

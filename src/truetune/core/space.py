@@ -38,6 +38,9 @@ class Space:
     constraints: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)
     cheap: tuple[str, ...] = ()  # in a search that fits models, the dimensions whose change costs no fit
+    optional: tuple[
+        str, ...
+    ] = ()  # settings that given parameters may replace, though they are not in the space
 
     def fit_of(self, point: Point) -> Point:
         """The codes that are not `cheap`: points that agree in them share their fits."""

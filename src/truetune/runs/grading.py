@@ -113,9 +113,9 @@ def imported(space: Space, given: Mapping[str, Any]) -> tuple[list[Params], list
         raise InputError('params: "blend" must be a list of parameter sets')
     names, pick, notes = [*space.dimensions, *space.fixed], [], []
     for member in members:
-        if strange := [name for name in member if name not in names]:
-            raise InputError(f"params: {unknown('parameter', strange[0], names)}")
-        params = {}
+        if strange := [name for name in member if name not in (*names, *space.optional)]:
+            raise InputError(f"params: {unknown('parameter', strange[0], [*names, *space.optional])}")
+        params = {name: value for name, value in member.items() if name not in names}
         for name in names:
             own: Sequence[Any] = (
                 [space.fixed[name]] if name in space.fixed else getattr(space.dimensions[name], "choices", ())

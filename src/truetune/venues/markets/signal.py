@@ -48,7 +48,7 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
         self._own_policy, self._its_names = own_policy, own_policy.signature.names if own_policy else ()
         self._ours = tuple(name for name in self.reserved if name not in claimed)
         cheap = tuple(name for name in space.dimensions if name in (*self._ours, *self._its_names))
-        self.space, self.settings = replace(space, cheap=cheap), settings
+        self.space, self.settings = replace(space, cheap=cheap, optional=self._ours), settings
         searched = {name: each for name, each in space.dimensions.items() if name not in cheap}
         self._models = Space(searched)
         self._forecaster = Forecaster(model, stops_early=False)  # its rows come in order of settlement

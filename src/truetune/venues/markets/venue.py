@@ -1,7 +1,7 @@
 """The prediction-market venue's part of a study."""
 
 import inspect
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -26,7 +26,7 @@ from truetune.venues.markets.signal import MarketSignal, MarketStrategy
 from truetune.venues.markets.simulator import MarketSimulator
 from truetune.venues.markets.updating import UpdatingModel, updates
 
-_THRESHOLDS, _USUAL_THRESHOLD = {"low": 0.0, "high": 0.2, "step": 0.01}, 0.02
+_EDGES, _USUAL_EDGE = {"low": 0.0, "high": 0.2, "step": 0.01}, 0.02
 
 
 @dataclass(frozen=True)
@@ -136,8 +136,8 @@ class MarketVenue(Venue):
         claimed = {*its.names, *_arguments_of(self._model)}
         ours = [name for name in MarketSignal.reserved if name not in claimed]
         settled = {**self.settings.model_dump(), **self.settings.policy.model_dump()}
-        if searched := self._threshold_to_search(specs, ours):
-            specs[searched], settled[searched] = _THRESHOLDS, _USUAL_THRESHOLD
+        if "min_edge" in ours and self._lacks_a_threshold(specs):  # no one value suits all markets
+            specs["min_edge"], settled["min_edge"] = _EDGES, _USUAL_EDGE
         own = {name: spec for name, spec in specs.items() if name not in (*ours, *its.names)}
         if "bankroll" in own and "bankroll" not in claimed:
             raise InputError("space: bankroll cannot be searched; set it in [policy]")
@@ -157,12 +157,12 @@ class MarketVenue(Venue):
         )
         return market_strategy(MarketSignal(model, space, self.settings, own_policy, claimed))
 
-    def _threshold_to_search(self, specs: Mapping[str, Any], ours: Collection[str]) -> str | None:
-        """No one threshold suits all markets, so where the study gives none, it is searched."""
+    def _lacks_a_threshold(self, specs: Mapping[str, Any]) -> bool:
         policy = self.settings.policy
-        name = {"best_edge": "min_edge", "all": "min_ev"}.get(policy.selection)
         is_given = "min_edge" in policy.model_fields_set or policy.min_ev is not None
-        return None if is_given or specs.keys() & {"min_edge", "min_ev"} or name not in ours else name
+        return policy.selection in ("best_edge", "all") and not (
+            is_given or specs.keys() & {"min_edge", "min_ev"}
+        )
 
 
 def _arguments_of(model: Any) -> tuple[str, ...]:

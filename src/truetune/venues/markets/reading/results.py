@@ -194,7 +194,7 @@ def with_places(rows: QuoteRows) -> QuoteRows:
             (given < 1) | (given % 1 > 0), "places", "is not a number of places; correct or empty the cell"
         )
     sums = pd.Series(run_sums(np.nan_to_num(rows["price"]), snapshots))
-    by_prices = np.maximum(np.floor(sums.groupby(market).transform("first") + _SHORT_OF_A_PLACE), 1)
+    by_prices = np.maximum(np.floor(sums.groupby(market).transform("first") + _SHORT_OF_A_PLACE), 2)
     stated = pd.Series(given).groupby(market).transform("max")
     places = stated.fillna(by_prices).to_numpy()
     winners = np.bincount(market[firsts], rows["payout"][firsts] == 1)[market]
