@@ -1,7 +1,7 @@
 """An outside backtest's part of a study. Its data, and its copies with no edge, are those of any bars."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 from truetune.core.calling import Signature
@@ -60,7 +60,7 @@ class ExternalVenue(BarVenue):
         elif self.library is None:
             costs += " They are charged on top of the backtest's own."
         parts = {each.name: getattr(data, each.name) for each in fields(data)}
-        return ExternalBars(**parts | {"notes": (costs, *others)})
+        return replace(ExternalBars(**parts), notes=(costs, *others))
 
     def strategy(self) -> Strategy[Any, Any]:
         settings, definition, own = self.settings, self.spec.definition, spec_of(self.spec.definition)
