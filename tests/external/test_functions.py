@@ -292,3 +292,16 @@ def test_the_command_in_worker_processes_gives_the_same_trials(command):
     command("tune", "study.toml", "--out", "run", "--no-audit", "--workers", "1")
     here = tt.tune("mine.py:trend", "prices.csv", audit=False, workers=1)
     assert pd.read_parquet("run/trials.parquet")["score"].tolist() == here.trials["score"].tolist()
+
+
+@pytest.mark.slow
+def test_a_cluster_gives_the_same_verdict(fresh_history):
+    distributed = pytest.importorskip("distributed")
+    settings = {"space": {"days": [5, 20]}, "audit": {"evidence": False, "repeats": 19}}
+    here = tt.tune(in_pandas, DATA[:200], workers=1, **settings)
+    fresh_history()
+    options = {"n_workers": 1, "threads_per_worker": 1, "processes": False}
+    options |= {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        there = tt.tune(in_pandas, DATA[:200], cluster=client, **settings)
+    assert (there.params, there.audit.luck, there.reasons) == (here.params, here.audit.luck, here.reasons)
