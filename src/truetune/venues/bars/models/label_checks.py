@@ -81,7 +81,7 @@ def read_early(label: OwnLabel, trial: Trial, features: Sequence[Sequence[Featur
         return np.column_stack([*(feature_table(own, each) for each in features), targets])
 
     true, periods = seen_in(data), np.concatenate(data.periods)
-    for cut in np.arange(1, 5) * len(data.times) // 5:
+    for cut in (fifths * len(data.times) // 5 for fifths in range(1, 5)):
         unknown = np.split(_unknown_before(cut, label, data, trial.params), data.offsets[1:-1])
         histories = [
             _changed(each, label.columns, rows) for each, rows in zip(data.histories, unknown, strict=True)

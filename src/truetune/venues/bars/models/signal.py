@@ -232,7 +232,8 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         return traded.dropna(subset="score")
 
     def _late_label(self, data: BarData, params: Params) -> LeakyFeature | None:
-        return self._own_label and known_later(self._own_label, data, self.stages.of_rows(params))
+        label = self._own_label
+        return known_later(label, data, self.stages.of_rows(params)) if label else None
 
     def leaky_features(self, strategy: BarStrategy, data: BarData, pick: Pick) -> list[LeakyFeature]:
         """Also features that look ahead too subtly for a few cuts of the decisions to be sure to show it."""
