@@ -26,7 +26,7 @@ from truetune.core.space import Params
 from truetune.io.documents import is_plain
 from truetune.io.files import claimed
 from truetune.report.contents import traded_prices
-from truetune.report.wording import WINDOW_NAMES
+from truetune.report.wording import WINDOW_NAMES, percent
 from truetune.runs.comparing import comparisons
 from truetune.runs.fitted import FittedModel, against_untuned, forecasts_of
 from truetune.runs.folder import continued_plan, open_run, require_room_for_backtest
@@ -248,9 +248,9 @@ def _audited(
         for each in case.leaks.giveaways
         if not each.used
     ]
-    if evidence and evidence.start_drift and evidence.start_drift.share_changed:
+    if evidence and evidence.start_drift and (share := evidence.start_drift.share_changed):
         notes.append(
-            f"{evidence.start_drift.share_changed:.1%} of the later decisions change when the data starts later: "
+            f"{percent(share, '')} of the later decisions change when the data starts later: "
             "a running total or a slow average depends on its start. Trade it on a history as long as this one."
         )
     return replace(result, audit=verdict, evidence=evidence, notes=(*notes, *result.notes))
