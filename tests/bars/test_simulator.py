@@ -292,7 +292,8 @@ def test_the_short_cut_for_one_symbol_changes_nothing(seed):
         :400
     ]
     costs = {"fee_bps": 5, "borrow_rate": 0.05} | ({"funding": "rate"} if seed % 2 else {})
-    settings = {"exits": random_exits(random), "costs": costs, "account": {"max_leverage": 2}, "start": 17}
+    account = {"max_leverage": 2} | ({"cash_rate": 0.04} if seed % 3 == 0 else {})
+    settings = {"exits": random_exits(random), "costs": costs, "account": account, "start": 17}
     alone = trade(bars, targets, **settings)
     beside_an_idle_symbol = trade({"A": bars, "B": bars}, {"A": targets}, **settings)
     assert alone.equity == approx(beside_an_idle_symbol.equity, rel=1e-11)

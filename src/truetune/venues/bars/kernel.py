@@ -90,6 +90,7 @@ def simulate(
     """Fill `equities` and `accounts`. These, `targets`, `flags` and `all_exits` have a row a trial."""
     terms: Record = tape.terms[0]
     ruin, lanes, is_alone = DUST * terms.cash, book.lanes, len(symbols) == 1
+    may_doze = is_alone and orders is None
     # The steps stand here, and not in a function of their own, because each level is compiled over again.
     for trial in range(len(accounts)):
         account: Record = accounts[trial]
@@ -114,6 +115,15 @@ def simulate(
                 opening = account.cash + worth_and_gross(lanes[UNITS], tape.opens[period])[0]
                 if _at_the_open(account, book, tape, period, signals, orders) and opening > ruin:
                     _trade(account, book, tape, period, 0, opening, signals, exits, log, orders)
+                if may_doze and period > 0 and opening > ruin and not account.drifted:
+                    # Most often nothing more happens in the bar, which is then the first of a quiet run.
+                    held: Record = book.positions[0]
+                    held.wake_row = _next_row(held, tape, signals, orders)
+                    busy = mark_quiet_bars(tape, equity, account, book, period, log.interest)
+                    if busy > period:
+                        set_alarm(held, held.wake_row, tape.bars, book)
+                        period = busy
+                        continue
             if terms.earns:
                 idle = idle_cash(account, book, tape.opens[period], terms)
                 interest = earn(account, idle, now.cash_rate, equity[period])
@@ -130,7 +140,7 @@ def simulate(
             # 3. Pay for carrying the rest, close what cannot be held any longer, and mark to the close.
             pay_carry(account, lanes, tape, period)
             for at in range(account.awake):
-                held: Record = book.positions[book.awake[at]]
+                held = book.positions[book.awake[at]]
                 if orders is not None and len(orders.states) and held.row >= 0:
                     ends_now = held.until == UNTIL_CLOSE and tape.bars[held.row].ends_session
                     _ask_the_step(held, held.row, held.units != 0 and not ends_now, signals, orders, step)

@@ -5,6 +5,8 @@ from truetune.core.jit import inner, vectorised
 from truetune.venues.bars.layout import CARRIED, DUST, EXPOSURE, BarTape, Book, Record
 from truetune.venues.bars.marking import charge, earn, short_proceeds
 
+_VECTOR = 16
+
 
 @inner
 def mark_quiet_bars(
@@ -18,18 +20,29 @@ def mark_quiet_bars(
     if count <= 0 or (units != 0 and (cash < -ruin or held.is_future or terms.band > 0)):
         return period
     curve, closes = equity[period + 1 :], tape.first_closes
-    if units < 0 or (units > 0 and len(tape.carry_rates) > 1):
+    pays_carry = units < 0 or (units > 0 and len(tape.carry_rates) > 1)
+    if pays_carry:
         count = _pay_carry(tape, period, curve[:count], account, book, ruin)
-    else:
-        curve[:count] = cash
+    elif terms.earns or units == 0:
+        curve[: _rounded_up(count)] = cash
     if terms.earns:
-        _add_interest(curve[:count], cash, tape, period, account, held, log)
+        _add_interest(curve[:count], cash, equity[period], tape, period, account, held, log)
     if units != 0:
-        exposure = _add_holding(curve[:count], closes[period:], units)
+        if pays_carry or terms.earns:
+            exposure = _add_holding(curve[:count], closes[period:], units)
+        else:
+            exposure = _write_holding(curve[: _rounded_up(count)], closes[period:], units, cash, count)
         book.lanes[EXPOSURE, 0] += exposure
         account.exposure += abs(exposure)
+    if count:
         account.gross = abs(units) * closes[period + count - 1]
     return period + count
+
+
+@inner
+def _rounded_up(count: int) -> int:
+    """Whole vectors leave no remainder for a slower loop. The bars past `count` are written again in their turn."""
+    return (count + _VECTOR - 1) & -_VECTOR
 
 
 @inner
@@ -54,15 +67,22 @@ def _pay_carry(tape: BarTape, period: int, cash: Floats, account: Record, book: 
 
 @inner
 def _add_interest(
-    curve: Floats, cash: float, tape: BarTape, period: int, account: Record, held: Record, log: Floats
+    curve: Floats,
+    cash: float,
+    capital: float,
+    tape: BarTape,
+    period: int,
+    account: Record,
+    held: Record,
+    log: Floats,
 ) -> None:
-    """Add what it has earned to the cash after each bar. `cash` is that before the first."""
+    """Add what it has earned to the cash after each bar. `cash` and `capital` are those before the first."""
     proceeds, earned = short_proceeds(held), 0.0
     for at in range(len(curve)):
-        capital = cash + held.units * tape.closes[period + at - 1, 0]
         interest = earn(account, cash - proceeds, tape.periods[period + at].cash_rate, capital)
         earned += interest
         cash = curve[at] = curve[at] + earned
+        capital = cash + held.units * tape.closes[period + at, 0]
         if len(log):
             log[period + at] = interest
     account.cash += earned
@@ -76,4 +96,15 @@ def _add_holding(curve: Floats, closes: Floats, units: float) -> float:
         value = units * closes[at]
         curve[at] += value
         exposure += value / curve[at]
+    return exposure
+
+
+@vectorised
+def _write_holding(curve: Floats, closes: Floats, units: float, cash: float, count: int) -> float:
+    """The same in one pass, where the cash stands still. Only the first `count` bars are summed."""
+    exposure = 0.0
+    for at in range(len(curve)):
+        value = units * closes[at]
+        curve[at] = cash + value
+        exposure += (value if at < count else 0.0) / (cash + value if at < count else 1.0)
     return exposure

@@ -98,15 +98,15 @@ def step(
     return _pin(RuleSpec(space, _listed(constraints), state=dict(state or {}), inputs=inputs))
 
 
-def as_targets(result: Any, view: View) -> NDArray[Any]:
-    """A copy of what a rule returned for one symbol."""
+def as_targets(result: Any, view: View, may_change: bool = True) -> NDArray[Any]:
+    """What a rule returned for one symbol; a copy, if the rule may change it later."""
     if not (isinstance(result, np.ndarray) and result.shape == (len(view),)):
         result = _as_series(result, view)
     if result.dtype.kind not in "biuf":
         raise StrategyError(
             f"the strategy must return numbers or booleans, not values of type {result.dtype}"
         )
-    targets: NDArray[Any] = result.copy()
+    targets: NDArray[Any] = result.copy() if may_change else result
     return targets
 
 

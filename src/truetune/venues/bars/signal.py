@@ -51,7 +51,7 @@ class RuleSignal(BarSignal):
         own = [name for name in specs if name not in EXITS]
         self.function, self.universe, self.warmup = function, spec.universe, warmup
         self.simulator = simulator
-        self._may_stack = spec.state is None and not spec.universe and is_pure(function)
+        self._is_pure = self._may_stack = spec.state is None and not spec.universe and is_pure(function)
         self._has_stacked = False
         self.signature = Signature.of(function, 1 if spec.state is None else 2, own)
         self.step, taken = None, self.signature
@@ -107,7 +107,7 @@ class RuleSignal(BarSignal):
         result = self.signature.call(self.function, params, bars)
         if isinstance(result, Orders):
             return OrderRows.of(result, partial(as_targets, view=bars), len(bars))
-        return as_targets(result, bars)
+        return as_targets(result, bars, not self._is_pure)
 
     def _of_all_at_once(self, data: BarData, params: Params) -> NDArray[Any] | OrderRows | None:
         def values(series: Any) -> NDArray[Any]:
