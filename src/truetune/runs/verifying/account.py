@@ -1,27 +1,23 @@
-"""Results as a ledger: on an even clock, after costs, and beside a twin where the prices are known."""
+"""Returns as a ledger: on an even clock, and beside a twin where the prices are known."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from truetune.audit.expected import growth_of
-from truetune.core.arrays import Floats, Ints, Times
-from truetune.core.clock import DAY, HOUR, MINUTE, SATURDAY, YEAR, weekday
+from truetune.core.arrays import Floats, Times
+from truetune.core.clock import DAY, YEAR
 from truetune.core.costs import CostModel
-from truetune.core.errors import InputError, some_of
+from truetune.core.errors import InputError
 from truetune.core.ledger import Ledger
 from truetune.core.metrics import rate_per_period
 from truetune.io.tables.times import off_midnight
-from truetune.runs.verifying.market import Market, close_at, in_step, twin_of
-from truetune.runs.verifying.reading import Closed, Curves
-from truetune.runs.verifying.reading.curves import bank_for
-from truetune.runs.verifying.reading.fills import with_pnl
-from truetune.runs.verifying.reading.trades import finished
+from truetune.runs.verifying.market import Market, in_step, twin_of
+from truetune.runs.verifying.reading import Curves
 from truetune.venues.bars.reading.calendar import Calendar, typical_step
 
-_FEWEST_PERIODS = 20
+FEWEST_PERIODS = 20
 _NO_TRADES = {"instrument": "str", "entry_time": "M8[ns]", "exit_time": "M8[ns]", "pnl": "float64"}
 
 
@@ -53,7 +49,7 @@ def on_even_periods(curves: Curves, market: Market | None) -> Curves:
     times = curves.times
     step, steps = typical_step([times]), np.diff(times)
     is_uneven = (
-        off_midnight(times) and np.mean(steps == step) < 0.5 and times[-1] - times[0] > _FEWEST_PERIODS * DAY
+        off_midnight(times) and np.mean(steps == step) < 0.5 and times[-1] - times[0] > FEWEST_PERIODS * DAY
     )
     length = max(DAY * is_uneven, min(market.data.bar_length, DAY) if market else 0)
     stamps = times - times % length if length > step or is_uneven else times
@@ -77,18 +73,16 @@ def on_even_periods(curves: Curves, market: Market | None) -> Curves:
 
 def account_of_curve(curves: Curves, row: int, terms: Terms) -> Account:
     times, returns, capital = curves.times, curves.returns[row], terms.capital or curves.capital or 100.0
-    if len(times) < 2:
-        raise InputError("the results all lie in one period, which can show nothing")
     if not curves.compounding:
         returns = returns * (curves.capital or capital) / capital
     traded = (
         np.zeros(len(times)) if curves.positions is None else np.abs(np.diff(curves.positions, prepend=0))
     )
-    if terms.costs.commission or (_rate(terms.costs) and not traded.any()):
+    if terms.costs.commission or (share_paid(terms.costs) and not traded.any()):
         raise InputError(
             "costs: returns do not show what was traded; take the costs off them, or give the trades"
         )
-    returns = returns - _rate(terms.costs) * traded
+    returns = returns - share_paid(terms.costs) * traded
     equity = capital * growth_of(returns, curves.compounding)
     market = None if curves.market is None else curves.market[:, np.newaxis]
     if terms.market:
@@ -112,161 +106,16 @@ def account_of_curve(curves: Curves, row: int, terms: Terms) -> Account:
         bets=np.diff(equity)[returns != 0],
         compounding=curves.compounding,
     )
-    return _beside_twin(ledger, None if market is None else in_step(market, ledger.returns), terms.risk_free)
+    return beside_twin(ledger, None if market is None else in_step(market, ledger.returns), terms.risk_free)
 
 
-def _rate(costs: CostModel) -> float:
+def share_paid(costs: CostModel) -> float:
     return costs.fee + costs.slippage
 
 
-def _beside_twin(ledger: Ledger, market: Floats | None, risk_free: float) -> Account:
+def beside_twin(ledger: Ledger, market: Floats | None, risk_free: float) -> Account:
     if market is None:
         return Account(ledger)
     twin = twin_of(ledger.returns, market, rate_per_period(risk_free, ledger.periods_per_year))
     figures = {**ledger.figures, "twin_return": float(twin.sum())}
     return Account(replace(ledger, twin_returns=twin, figures=figures), market.mean(axis=1))
-
-
-def events_of(bets: pd.DataFrame) -> Ints:
-    """Bets that may win or lose together: on one event and day, or with no event named, settled at one moment."""
-    settled = bets["exit_time"].to_numpy().view(np.int64)
-    if (bets["instrument"] != "").any():
-        keys = [bets["instrument"], settled // DAY]
-    else:  # on plain dates, only the same bet placed again
-        keys = [settled // MINUTE] if off_midnight(settled) else [settled, bets["odds"], bets["selection"]]
-    events: Ints = bets.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
-    return events
-
-
-def commissions(bets: pd.DataFrame, rate: float) -> Floats:
-    """Each bet's part of a commission on each event's net winnings."""
-    events, pnl = events_of(bets), bets["pnl"].to_numpy()
-    won = np.maximum(pnl, 0)
-    share = won / np.maximum(np.bincount(events, won), 1e-300)[events]
-    return np.asarray(rate * np.maximum(np.bincount(events, pnl), 0)[events] * share)
-
-
-def completed(closed: Closed, terms: Terms) -> Closed:
-    """With its open trades valued, and the user's costs taken off."""
-    table = closed.table
-    if (held := closed.still_open) is not None:
-        histories = terms.market.histories_of(pd.concat([table, held])["instrument"]) if terms.market else {}
-        if unpriced := {*held["instrument"]} - histories.keys():
-            told = (
-                f"It still holds {some_of(unpriced) or 'a position'}, and losers are often what is left unsold. Give "
-                "the prices, so that they can be valued."
-            )
-            closed = replace(closed, objections={**closed.objections, "whole record": told})
-        else:
-            last = held["exit_time"].to_numpy()[:1] + DAY - 1
-            closes = {name: close_at(history, last)[0] for name, history in histories.items()}
-            valued = finished(with_pnl(held.assign(exit_price=held["instrument"].map(closes))), "")
-            table = pd.concat([table, valued], ignore_index=True)
-            closed = replace(
-                closed, notes=(*closed.notes, f"{len(held):,} open trade(s) count at their last price.")
-            )
-    if closed.kind == "bets":
-        terms.costs.refuse_beyond("bets", "commission")
-        extra = commissions(table, terms.costs.commission)
-    else:
-        terms.costs.refuse_beyond("finished trades", "fee_bps", "slippage_bps")
-        if _rate(terms.costs) and "value" not in table:
-            raise InputError(
-                "costs: the trades have no size or no entry price, so costs cannot be worked out"
-            )
-        extra = (
-            2 * _rate(terms.costs) * table["value"].fillna(0).to_numpy()
-            if "value" in table
-            else np.zeros(len(table))
-        )
-    return replace(closed, table=table.assign(pnl=table["pnl"] - extra, costs=table["costs"] + extra))
-
-
-def account_of_trades(closed: Closed, terms: Terms) -> Account:
-    table = closed.table
-    entries, exits = (table[name].to_numpy().view(np.int64) for name in ("entry_time", "exit_time"))
-    step, times = _clock(np.minimum(entries, exits), exits, terms.market)
-    opened, shut = (
-        np.searchsorted(times, each, side="right") - 1 for each in (np.minimum(entries, exits), exits)
-    )
-    pnl, is_bets = table["pnl"].to_numpy(), closed.kind == "bets"
-    values = table.get("stake" if is_bets else "value", pd.Series(np.zeros(len(table)))).fillna(0).to_numpy()
-    gains, market, notes = np.bincount(shut, pnl, len(times)).astype(np.float64), None, []
-    if terms.market and (marks := _marks(closed, terms.market, times + step - 1, opened, shut)) is not None:
-        gains += marks
-        market = terms.market.require_cover(times[0], times[-1]).returns(times + step - 1, times[0] - 1)
-    elif terms.market:
-        notes.append("The prices were not used: that needs each trade's entry time, side, size and price.")
-    at_once = np.cumsum(
-        np.bincount(opened, values, len(times) + 1)
-        - np.bincount(np.maximum(shut, opened + 1), values, len(times) + 1)
-    )
-    capital = terms.capital or closed.capital
-    if capital is None or (not terms.capital and capital + np.cumsum(gains).min() <= 0):
-        capital = bank_for(gains, at_once.max() if is_bets or (shut > opened).any() else values.max())
-        notes.append(f"The account is taken to be {capital:,.0f}; give `capital` for true percentages.")
-    together = events_of(table) if is_bets else np.unique(entries, return_inverse=True)[1]
-    if not (is_bets or closed.has_entries or off_midnight(exits)):
-        together = np.unique(shut, return_inverse=True)[1]
-    bets = np.bincount(together, pnl).astype(np.float64)
-    turnover = np.bincount(opened, values, len(times)) + np.bincount(shut, values * (not is_bets), len(times))
-    ledger = Ledger(
-        times=times,
-        periods_per_year=periods_per_year(times),
-        equity=capital + np.append(0, np.cumsum(gains)),
-        figures={"trades": len(table), "wins": np.sum(pnl > 0), "worst_case": pnl.sum(), "twin_return": 0.0},
-        trades=table,
-        twin_returns=np.zeros(len(times)),
-        turnover=turnover.astype(np.float64),
-        bets=bets[bets != 0],
-        compounding=False,
-        notes=tuple(notes),
-    )
-    return _beside_twin(ledger, market, terms.risk_free)
-
-
-def _clock(entries: Times, exits: Times, market: Market | None) -> tuple[int, Times]:
-    """A period's length, and every period from the first entry to the last exit: idle ones count too."""
-    first, last = int(entries.min()), int(exits.max())
-    lengths = (DAY, HOUR, MINUTE) if off_midnight(exits) else (DAY,)
-    lengths = tuple(each for each in lengths if each == DAY or not market or each >= market.data.bar_length)
-    step = next((each for each in lengths if last - first >= _FEWEST_PERIODS * each), lengths[-1])
-    times = np.arange(first // step, max(last // step, first // step + 1) + 1) * step
-    if (weekday(np.concatenate([entries, exits])) < SATURDAY).all() and np.sum(weekday(times) < SATURDAY) > 1:
-        times = times[weekday(times) < SATURDAY]
-    return step, times
-
-
-def _marks(closed: Closed, market: Market, ends: Times, opened: Ints, shut: Ints) -> Floats | None:
-    """What moves each trade's gain from its exit back to the periods in which the price moved. It sums to 0."""
-    table = closed.table
-    if not (closed.has_entries and closed.dated and {"side", "value"} <= {*table}):
-        return None
-    histories = market.histories_of(table["instrument"])
-    if missing := {*table["instrument"]} - histories.keys():
-        raise InputError(
-            f"the prices lack {some_of(missing)}, which the record trades; give them all, or none"
-        )
-    signed = np.nan_to_num(table["value"] * table["side"].map({"long": 1.0, "short": -1.0}))
-    marks, count = np.zeros(len(ends)), len(ends)
-    paid = table["entry_price"].to_numpy() if "entry_price" in table else np.full(len(table), np.nan)
-    for name, rows in table.groupby("instrument").indices.items():
-        closes = np.maximum(close_at(histories[str(name)], ends), 1e-300)
-        moves, first, stop = np.diff(closes, prepend=closes[0]), opened[rows], shut[rows]
-        # Prices that have been adjusted since are far from the one paid; then its first close stands in.
-        reach = np.abs(moves[first]) + 2 * closes[first] * (moves / closes).std()
-        basis = np.where(np.abs(paid[rows] - closes[first]) <= reach, paid[rows], closes[first])
-        units = signed[rows] / basis * (stop > first)
-        held = np.cumsum(np.bincount(first + 1, units, count + 1) - np.bincount(stop + 1, units, count + 1))
-        marks += held[:-1] * moves + np.bincount(first, units * (closes[first] - basis), count)
-        marks -= np.bincount(stop, units * (closes[stop] - basis), count)
-    return marks
-
-
-def usual_overlap(ledger: Ledger) -> int:
-    """Periods over which trades that are booked only at their exits may share one move of the market."""
-    trades = ledger.trades
-    if np.sum(trades["entry_time"].to_numpy()[1:] < trades["exit_time"].to_numpy()[:-1]) <= len(trades) / 10:
-        return 1
-    held = (trades["exit_time"] - trades["entry_time"]).to_numpy().view(np.int64)
-    return math.ceil(2 * float(np.quantile(held, 0.75)) / YEAR * ledger.periods_per_year)

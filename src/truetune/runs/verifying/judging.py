@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,19 +11,20 @@ from truetune.audit.chance import after_tries
 from truetune.audit.charges import Charge
 from truetune.audit.finished import in_stretches, p_at_fair_odds, p_of_no_gain
 from truetune.audit.leaks import LeakCheck
-from truetune.audit.significance import ALPHA
+from truetune.audit.significance import ALPHA, Scales
 from truetune.audit.verdict import Check, Verdict, decide
 from truetune.core.clock import YEAR, format_time
 from truetune.core.ledger import Ledger
 from truetune.core.metrics import rate_per_period
-from truetune.runs.verifying.account import Account, events_of, usual_overlap
+from truetune.runs.verifying.account import Account
+from truetune.runs.verifying.booking import events_of, usual_overlap
 from truetune.runs.verifying.reading import Closed, Curves
 
 HOLDING_SHARPE = 1.0  # about the most that holding a broad market has given over a decade
 _ONLY_HOLDS = (
     0.25  # of its swings that the twin does not share; dividends alone would then look like a sure gain
 )
-_FEWEST_DEPOSITS = 4
+_FEWEST_DEPOSITS, _FEWEST_TO_FADE = 4, 32
 _TRADED_OUT = 0.1  # of the events, with both a back and a lay
 _UNBELIEVABLE_SHARPE, _UNBELIEVABLE_P = 6.0, 1e-4
 _RERUN = "Give the strategy itself to `truetune tune`, with @tt.external if it runs elsewhere, or trade it unchanged."
@@ -32,6 +34,12 @@ class _RecordCase(Case):
     @property
     def latest_dates(self) -> str:
         return "over the record"
+
+    @cached_property
+    def scales(self) -> Scales:
+        """A quarter of a short record cannot show that its edge has faded."""
+        usual = super().scales
+        return usual if len(self.latest.times) >= _FEWEST_TO_FADE else replace(usual, decayed=False)
 
 
 @dataclass(frozen=True)

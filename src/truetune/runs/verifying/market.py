@@ -46,9 +46,10 @@ class Market:
         """A column a symbol, over the periods that end at `ends`. The first begins at `before`."""
         marks = np.append(before, ends)
         closes = np.array([close_at(each, marks) for each in self.data.histories]).T
-        return np.divide(
+        returns: Floats = np.divide(
             np.diff(closes, axis=0), closes[:-1], out=np.zeros_like(closes[1:]), where=closes[:-1] > 0
         )
+        return returns
 
 
 def _plain(symbol: str) -> str:

@@ -13,18 +13,14 @@ from pydantic import Field
 
 from truetune.audit.case import SEARCH
 from truetune.audit.charges import Charge
-from truetune.audit.effective import Worth, effective_count
+from truetune.audit.effective import Worth
 from truetune.audit.expected import growth_of
 from truetune.audit.finished import evidence_of
-from truetune.audit.overfit import Overfit, overfit_probability
-from truetune.audit.verdict import Check
 from truetune.core.arrays import Floats
-from truetune.core.costs import BASIS_POINT, AnnualRate, CostModel
+from truetune.core.costs import AnnualRate, CostModel
 from truetune.core.errors import InputError, NotSupported, RunError
-from truetune.core.metrics import block_edges, measure, rate_per_period
+from truetune.core.metrics import measure, rate_per_period
 from truetune.core.objective import Objective, State
-from truetune.core.report_items import Chart, ReportItem, Series, Table
-from truetune.core.seeds import stream
 from truetune.core.settings import Settings
 from truetune.core.space import Space
 from truetune.core.venue import StrategySpec
@@ -40,23 +36,20 @@ from truetune.runs.verifying.account import (
     Account,
     Terms,
     account_of_curve,
-    account_of_trades,
-    commissions,
-    completed,
     on_even_periods,
     periods_per_year,
 )
+from truetune.runs.verifying.booking import account_of_trades, completed
+from truetune.runs.verifying.costs import cost_tables, covers_costs
 from truetune.runs.verifying.identity import enter_results
 from truetune.runs.verifying.judging import Claim, judge
 from truetune.runs.verifying.market import Market
 from truetune.runs.verifying.reading import Closed, Curves, ResultsOptions, read_results
+from truetune.runs.verifying.trial_table import TrialTable, trial_charts
 from truetune.venues.bars.data import BarData
-from truetune.venues.bars.venue import DEFAULT_COSTS, BarVenue
+from truetune.venues.bars.venue import BarVenue
 
 VERDICT, FORMAT_VERSION = "verdict.json", 1
-_USUAL_COMMISSION = 0.05
-_COMMISSIONS, _FURTHER_BPS = (0.02, _USUAL_COMMISSION), (2, 5, 10, 25)
-_MOST_FOR_OVERFIT, _FEWEST_FOR_OVERFIT = 500, 32  # trials; periods
 _KINDS = {"equity": "an equity curve", "pnl": "P&L by period", "trials": "a table of trials"}
 
 
@@ -88,46 +81,12 @@ class Verification(Result):
         return super().to_dict() | {"kind": self.kind, "real": self.real}
 
 
-@dataclass(frozen=True)
-class _Trials:
-    """What a table of trials shows about the search."""
-
-    sharpes: Floats  # a period
-    effective: float = 1.0
-    overfit: Overfit | None = None
-
-    @classmethod
-    def of(cls, excess: Floats) -> "_Trials":
-        spreads = excess.std(axis=1, ddof=1)
-        sharpes = np.divide(
-            excess.mean(axis=1), spreads, out=np.full(len(excess), np.nan), where=spreads > 1e-15
-        )
-        if len(excess) == 1:
-            return cls(sharpes)
-        edges = block_edges(excess.shape[1])
-        blocks = np.stack([np.add.reduceat(each, edges[:-1], axis=1) for each in (excess, excess**2)], axis=1)
-        lengths, overfit = np.diff(edges).astype(np.float64), None
-        if excess.shape[1] >= _FEWEST_FOR_OVERFIT:
-            sample = stream(0, "overfit").permutation(len(blocks))[:_MOST_FOR_OVERFIT]
-            overfit = overfit_probability(blocks[sample].astype(np.float32), lengths)
-        return cls(sharpes, effective_count([blocks[:, 0]], lengths, 0), overfit)
-
-    @property
-    def best(self) -> int:
-        return int(np.nan_to_num(self.sharpes, nan=-np.inf).argmax())
-
-    @property
-    def spread(self) -> float | None:
-        known = self.sharpes[np.isfinite(self.sharpes)]
-        return float(known.std(ddof=1)) if len(known) > 1 else None
-
-
 def run_verify(source: Any, prices: Any, settings: VerifySettings, out: Path | None) -> Verification:
     if out:
         _require_room(out)
     results, risk_free = read_results(source, settings.read), settings.risk_free
     terms = Terms(settings.capital, settings.costs or CostModel(), risk_free, _market(prices, results))
-    trials, pick, sharpes = _Trials(np.zeros(1)), {}, {}
+    trials, pick, sharpes = TrialTable(np.zeros(1)), {}, {}
     if isinstance(results, Closed):
         results = completed(results, terms)
         account = account_of_trades(results, terms)
@@ -136,7 +95,7 @@ def run_verify(source: Any, prices: Any, settings: VerifySettings, out: Path | N
         if len(results.times) < 2:
             raise InputError("the results all lie in one period, which can show nothing")
         year = periods_per_year(results.times)
-        trials = _Trials.of(results.returns - rate_per_period(risk_free, year))
+        trials = TrialTable.of(results.returns - rate_per_period(risk_free, year))
         account = account_of_curve(results, trials.best, terms)
         if results.kind == "trials":
             pick = {"trial": results.names[trials.best]}
@@ -150,7 +109,7 @@ def run_verify(source: Any, prices: Any, settings: VerifySettings, out: Path | N
         seen = terms.market.data if terms.market and not claim.real else None
         gains = ledger.returns if isinstance(results, Curves) else _booked(account)
         entered, charge = enter_results(name, ledger, gains, Worth(tried, tries, tries), seen)
-    verdict = judge(claim, charge, entered.spent.looks if entered else 1, _covers_costs(claim, settings))
+    verdict = judge(claim, charge, entered.spent.looks if entered else 1, covers_costs(claim, settings.costs))
     if entered:
         entered.judge(verdict)
     verification = Verification(
@@ -163,7 +122,7 @@ def run_verify(source: Any, prices: Any, settings: VerifySettings, out: Path | N
         grades={SEARCH: _graded(account, risk_free)},
         audit=verdict,
         evidence=evidence_of({SEARCH: ledger}, risk_free, tried, tries, trials.spread, trials.overfit),
-        report_items=(*_cost_tables(claim), *_trial_charts(sharpes)),
+        report_items=(*cost_tables(claim), *trial_charts(sharpes)),
         notes=(*results.notes, *ledger.notes, *_caveats(claim, tried)),
         folder=out,
         kind=results.kind,
@@ -238,62 +197,6 @@ def _caveats(claim: Claim, tried: int) -> list[str]:
     if isinstance(claim.results, Closed) and claim.lacks_twin and claim.results.has_entries:
         notes.append("Each trade counts when it closed, so the drawdown misses losses that were open.")
     return notes
-
-
-def _profit_after(claim: Claim, cost: float) -> float:
-    """After a further commission on bets, or else a further share of the value traded."""
-    ledger = claim.account.ledger
-    paid = (
-        commissions(ledger.trades, cost).sum()
-        if claim.results.kind == "bets"
-        else cost * ledger.turnover.sum()
-    )
-    return float(ledger.equity[-1] - ledger.equity[0] - paid)
-
-
-def _covers_costs(claim: Claim, settings: VerifySettings) -> list[Check]:
-    """An exchange lists bets before its commission. A real broker's trades may truly be free."""
-    results, is_bets = claim.results, claim.results.kind == "bets"
-    if (
-        not (isinstance(results, Closed) and results.is_gross)
-        or settings.costs
-        or (claim.real and not is_bets)
-    ):
-        return []
-    cost = _USUAL_COMMISSION if is_bets else DEFAULT_COSTS.fee + DEFAULT_COSTS.slippage
-    usual = f"a commission of {cost:.0%}" if is_bets else f"{cost / BASIS_POINT:.0f} bp a side"
-    profit = _profit_after(claim, cost)
-    detail = f"Its figures are before costs. After {usual} it {'makes' if profit > 0 else 'loses'} {abs(profit):,.2f}."
-    return [
-        Check("covers costs", profit > 0, detail, "" if profit > 0 else "Give `costs` if yours are lower.")
-    ]
-
-
-def _cost_tables(claim: Claim) -> list[ReportItem]:
-    ledger = claim.account.ledger
-    if not ledger.turnover.any():
-        return []
-    further = {f"{bps} bp a side more": bps * BASIS_POINT for bps in _FURTHER_BPS}
-    if claim.results.kind == "bets":
-        further = {f"{rate:.0%} commission more": rate for rate in _COMMISSIONS}
-    paid = (
-        f"as it stands, after {ledger.trades['costs'].sum():,.2f} listed"
-        if len(ledger.trades)
-        else "as it stands"
-    )
-    rows = [(name, f"{_profit_after(claim, cost):+,.2f}") for name, cost in {paid: 0.0, **further}.items()]
-    caption = f"It traded {ledger.turnover.sum():,.0f} in all."
-    return [Table("Profit under higher costs", ("Costs", "Profit"), rows, caption, headline=True)]
-
-
-def _trial_charts(sharpes: Mapping[str, float]) -> list[ReportItem]:
-    ranked = sorted((own, name) for name, own in sharpes.items() if math.isfinite(own))[::-1]
-    if not ranked:
-        return []
-    values, names = zip(*ranked, strict=True)
-    series = Series("trials", np.arange(1, len(values) + 1), np.array(values), "points", labels=names)
-    caption = "Noise alone spreads trials out like this, so the best is always flattered."
-    return [Chart("All the trials", caption, [series], "rank", "Sharpe ratio", wide=True)]
 
 
 def _require_room(out: Path) -> None:

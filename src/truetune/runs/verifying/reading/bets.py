@@ -52,9 +52,9 @@ def read_bets(roles: Roles) -> Closed:
     in_full = bool(won.any() and np.median(np.abs(pnl[won] / wins[won] - 1)) < 0.005)
     if in_full:  # so any fees have not been taken off yet
         pnl = pnl - fees
-    entries, exits, dated = (
-        entries_and_exits(roles.of_rows(np.flatnonzero(settled))) if settled.any() else (None, [], True)
-    )
+    if not settled.any():
+        raise DataError(f"{roles.table.source} holds no settled bet")
+    entries, exits, dated = entries_and_exits(roles.of_rows(np.flatnonzero(settled)))
     table = pd.DataFrame(
         {
             "instrument": names_of(roles, "event"),
@@ -66,7 +66,7 @@ def read_bets(roles: Roles) -> Closed:
             "pnl": pnl,
         }
     )[settled]
-    exits = exits if entries is None else np.where(np.equal(exits, NO_TIME), entries, exits)
+    exits = exits if entries is None else np.where(exits == NO_TIME, entries, exits)
     table.insert(3, "entry_time", exits if entries is None else entries)
     table.insert(4, "exit_time", exits)
     notes = [f"The odds were read as {how}.", *([] if dated else [UNDATED])]

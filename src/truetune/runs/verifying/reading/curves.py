@@ -147,7 +147,7 @@ def _a_row_for_each_trial(
 def wanders(values: Floats) -> bool:
     """Whether each value is near the one before, as a level is and a return is not."""
     own = [row[np.isfinite(row)] for row in values]
-    ratios = [np.diff(row).var() / row.var() for row in own if len(row) > _FEWEST_TO_TELL and row.var() > 0]
+    ratios = [np.diff(row).var() / row.var() for row in own if len(row) > _FEWEST_TO_TELL and np.ptp(row) > 0]
     return bool(ratios) and float(np.median(ratios)) < (0.25 if values.shape[1] > 40 else 0.1)
 
 

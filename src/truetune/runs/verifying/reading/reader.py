@@ -22,7 +22,7 @@ from truetune.runs.verifying.reading.results import Closed, Curves
 from truetune.runs.verifying.reading.statements import trades_in_json
 from truetune.runs.verifying.reading.trades import read_trades
 
-_LABEL = "the results"
+_LABEL = "the table"
 _FREQTRADE = re.compile(r"backtest-result-[\d_-]+\.json")  # among the files of its archive
 
 
@@ -91,12 +91,12 @@ def _frame(source: Any) -> pd.DataFrame:
         return source.to_frame("" if source.name is None else source.name)
     if not isinstance(source, pd.DataFrame | np.ndarray | list | tuple | Mapping):
         raise DataError(
-            f"{_LABEL} must be a path, a Series, a DataFrame or an array, not {type(source).__name__}"
+            f"the results must be a path, a Series, a DataFrame or an array, not {type(source).__name__}"
         )
     try:
         frame = pd.DataFrame(source)
     except ValueError as error:
-        raise DataError(f"{_LABEL} are not a table: {error}") from None
+        raise DataError(f"the results are not a table: {error}") from None
     if frame.columns.nlevels > 1:  # a trial's parameters
         return frame.set_axis([", ".join(map(str, labels)) for labels in frame.columns], axis="columns")
     return frame

@@ -7,6 +7,10 @@ import numpy as np
 import pandas as pd
 
 from truetune.core.arrays import Floats, Times
+from truetune.core.errors import DataError
+
+UNDATED = "It has no dates, so each row or bar is taken as one trading day. Yearly figures depend on that."
+_MOST_UNDATED = 50_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +51,9 @@ class Closed(Results):
 
 def made_up_times(rows: Floats) -> Times:
     """Weekdays in place of the numbers of rows or bars."""
-    return np.busday_offset("2000-01-03", rows.astype(np.int64)).astype("M8[ns]").view(np.int64)
-
-
-UNDATED = "It has no dates, so each row or bar is taken as one trading day. Yearly figures depend on that."
+    if np.abs(rows).max() > _MOST_UNDATED:
+        raise DataError(
+            f"over {_MOST_UNDATED:,} rows or bars cannot be trading days; add a column with their times"
+        )
+    days = np.busday_offset(np.datetime64("2000-01-03"), rows.astype(np.int64))
+    return np.asarray(days.astype("M8[ns]").view(np.int64))

@@ -144,7 +144,7 @@ def _gap_in(table: pd.DataFrame, has_entries: bool, roles: Roles) -> str | None:
     if has_entries:
         if not (unknown := table["pnl"].isna()).any():
             return None
-        first = roles.table.place(int(unknown.idxmax()))
+        first = roles.table.place(int(table.index[unknown][0]))
         return f"{unknown.sum():,} trade(s) have no result, first at {first}. Fill in what each is worth now."
     # In a list of fills with the P&L that each realised, those that realised none opened a position.
     opens = (table["pnl"].fillna(0) == 0) | np.isclose(table["pnl"], -table["costs"])
