@@ -27,6 +27,8 @@ MAIN = [
     "promote",
     "record_trades",
     "settle",
+    "verify",
+    "combine",
 ]
 
 

@@ -65,6 +65,7 @@ def combine(
     out: str | Path | None = None,
     search_only: bool = False,
     registry: str | Path = MODELS,
+    workers: int | None = None,
     progress: bool | None = None,
 ) -> Mix:
     """Weigh several runs on their search dates, and grade the mix as one more pick.
@@ -74,6 +75,7 @@ def combine(
         out: A folder that keeps the mix, to reproduce, promote and paper trade.
         search_only: Leave the hold-out sealed, and so give no GO.
         registry: The registry's folder.
+        workers: How many cores to use; all by default. It never changes the result.
         progress: Whether to show a bar. By default, in a terminal or a notebook.
 
     Returns:
@@ -99,7 +101,7 @@ def combine(
         (name or (run.name if run.promoted else run.folder.resolve().name), run) for name, run in found
     ]
     with progress_display(progress) as display:
-        return run_combine(members, Path(out).expanduser() if out else None, search_only, display)
+        return run_combine(members, Path(out).expanduser() if out else None, search_only, workers, display)
 
 
 def _stored(run: object, registry: Path) -> StoredRun:

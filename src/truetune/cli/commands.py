@@ -10,6 +10,7 @@ import typer
 
 import truetune
 from truetune.cli import deploying, finished
+from truetune.cli.options import SearchOnly, Workers, pairs
 from truetune.cli.output import BAD_INPUT, Answer, command, told
 from truetune.core.errors import InputError, needs_extra
 
@@ -28,7 +29,6 @@ app.add_typer(deploying.app)
 Study = Annotated[Path, typer.Argument(help="A study file (TOML).")]
 Example = Annotated[str, typer.Argument(help="The example's name.")]
 Out = Annotated[Path | None, typer.Option(help="The run folder. By default, one under runs/.")]
-Workers = Annotated[int | None, typer.Option(help="Cores to use; all by default. It never changes results.")]
 Cluster = Annotated[
     str | None,
     typer.Option(
@@ -36,7 +36,6 @@ Cluster = Annotated[
     ),
 ]
 Audit = Annotated[bool, typer.Option(help="Test the winner, and give a verdict.")]
-SearchOnly = Annotated[bool, typer.Option("--search-only", help="Leave the hold-out sealed.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -162,7 +161,7 @@ def check(
     from truetune.report.terminal import data_summary
 
     options = {
-        "columns": deploying.pairs(column),
+        "columns": pairs(column),
         "date_format": date_format,
     }
     read = {key: value for key, value in options.items() if value}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import truetune
+from truetune.cli.options import MODELS, Registry, pairs
 from truetune.cli.output import Answer, command, told
 
 if TYPE_CHECKING:
@@ -19,10 +20,8 @@ models_app = typer.Typer(help="Work with promoted strategies.", no_args_is_help=
 app.add_typer(models_app, name="models")
 
 Run = Annotated[str, typer.Argument(help="A promoted name, NAME@VERSION, or a run folder.")]
-Registry = Annotated[Path, typer.Option(help="The registry's folder.")]
 Data = Annotated[str | None, typer.Option(help="A file, a folder or a glob. By default, the study's.")]
 Journal = Annotated[Path | None, typer.Option(help="The journal. By default, one under paper/.")]
-MODELS = Path("models")
 
 
 def _in_production(model: "StoredRun") -> Answer:
@@ -88,10 +87,6 @@ def rollback(
 ) -> Answer:
     """Put an earlier version back into production."""
     return _in_production(truetune.rollback(name, to, registry=registry))
-
-
-def pairs(given: list[str] | None) -> dict[str, str]:
-    return {name.strip(): text for name, _, text in (pair.partition("=") for pair in given or ())}
 
 
 def _value(text: str) -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import truetune
-from truetune.cli.deploying import MODELS, Registry, pairs
+from truetune.cli.options import MODELS, Registry, SearchOnly, Workers, pairs
 from truetune.cli.output import Answer, command, told
 
 app = typer.Typer(rich_markup_mode=None)
@@ -65,8 +65,13 @@ def verify(
 def combine(
     runs: Annotated[list[str], typer.Argument(help="Two or more run folders or promoted names.")],
     out: Annotated[Path, typer.Option(help="The mix's run folder.")] = Path("runs", "mix"),
-    search_only: Annotated[bool, typer.Option("--search-only", help="Leave the hold-out sealed.")] = False,
+    search_only: SearchOnly = False,
     registry: Registry = MODELS,
+    workers: Workers = None,
 ) -> Answer:
     """Weigh several runs on their search dates, and grade the mix."""
-    return told(truetune.combine(runs, out=out, search_only=search_only, registry=registry, progress=True))
+    return told(
+        truetune.combine(
+            runs, out=out, search_only=search_only, registry=registry, workers=workers, progress=True
+        )
+    )

@@ -33,7 +33,7 @@ from truetune.io.documents import plain_data, plain_rows
 from truetune.report.wording import value_text
 from truetune.runs.printed import Printed
 
-_SHOWN, _NOT_SHOWN = 20, ("id", "contract_id", "market_id", "selection_id")
+_SHOWN, _NOT_SHOWN = 20, ("id", "contract_id", "market_id", "selection_id", "waiting")
 _FOR_THE_FEED = ("closed", "keep_last_bar", "jumps")
 _POLL_SECONDS = 0.2
 _ENDLESS = 2**63 - 1
@@ -98,7 +98,7 @@ class RecordedTrades(Printed):
 
 def _first_rows(title: str, rows: list[Row]) -> Table:
     filled = [name for name in rows[0] if any(row[name] is not None for row in rows)]
-    names = tuple(name for name in filled if name not in _NOT_SHOWN)
+    names = tuple(name for name in filled if name not in _NOT_SHOWN and not name.startswith("own_"))
     cells = [tuple(value_text(row[name]) for name in names) for row in rows[:_SHOWN]]
     return Table(f"{title} ({_SHOWN} of {len(rows):,})" if len(rows) > _SHOWN else title, names, cells)
 

@@ -39,6 +39,7 @@ from truetune.runs.saving import save_rest, save_winner
 from truetune.runs.setup import MarketSetup, prepare_market
 from truetune.runs.study import Study
 from truetune.runs.venues import MIX
+from truetune.search.workers import Workers
 
 _MOST_MEMBERS = 50
 _FEWEST_PERIODS = 20  # to set weights by
@@ -67,7 +68,11 @@ class Mix(Result):
 
 
 def run_combine(
-    runs: Sequence[tuple[str, FinishedRun]], out: Path | None, search_only: bool, progress: Progress
+    runs: Sequence[tuple[str, FinishedRun]],
+    out: Path | None,
+    search_only: bool,
+    workers: int | None,
+    progress: Progress,
 ) -> Mix:
     """Each run comes with a name to go by."""
     members = _members(runs)
@@ -85,7 +90,8 @@ def run_combine(
     )
     ledgers = {name: graded.ledger for name, graded in grades.items()}
     traded = {name: weight for name, weight in weights.items() if weight}
-    case = case_of(setup, simulator, traded, ledgers, entered, progress)
+    with Workers(workers) as pool:
+        case = case_of(setup, simulator, traded, ledgers, entered, progress, pool)
     entered.judge(verdict := decide(case))
     correlation = pd.DataFrame(
         correlations(np.array([each.excess for each in stretches.values()])), [*members], [*members]

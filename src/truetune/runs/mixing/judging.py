@@ -26,6 +26,7 @@ from truetune.runs.mixing.weights import correlations
 from truetune.runs.research import Entered
 from truetune.runs.setup import MarketSetup
 from truetune.search.trials import Trials
+from truetune.search.workers import Workers
 
 
 def case_of(
@@ -35,6 +36,7 @@ def case_of(
     ledgers: Mapping[str, Ledger],
     entered: Entered,
     progress: Progress,
+    workers: Workers,
 ) -> Case:
     members, last = simulator.members, [*ledgers][-1]
     data = setup.data_for(last)
@@ -60,7 +62,7 @@ def case_of(
     if HOLDOUT not in ledgers or case.carry_trade:
         return case
     return replace(
-        case, holdout=_on_the_holdout(setup, simulator, weights, ledgers[HOLDOUT], leaks, progress)
+        case, holdout=_on_the_holdout(setup, simulator, weights, ledgers[HOLDOUT], leaks, progress, workers)
     )
 
 
@@ -145,6 +147,7 @@ def _on_the_holdout(
     mixed: Ledger,
     leaks: Mapping[str, LeakCheck],
     progress: Progress,
+    workers: Workers,
 ) -> HoldoutTest:
     data, window, tests = setup.data, setup.windows[HOLDOUT], []
     assert isinstance(data, MixData)
@@ -161,6 +164,7 @@ def _on_the_holdout(
                 member.as_tuned.settings.seed,
                 fixed_decisions,
                 progress,
+                workers,
             )
         )
     leads = np.array([simulator.ledger(data, {name: 1.0}, window).lead for name in weights])

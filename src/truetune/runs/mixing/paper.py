@@ -15,6 +15,7 @@ from truetune.runs.mixing.data import MixData
 from truetune.runs.mixing.members import AMOUNTS, Member
 
 _OWN = "own_"  # before the name of a decision's column, as the member made it
+_SHARES = ("target", "size")  # a decision's columns that are shares of the account
 _ENDS = ("closes", "fresh_until")
 _WAITING = (
     r"^(stop_price|target_price|until|order_.*)$"  # a position's columns for orders that are yet to fill
@@ -102,8 +103,8 @@ def paper_account(
 def _decisions(member: Member, paper: Paper, weight: float, scale: float) -> pd.DataFrame:
     """Its own figures stay beside the scaled ones, so that it is later handed back exactly what it decided."""
     own = paper.decisions
-    kept = {_OWN + name: own[name] for name in (*AMOUNTS, "target") if name in own}
-    shares = {"target": own["target"] * weight} if "target" in own else {}
+    kept = {_OWN + name: own[name] for name in (*AMOUNTS, *_SHARES) if name in own}
+    shares = {name: own[name] * weight for name in _SHARES if name in own}
     endless = {name: NOT_IN_TIME for name in _ENDS if name not in own}
     return member.in_the_mix(own, scale).assign(**shares, **endless, **kept)
 
@@ -123,8 +124,9 @@ def _netted(positions: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     nets, is_units, terms = [], rows["units"].notna(), [*rows.filter(regex=_WAITING)]
     for _, own in rows[is_units].groupby("instrument", sort=False):
         waiting = own.loc[own[terms].notna().any(axis=1), ["member", "units", *terms]]
+        listed = [row.dropna().to_dict() for _, row in waiting.iterrows()]
         net = own.drop(columns=["member", *terms]).iloc[int(own["units"].abs().argmax())].to_dict()
-        nets.append(net | own[["weight", "units"]].sum().to_dict() | {"waiting": waiting.to_dict("records")})
+        nets.append(net | own[["weight", "units"]].sum().to_dict() | {"waiting": listed})
     return pd.concat([pd.DataFrame(nets), rows[~is_units]] if not is_units.all() else [pd.DataFrame(nets)])
 
 
