@@ -112,6 +112,7 @@ def test_what_cannot_be_mixed_is_named():
             tt.combine(runs)
 
 
+@pytest.mark.slow
 def test_a_mix_of_sealed_edges_goes_into_production_and_trades_as_its_members_do():
     whole = {name: walk(760, seed=seed, memory=0.45) for seed, name in enumerate("AB")}
     for name, bars in whole.items():
