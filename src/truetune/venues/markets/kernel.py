@@ -154,33 +154,75 @@ def _wanted(
     count: int,
 ) -> int:
     """Add the period's orders to `bets`, at the stakes that each market would get alone."""
-    chance = wishes.chance
-    for snapshot in range(book.first_snapshot[period], book.first_snapshot[period + 1]):
+    snapshots = range(book.first_snapshot[period], book.first_snapshot[period + 1])
+    if rule.selection < ALL:  # the usual case has a loop of its own, to keep it tight
+        for snapshot in snapshots:
+            top, bottom = book.snapshots[snapshot], book.snapshots[snapshot + 1]
+            if accounts.free_from[book.first_contract[book.market[top]]] <= period:
+                count = _best_bet(book, wishes.chance, rule, top, bottom, bank, held, bets, count)
+        return count
+    for snapshot in snapshots:
         top, bottom = book.snapshots[snapshot], book.snapshots[snapshot + 1]
-        high = top
-        while high < bottom:
-            low, high, before = high, high + 1 if _is_by_bin(book, rule, top) else bottom, count
-            if accounts.free_from[_entered(book, rule, low)] > period:
-                continue
-            row, side = (low, YES) if rule.selection == OWN else choose(book, chance, rule, low, high)
-            if row < 0:
-                continue
-            if rule.selection < ALL or _is_by_bin(book, rule, top):
-                edge = edge_of(book, chance, row, side)
-                stake = kelly_stake(book, held, row, side, edge, bank) if rule.kelly else rule.stake
-                count = _add(bets, count, row, side, edge, stake)
-            else:
-                if rule.kelly:
-                    kelly_across(book, held, rule, chance, top, bottom, bank, accounts.work)
-                stakes = accounts.work[0] if rule.kelly else wishes.stakes[top:]
-                for row in range(top, bottom):
-                    side = YES if stakes[row - top] > 0 else NO
-                    if is_allowed(book, rule, row, side):
-                        stake = abs(stakes[row - top]) * (1.0 if rule.kelly else rule.stake)
-                        count = _add(bets, count, row, side, edge_of(book, chance, row, side), stake)
-            if rule.kelly and count > before:
-                held.sized_together[book.group[top]] += 1
+        if _is_by_bin(book, rule, top):
+            for row in range(top, bottom):
+                if accounts.free_from[book.contract[row]] <= period:
+                    count = _best_bet(book, wishes.chance, rule, row, row + 1, bank, held, bets, count)
+        elif accounts.free_from[_entered(book, rule, top)] <= period:
+            count = _bets_together(book, wishes, rule, top, bottom, bank, accounts.work, held, bets, count)
     return count
+
+
+@inner
+def _best_bet(
+    book: Book,
+    chance: Floats,
+    rule: Rule,
+    top: int,
+    bottom: int,
+    bank: float,
+    held: Held,
+    bets: Bets,
+    count: int,
+) -> int:
+    row, side = choose(book, chance, rule, top, bottom)
+    if row < 0:
+        return count
+    edge = edge_of(book, chance, row, side)
+    if not rule.kelly:
+        return _add(bets, count, row, side, edge, rule.stake)
+    added = _add(bets, count, row, side, edge, kelly_stake(book, held, row, side, edge, bank))
+    held.sized_together[book.group[row]] += added > count
+    return added
+
+
+@inner
+def _bets_together(
+    book: Book,
+    wishes: Wishes,
+    rule: Rule,
+    top: int,
+    bottom: int,
+    bank: float,
+    work: Floats,
+    held: Held,
+    bets: Bets,
+    count: int,
+) -> int:
+    """Kelly's across one market's outcomes, once any of them qualifies; or the user's own."""
+    stakes, unit, added = wishes.stakes[top:], rule.stake, count
+    if rule.selection != OWN:
+        if choose(book, wishes.chance, rule, top, bottom)[0] < 0:
+            return count
+        kelly_across(book, held, rule, wishes.chance, top, bottom, bank, work)
+        stakes, unit = work[0], 1.0
+    for row in range(top, bottom):
+        side = YES if stakes[row - top] > 0 else NO
+        if is_allowed(book, rule, row, side):
+            edge = edge_of(book, wishes.chance, row, side)
+            added = _add(bets, added, row, side, edge, abs(stakes[row - top]) * unit)
+    if rule.kelly:
+        held.sized_together[book.group[top]] += added > count
+    return added
 
 
 @inner

@@ -36,6 +36,14 @@ def is_allowed(book: Book, rule: Rule, row: int, side: int) -> bool:
 
 
 @inner
+def _merit(book: Book, chance: Floats, rule: Rule, row: int, side: int) -> float:
+    if not rule.by_value:
+        return edge_of(book, chance, row, side)
+    value: float = (chance[row] if side == YES else 1 - chance[row]) / book.fill[row, side] - 1
+    return value
+
+
+@inner
 def _is_better(merit: float, likelihood: float, best_merit: float, best_likelihood: float) -> bool:
     return merit >= best_merit - TOLERANCE and (
         merit > best_merit + TOLERANCE or likelihood > best_likelihood + TOLERANCE
@@ -52,12 +60,24 @@ def choose(book: Book, chance: Floats, rule: Rule, top: int, bottom: int) -> tup
                 best, best_merit, best_likelihood = row, chance[row], book.price[row]
         is_in_range = rule.min_odds - TOLERANCE <= 1 / book.fill[best, YES] <= rule.max_odds + TOLERANCE
         return (best if is_in_range else -1), YES
-    best_merit = rule.least  # so that one comparison turns most bets away
+    # A pass with no branches settles nearly every market: it has no bet, or one that is plainly the best.
+    leader, first, second = 2 * top, -np.inf, -np.inf
     for row in range(top, bottom):
         for side in range(2):
-            likelihood = chance[row] if side == YES else 1 - chance[row]
-            merit = (
-                likelihood / book.fill[row, side] - 1 if rule.by_value else edge_of(book, chance, row, side)
+            merit = _merit(book, chance, rule, row, side)
+            lower = first if first < merit else merit
+            leader += (2 * row + side - leader) * (merit > first)
+            first, second = merit if merit > first else first, lower if lower > second else second
+    if first < rule.least - TOLERANCE:
+        return -1, YES
+    if first > second + TOLERANCE and is_allowed(book, rule, leader // 2, leader % 2):
+        return leader // 2, leader % 2
+    best_merit = rule.least
+    for row in range(top, bottom):
+        for side in range(2):
+            merit, likelihood = (
+                _merit(book, chance, rule, row, side),
+                chance[row] if side == YES else 1 - chance[row],
             )
             if (
                 _is_better(merit, likelihood, best_merit, best_likelihood)
