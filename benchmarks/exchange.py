@@ -1,7 +1,8 @@
 """Reading and replaying 62,991 Betfair updates, beside betfairlightweight and flumine.
 
 Both simulators run the built-in RSI strategy with the same ten parameter sets. In flumine it is written in
-plain Python and places flumine's own orders; its bets differ a little, since its matching rules do.
+plain Python and places flumine's own orders; its bets differ a little, since its matching rules do. A user's
+own step follows, written for each in the same way.
 """
 
 import bz2
@@ -16,6 +17,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import betfairlightweight
+from flumine.order.order import OrderStatus
 
 import truetune
 from benchmarks._streams import ten_races
@@ -134,6 +136,46 @@ class Rsi(Unlimited):
         self.bets[runner.selection_id].append(order)
 
 
+@truetune.exchange_step(runner_state={"sent": 0})
+def weight_of_money(market, state, ratio=3.0, wait=5.0):
+    """A user's own step, on which nothing was tuned: join the queue on the heavy side, and cancel after a wait."""
+    if not (market.is_open and 0 < market.to_start < 600):
+        return
+    for runner in market.runners:
+        if runner.unmatched:
+            if market.time > state.sent[runner.index] + wait:
+                market.cancel(runner)
+        elif market.time > state.sent[runner.index] + 60:
+            backers = runner.lay_offer(0)[1] + runner.lay_offer(1)[1]
+            if backers > ratio * (runner.back_offer(0)[1] + runner.back_offer(1)[1]):
+                state.sent[runner.index] = market.time
+                market.back(runner, runner.best_lay, 2)
+
+
+class WeightOfMoney(Unlimited):
+    def __init__(self, streams, name, params):
+        super().__init__(streams, name)
+        self.p, self.sent, self.last = SimpleNamespace(**params), defaultdict(float), {}
+
+    def process_market_book(self, market, book):
+        if not (book.status == "OPEN" and 0 < market.seconds_to_start < 600):
+            return
+        now = book.publish_time_epoch / 1000
+        for runner in book.runners:
+            key, offers = runner.selection_id, runner.ex
+            if (order := self.last.get(key)) and not order.complete:
+                if now > self.sent[key] + self.p.wait and order.status == OrderStatus.EXECUTABLE:
+                    market.cancel_order(order)
+            elif now > self.sent[key] + 60:
+                backers = sum(each["size"] for each in offers.available_to_lay[:2])
+                if backers > self.p.ratio * sum(each["size"] for each in offers.available_to_back[:2]):
+                    self.sent[key] = now
+                    self.last[key] = self.send(market, key, "BACK", offers.available_to_lay[0]["price"], 2)
+
+
+OWN_SETS = [{"ratio": 2.0 + turn / 2, "wait": 5.0 + turn} for turn in range(10)]
+
+
 def timed(work, repeats=1):
     """The median seconds, and the last result."""
     seconds = []
@@ -181,27 +223,27 @@ def reading(packed, plain):
     show(("Files", "betfairlightweight", "truetune, first", "Ratio", "truetune, cached"), rows)
 
 
-def replaying(plain):
+def replaying(plain, step, peer_class, all_sets):
     def in_flumine(sets):
         peers = simulate(
             sorted(plain.iterdir()),
-            lambda streams: [Rsi(streams, str(n), each) for n, each in enumerate(sets)],
+            lambda streams: [peer_class(streams, str(n), each) for n, each in enumerate(sets)],
         )
         return sum(order.size_matched > 0 for peer in peers for order in peer.orders)
 
-    venue = ExchangeVenue({}, None, StrategySpec(exchange_rsi))
+    venue = ExchangeVenue({}, None, StrategySpec(step))
     strategy, data = venue.strategy(), venue.load(plain)
 
     def in_ours(sets):
         return int(strategy.run(data, sets, Window(0, 10)).figures["trades"].sum())
 
-    in_ours(SETS)
+    in_ours(all_sets)
     rows = []
-    for name, sets in (("one set", SETS[:1]), ("ten sets a pass", SETS)):
+    for name, sets in (("one set", all_sets[:1]), ("ten sets a pass", all_sets)):
         (peer, peer_bets), (ours, bets) = timed(lambda: in_flumine(sets)), timed(lambda: in_ours(sets), 21)  # noqa: B023
-        each = f"{peer / len(sets):.2f} s", f"{ours / len(sets) * 1e3:.1f} ms"
+        each = f"{peer / len(sets):.2f} s", f"{ours / len(sets) * 1e3:.2f} ms"
         rows.append((name, *each, f"{peer / ours:,.0f}x", f"{peer_bets:,} and {bets:,}"))
-    show(("Per set, one core", "flumine", "truetune", "Ratio", "Bets matched"), rows)
+    show((f"{step.__name__}: per set, one core", "flumine", "truetune", "Ratio", "Bets matched"), rows)
 
 
 def large(archive):
@@ -231,5 +273,6 @@ def main():
         for path in packed.iterdir():
             Path(plain, path.stem).write_bytes(bz2.decompress(path.read_bytes()))
         reading(packed, Path(plain))
-        replaying(Path(plain))
+        replaying(Path(plain), exchange_rsi, Rsi, SETS)
+        replaying(Path(plain), weight_of_money, WeightOfMoney, OWN_SETS)
         searching(packed)

@@ -187,7 +187,7 @@ def test_the_rsi_and_the_activity_follow_their_definitions(rsi):
     params |= {"volume_window": 4, "activity_smooth_period": 2, "stake_exp_pct": 0}
     data = ready(exchange_rsi, story.close(0).write())[1]
     state = strategy.simulator.play(data, strategy.orders(data, [params], None), data.markets)[0].state[
-        3:5, 0
+        6:8, 0
     ]
 
     def mean(values, period, first=0):

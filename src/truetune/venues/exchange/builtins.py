@@ -19,8 +19,15 @@ def _kept(windows: float, period: float) -> float:
     return math.exp(-windows / period) if windows < 30 * period else 0.0
 
 
+@inner
+def _kept_over(windows: float, period: float, over_one: float) -> float:
+    """Mostly one window has passed, which needs no exponential."""
+    return over_one if windows == 1 else _kept(windows, period)
+
+
 @exchange_step(
-    state={"price_windows": 0, "volume_windows": 0, "hedged_at": -1},
+    state={"price_windows": 0, "volume_windows": 0, "hedged_at": -1}
+    | dict.fromkeys(("_activity", "_moves", "_rsi"), 0),
     runner_state={"rsi": 50, "activity": 0, "_price": math.nan, "_up": 0, "_down": 0, "_volume": math.nan},
     rsi_overbought=(0, 100, 0.5),
     rsi_oversold=(0, 100, 0.5),
@@ -54,9 +61,12 @@ def exchange_rsi(
     """Back odds that have drifted and lay odds that have shortened; hedge when the RSI is back in the middle."""
     now, runners = market.watched, market.runners
     if now >= state.volume_windows * volume_window:
+        if state.volume_windows == 0:
+            state._activity = _kept(1.0, activity_smooth_period)
+            state._moves, state._rsi = _kept(1.0, rsi_num_windows), _kept(1.0, rsi_smooth_period)
         windows = max(int(now / volume_window) + 1 - state.volume_windows, 1.0)
         state.volume_windows += windows
-        kept = _kept(windows, activity_smooth_period)
+        kept = _kept_over(windows, activity_smooth_period, state._activity)
         for runner in runners:
             traded = runner.volume - state._volume[runner.index]
             rate = traded / (windows * volume_window) if traded > 0 else 0.0
@@ -72,7 +82,8 @@ def exchange_rsi(
         return
     windows = max(int(now / rsi_window) + 1 - state.price_windows, 1.0)
     state.price_windows += windows
-    kept, smooth = _kept(windows, rsi_num_windows), _kept(windows, rsi_smooth_period)
+    kept = _kept_over(windows, rsi_num_windows, state._moves)
+    smooth = _kept_over(windows, rsi_smooth_period, state._rsi)
     warm = now >= rsi_window * max(rsi_num_windows, 1.0)
     for runner in runners:
         at, back, lay = runner.index, runner.best_back, runner.best_lay

@@ -16,6 +16,7 @@ from truetune.venues.exchange.tape import BACK, COMPLETE, FINEST, IN_PLAY, LAY, 
 
 _MATCHED_ONLY = typed(0)  # how many unmatched orders count
 _ANY_NUMBER = 2**27
+_UNDER_HALF = 0.4999
 _WIDEST_QUOTE = 1.25  # the lay price over the back price; a wider one tells no chance
 MOST_ORDERS, FILLS_AN_ORDER = 100_000, 4  # in one market
 KEEP, IMMEDIATE, ALL_OR_NONE, HEDGE, AT_SP = 1, 2, 4, 8, 16
@@ -361,6 +362,12 @@ def _plan(market: Market, runner: Runner, target: float) -> tuple[int, float, fl
     gap = runner.if_wins - runner.if_loses - target
     side = LAY if gap > 0 else BACK
     limit = stake = payout = 0.0
+    price = book.best_price(runner, side)
+    # Most runners are level already, to within half the least stake at an offer that covers the rest.
+    if abs(gap) < price * min(
+        _UNDER_HALF * market.min_stake, book.on_offer(runner, side, runner._best[side])
+    ):
+        return side, limit, stake, payout
     spot = runner._best[side] if runner.active and not runner._in_flight else 0
     while spot > 0 and abs(gap) - payout > DUST:
         limit = book.level(runner._book, side, spot).price
