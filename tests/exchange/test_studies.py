@@ -133,6 +133,22 @@ def test_one_market_is_tuned_for_its_profit_and_gets_no_go():
         tt.backtest(back_at_a_level, "story")
 
 
+def test_a_study_file_starts_from_an_earlier_runs_answer():
+    Path("races").write_bytes(streams(2, 1, 0.07))
+    study = 'strategy = "exchange_rsi"\ndata = "races"\nholdout = 0\n[filter]\nmarket_ids = "1.900000001"\n'
+    Path("study.toml").write_text(f'{study}[search]\ntrials = 2\nguess = "last"')
+    with pytest.raises(tt.InputError, match="last"):
+        tt.tune("study.toml")
+    Path("last").mkdir()
+    Path("last/params.json").write_text('{"rsi_window": 3.5}')
+    result = tt.tune("study.toml", audit=False, workers=1, out="run")
+    assert (result.trials["rsi_window"][0], set(result.trades["market"])) == (3.5, {"1.900000001"})
+    Path("later").write_bytes(streams(4, 1, 0.07))
+    assert tt.record_trades("run", "later", max_age="none").recorded
+    with pytest.raises(tt.InputError, match=r"filter\.market_ids: unknown market '1\.9'"):
+        tt.tune("study.toml", filter={"market_ids": "1.9"})
+
+
 def test_the_built_in_is_tuned_for_its_worst_case_only_where_it_runs_until_it_hedges():
     for stops, goal in ((None, "worst_case"), (0, "worst_case"), (60, "total_pnl")):
         venue = ExchangeVenue(

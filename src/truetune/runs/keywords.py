@@ -17,7 +17,7 @@ class SearchKeys(TypedDict, total=False):
     seconds: float | None
     timeout: float | None
     prune: bool | None
-    guess: Mapping[str, Any] | None
+    guess: Mapping[str, Any] | str | Path | None
 
 
 class StudyKeys(SearchKeys, total=False):
@@ -66,4 +66,5 @@ class StudyKeys(SearchKeys, total=False):
     results: str | Sequence[str]
     # Exchanges.
     filter: Mapping[str, Any]
+    runner_table: Any
     show_market: str | None

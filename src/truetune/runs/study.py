@@ -17,6 +17,7 @@ from truetune.core.dimensions import Range
 from truetune.core.errors import InputError, unknown
 from truetune.core.objective import Limits
 from truetune.core.settings import Settings
+from truetune.io.documents import read_json
 from truetune.runs.definitions.running import stop_if_loading
 from truetune.search.plan import SearchSettings
 from truetune.search.walk_forward import WalkForwardSettings
@@ -139,7 +140,16 @@ def gather_study(strategy: Any, data: Any, settings: Mapping[str, Any]) -> Study
         for key, value in changes.items():
             both_tables = key != "data" and isinstance(value, Mapping) and isinstance(keys.get(key), Mapping)
             keys[key] = {**keys[key], **value} if both_tables else value
+    if isinstance(search := keys.get("search"), Mapping) and isinstance(search.get("guess"), str | Path):
+        keys["search"] = {**search, "guess": _earlier_answer(folder / Path(search["guess"]).expanduser())}
     return Study.of(keys, folder)
+
+
+def _earlier_answer(path: Path) -> dict[str, Any]:
+    """From a run folder, or its `params.json`."""
+    return read_json(
+        path / "params.json" if path.is_dir() else path, "the parameter file that search.guess names"
+    )
 
 
 def read_study_file(path: Path) -> dict[str, Any]:

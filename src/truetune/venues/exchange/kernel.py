@@ -201,7 +201,8 @@ def _replay(step: int, cells: Cells, first_state: Floats, memory: Any, jobs: Any
             event = feed.job.events[np.uint64(at)]
             if event.kind <= LAY:
                 # With no branch, since the processor cannot guess which changes move a best price.
-                runner, side = np.uint16(event.runner), np.uint16(event.kind)
+                runner = np.uint16(event.runner)  # unsigned, which spares the check for a negative index
+                side: Any = np.uint16(event.kind)
                 own, offer = books[runner], book.level(books[runner], side, event.spot)
                 comes_or_goes = min(offer.shown, event.value) - offer.most_taken < DUST
                 stale |= (comes_or_goes & (event.spot >= own.floor[side])) << (runner % _BITS)

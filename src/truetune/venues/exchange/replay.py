@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -93,10 +93,6 @@ class Replayer:
     columns: int = 0  # the last rows of the state, which the user's table fills
     lanes: int = LANES
 
-    @cached_property
-    def _address(self) -> int:
-        return address_of(self.step, STEP)
-
     def totals(self, data: StreamData, window: Window, params: Floats) -> Floats:
         """By trial, period and name in TOTALS."""
         totals = np.zeros((len(params), len(window), len(TOTALS)))
@@ -147,7 +143,9 @@ class Replayer:
         lanes.seat(params)
         table, events = jobs.table.copy(), [tape.events for tape in jobs.tapes]
         table["events_address"] += np.array([each.ctypes.data for each in events])[jobs.tape_of]
-        replay = partial(compiled_replay(), self._address, jobs.cells, self.first_state, lanes.memory)
+        replay = partial(
+            compiled_replay(), address_of(self.step, STEP), jobs.cells, self.first_state, lanes.memory
+        )
         try:
             yield replay, lanes, table
         except Exception as error:

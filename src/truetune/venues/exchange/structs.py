@@ -4,7 +4,7 @@ A struct is passed as one pointer, which keeps a call to a user's step as cheap 
 """
 
 from collections.abc import Callable
-from functools import cache, partial, wraps
+from functools import cache, lru_cache, partial, wraps
 from typing import Annotated, Any, ClassVar, NewType, TypeVar, cast, get_args, get_origin
 
 import numba
@@ -197,6 +197,7 @@ def caller_of(signature: Any) -> Callable[[int, Any], None]:
     return compiled
 
 
+@lru_cache(maxsize=32)
 def address_of(function: Any, signature: Any) -> int:
     """It holds for as long as `function` lives."""
     compiled = function.get_compile_result(signature)

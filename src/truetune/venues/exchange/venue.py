@@ -123,8 +123,14 @@ class ExchangeVenue(Venue):
         return feed
 
     def follow(self, request: FeedRequest) -> Iterator[Feed | None]:
+        # The markets that a study names are those to tune on. Later ones have other ids.
+        later = type(self)(
+            {**self.tables, "filter": self.settings.filter.model_copy(update={"market_ids": ()})},
+            self.resolve,
+            self.spec,
+        )
         for streams in follow_streams(request.source):
-            yield Feed(*request.tuned.without_strays(self.tradable(streams))) if streams else None
+            yield Feed(*request.tuned.without_strays(later.tradable(streams))) if streams else None
 
     def check(self, source: Any) -> dict[str, Any]:
         streams = read_streams(source)
