@@ -15,14 +15,12 @@ import pandas as pd
 import truetune as tt
 
 
-def event_by_event(
-    streams: str | Path, events: int = 5, trials: int = 1000, out: Path = Path("events")
-) -> pd.DataFrame:
+def event_by_event(streams: str | Path, events: int = 5, trials: int = 1000) -> pd.DataFrame:
     markets = pd.DataFrame(tt.check_data(streams)["markets"]).query("status == 'CLOSED'")
     by_event = markets.sort_values("market_time").groupby("event", sort=False)["market_id"]
     answer, rows = None, []
     for number, (event, ids) in enumerate(list(by_event)[:events], start=1):
-        folder = out / str(number)  # the same call resumes it, so a crash loses nothing
+        folder = Path("events", str(number))  # the same call resumes it, so a crash loses nothing
         study: dict[str, Any] = {"filter": {"market_ids": list(ids)}, "holdout": 0, "objective": "worst_case"}
         before = tt.backtest("exchange_rsi", streams, answer, **study)
         tuned = tt.tune(

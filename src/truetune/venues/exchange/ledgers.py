@@ -85,13 +85,15 @@ def _unmatched(markets: Sequence[Played], bets: pd.DataFrame) -> pd.DataFrame:
     """The orders that were not matched in full, and why."""
     orders = all_orders(markets)
     removed = np.concatenate([np.empty(0, bool), *(each.removed[each.orders["runner"]] for each in markets)])
-    reasons = [
+    reasons: list[tuple[Any, str]] = [
         (removed, "the runner was removed"),
         (bets["at_sp"], "no starting price within its limit"),
         (np.isfinite(orders["_cancelled"]), "cancelled"),
         (orders["_terms"] & (IMMEDIATE | ALL_OR_NONE) != 0, "too little on offer"),
     ]
-    why = np.select([holds for holds, _ in reasons], [told for _, told in reasons], "lapsed")
+    why = np.select(
+        [holds for holds, _ in reasons], [np.array(told) for _, told in reasons], np.array("lapsed")
+    )
     left = np.where(bets["at_sp"] & (bets["matched"] > 0), 0.0, (bets["stake"] - bets["matched"]).round(2))
     table = bets[_OF_UNMATCHED].assign(unmatched=left, reason=why.astype(object))
     return table[left > 0].reset_index(drop=True)
