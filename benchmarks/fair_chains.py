@@ -119,7 +119,7 @@ def judge(kind, seed, days=783):
 
 def main():
     def row(kind):
-        count = int(os.environ.get("MARKETS", 96)) // (4 if "dear" in kind else 1)
+        count = min(int(os.environ.get("MARKETS", 78)), 24 if "dear" in kind else 10**6)
         results = (judge(kind, seed) for seed in range(count))
         found = [
             (each.verdict == "GO", each.audit.p_value <= 0.05, each.holdout["total_pnl"] > 0)

@@ -170,3 +170,10 @@ def test_copies_of_the_holdout_cost_no_fit_and_get_forecasts_of_their_own(monkey
     own = entry.values(copy, {}, since)
     assert own[:700] == pytest.approx(real[:700], nan_ok=True)
     assert (own[700:] != real[700:]).all()
+
+
+def test_noise_changes_what_a_strategy_sees_and_not_what_its_twin_makes():
+    result = tt.backtest("put", market(), {"above": 0.5}, options={"signal": "rsi", "rank": 40, "noise": 2})
+    noisy, clean = (each.rows for each in result.report_items if "by era" in each.title)
+    for who, is_same in {"Always": True, "Strategy": False}.items():
+        assert ([row for row in noisy if who in row] == [row for row in clean if who in row]) == is_same

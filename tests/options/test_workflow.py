@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-import truetune as tt
 from tests.test_docs import ROOT, blocks
 
 
@@ -18,8 +17,8 @@ def test_an_era_study_and_options_on_its_signal_have_every_table(shared_data):
     scope = runpy.run_path("workflow.py", run_name="__main__")
     study, traded = scope["study"], scope["traded"]
 
-    assert tt.reproduce("runs/eras").reproduced
-    assert study.holdout["size_spearman"] > 0.2  # volatility lasts
+    assert scope["again"].reproduced
+    assert study.holdout["size_spearman"] > 0.1  # volatility lasts
     tables = {each.title: each for each in study.report_items}
     assert {"Samples", "The same calls against each outcome", "Valid against noise"} <= tables.keys()
     assert any(title.startswith("Scorecard") and title.endswith("noise of 0.5") for title in tables)

@@ -106,7 +106,7 @@ class Chain:
         quoted_on, expiry = (self.listings[name][usable] for name in ("date", "expiry"))
         left = np.maximum(np.busday_count(quoted_on.astype("M8[D]"), expiry.astype("M8[D]"), weekmask), 1)
         return np.asarray(
-            np.sqrt(_interpolated(quoted_on, left, self.variance[usable] / left, dates, 0.0 * dates))
+            np.sqrt(_interpolated(quoted_on, left, self.variance[usable] / left, dates, np.zeros(len(dates))))
         )
 
     def _readable(self) -> Ints:

@@ -162,7 +162,7 @@ def _root(name: str) -> str:
     return _CONTRACT.sub("", name.upper()).removeprefix("O:").lstrip("^$.")
 
 
-def _labels(table: TextTable, column: Column | None, tidy: Callable[[str], str]) -> pd.Categorical:
+def _labels(table: TextTable, column: Column | None, tidy: Callable[[str], str]) -> "pd.Categorical[Any]":
     if column is None:
         return pd.Categorical.from_codes(np.zeros(len(table), np.int8), pd.Index([""]))
     encoded = column.cells.cast(pa.string()).fill_null("").dictionary_encode()

@@ -42,7 +42,7 @@ class QuotedDays:
         if len(rows) < FEWEST_DAYS:
             return None
         moves = day_moves(history, rows, size[rows])
-        change = np.log(pd.Series(index).ffill()).diff().fillna(0.0).to_numpy() / lasts
+        change = pd.Series(np.log(index)).ffill().diff().fillna(0.0).to_numpy() / lasts
         change -= change[rows].mean()
         linked = change * float(moves[-1] @ change[rows]) / max(float(change[rows] @ change[rows]), 1e-12)
         variance = max(float(moves[-1].var()), 1e-12)

@@ -44,13 +44,13 @@ class QuoteTables:
         """For `truetune data check`."""
         rows = pd.concat(self.rows.values())
         first, last = (format_time(int(date) * DAY) for date in (rows["date"].min(), rows["date"].max()))
-        closes = pd.concat(self.closes.values()).sort_index(kind="stable").tolist() or [None]
+        closes = pd.concat(self.closes.values()).sort_index(kind="stable").tolist()
         return {
             "rows": self.count,
             "first_timestamp": first,
             "last_timestamp": last,
-            "first_close": closes[0],
-            "last_close": closes[-1],
+            "first_close": closes[0] if closes else None,
+            "last_close": closes[-1] if closes else None,
             "symbols": list(self.rows),
             "days": rows["date"].nunique(),
             "expiries": rows["expiry"].nunique(),
@@ -118,7 +118,7 @@ def _closes(symbol: str, rows: pd.DataFrame) -> "pd.Series[float]":
     priced = priced[~(priced["stamp"] < priced.groupby("date")["stamp"].transform("max"))]
     low, middle, high = (priced.groupby("date")["spot"].quantile(share, "lower") for share in (0.1, 0.5, 0.9))
     if (apart := high > low * (1 + _SAME_PRICE)).any():
-        date = int(apart.idxmax())
+        date = int(apart.index[apart][0])
         raise DataError(
             f"options.chains: on {format_time(date * DAY)} the quotes of {symbol} have an underlying at both "
             f'{low[date]:g} and {high[date]:g}. Give each its own files, as in chains = {{ SPY = "spy/", '
@@ -155,7 +155,8 @@ def _one_a_contract(rows: pd.DataFrame, left_out: Counter[str]) -> pd.DataFrame:
         rows = rows[_of_the_first_root(rows)]
     left_out["of a second root on one strike"] += count - len(rows)
     keys = [rows[name].to_numpy() for name in ("date", *CONTRACT)]
-    order = np.lexsort((rows["bid"], rows["ask"] - rows["bid"], rows["stamp"], *keys[::-1]))
+    bid, ask, stamp = (rows[name].to_numpy() for name in ("bid", "ask", "stamp"))
+    order = np.lexsort([bid, ask - bid, stamp, *keys[::-1]])
     is_last = np.ones(len(order), bool)
     is_last[:-1] = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
     left_out["that repeat a contract's day"] += int(np.count_nonzero(~is_last))

@@ -65,10 +65,11 @@ def joined(
     if dates[-1] - rows["date"].iloc[-1] > _LONGEST_TAIL:
         kept = slice(np.searchsorted(dates, rows["date"].iloc[-1], "right"))
         history, as_given, index, dates = history.rows(kept), as_given[kept], index[kept], dates[kept]
-    readings = quotes.closes[name].reindex(dates).to_numpy(float)
+    readings = np.asarray(quotes.closes[name].reindex(dates), np.float64)
     readings = as_given if np.isnan(readings).all() else readings
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = pd.Series(readings / history.close).replace(np.inf, np.nan).ffill().bfill().to_numpy()
+        known = pd.Series(readings / history.close).replace(np.inf, np.nan)
+    ratio = np.asarray(known.ffill().bfill(), np.float64)
     quoted = np.where(np.isnan(readings), history.close * ratio, readings)
     _require_one_underlying(history, readings, name)
     chain = Chain.of(rows, quoted[np.searchsorted(dates, rows["date"])])
@@ -94,7 +95,7 @@ def _splits(ratio: Floats) -> Floats:
     for day in np.flatnonzero(np.abs(np.log(steps)) > _SPLIT):
         exact = float(Fraction(max(steps[day], 1 / steps[day])).limit_denominator(4))
         shares[day] = exact if steps[day] > 1 else 1 / exact
-    return np.cumprod(shares)
+    return np.asarray(np.cumprod(shares), np.float64)
 
 
 def _require_one_underlying(history: History, readings: Floats, name: str) -> None:
