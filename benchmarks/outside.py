@@ -2,12 +2,14 @@
 
 It counts how often the verdicts agree on 25 markets with no edge and 25 with trends, how often each door says GO on
 200 more with no edge, and what the slips get. `MARKETS=20` in the environment makes a quick run, and `ONLY` is a
-pattern for the parts: agreement, edge-free and slips. It takes about half an hour of one core.
+pattern for the parts: agreement, edge-free and slips. It takes about half an hour of processor time, in
+`WORKERS` processes.
 """
 
 import os
 import re
-import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -41,6 +43,11 @@ def judged(has_edge, seed, may_skip=False):
     return found
 
 
+def on_all_cores(function, seeds):
+    with ProcessPoolExecutor(int(os.environ.get("WORKERS", os.cpu_count()))) as pool:
+        return list(pool.map(function, seeds))
+
+
 def counts(markets, word):
     return [sum(word in each[door] for each in markets) for door in DOORS]
 
@@ -48,14 +55,14 @@ def counts(markets, word):
 def agreement(count):
     rows = []
     for name, has_edge in (("trends", True), ("no edge", False)):
-        markets = [judged(has_edge, seed) for seed in range(count)]
+        markets = on_all_cores(partial(judged, has_edge), range(count))
         same = sum(len({verdict for verdict, _ in each.values()}) == 1 for each in markets)
         rows.append([name, count, same, *counts(markets, "GO")])
     show(["Market", "Markets", "All four agree", *(f"GO: {door}" for door in DOORS)], rows)
 
 
 def edge_free(count):
-    markets = [judged(False, 25 + seed, may_skip=True) for seed in range(count)]
+    markets = on_all_cores(partial(judged, False, may_skip=True), range(25, 25 + count))
     rows = [[word, *counts(markets, word)] for word in ("GO", "untrustworthy", "skipped")]
     show([f"Of {count} with no edge", *DOORS], rows)
 
@@ -82,4 +89,4 @@ def main():
     for name, (part, count) in parts.items():
         if re.search(os.environ.get("ONLY", ""), name):
             part(count)
-    print(f"{time.process_time() / 60:.0f} minutes of processor time")
+    print(f"{sum(os.times()[:4]) / 60:.0f} minutes of processor time")
