@@ -64,8 +64,9 @@ def _side_by_side(left: Decisions, right: Decisions) -> tuple[Decisions, np.ndar
 
 
 def _differing(rows: Decisions, others: np.ndarray) -> Ints:
-    unequal = np.flatnonzero(rows.value != others)
-    return unequal[~np.isclose(rows.value[unequal], others[unequal], rtol=1e-9, atol=1e-9, equal_nan=True)]
+    unequal: Ints = np.flatnonzero(rows.value != others)
+    close = np.isclose(rows.value[unequal], others[unequal], rtol=1e-9, atol=1e-9, equal_nan=True)
+    return unequal[np.flatnonzero(~close)]
 
 
 def _cut_periods(data: Data, full: Decisions, first: int, count: int, seed: int) -> list[int]:

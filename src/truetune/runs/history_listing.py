@@ -84,6 +84,6 @@ def run_history(source: Any, venue: Any, tables: Mapping[str, Any]) -> ResearchH
             "sealed" if entry.sealed else "opened" if entry.last > entry.searched_until else "none",
             entry.verdict or "",
         )
-        for entry in history.on(wanted and history.overlapping(wanted), with_leads=False)
+        for entry in history.on(history.overlapping(wanted) if wanted else None, with_leads=False)
     ]
     return ResearchHistory(str(history.path), pd.DataFrame(rows, columns=_COLUMNS))
