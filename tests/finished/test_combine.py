@@ -94,6 +94,8 @@ def test_the_holdout_is_the_dates_that_none_searched_whatever_the_bars():
         "2020-07-01"
     )
     assert tt.reproduce("mix").reproduced
+    with pytest.raises(tt.RunError, match="a mix of other runs"):
+        tt.combine({"one": daily, "two": hourly}, out="mix")
 
 
 def test_what_cannot_be_mixed_is_named():
@@ -155,5 +157,5 @@ def test_bets_and_bars_mix_through_the_command(command):
     assert told["verdict"] and told["weights"].keys() == told["correlation"].keys() == {"bets", "bars"}
     assert tt.reproduce(told["out"]).reproduced
     data = {"bars": walk(days, start=first, freq="D", memory=0.2)}
-    recorded = tt.record_trades("runs/mix", data, since=str(last.date()), max_age="none")
-    assert recorded.recorded and tt.settle("runs/mix", data).closed_trades
+    recorded = tt.record_trades(told["out"], data, since=str(last.date()), max_age="none")
+    assert recorded.recorded and tt.settle(told["out"], data).closed_trades

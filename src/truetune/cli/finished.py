@@ -64,12 +64,15 @@ def verify(
 @command(app)
 def combine(
     runs: Annotated[list[str], typer.Argument(help="Two or more run folders or promoted names.")],
-    out: Annotated[Path, typer.Option(help="The mix's run folder.")] = Path("runs", "mix"),
+    out: Annotated[
+        Path | None, typer.Option(help="The mix's run folder. By default, one under runs/.")
+    ] = None,
     search_only: SearchOnly = False,
     registry: Registry = MODELS,
     workers: Workers = None,
 ) -> Answer:
     """Weigh several runs on their search dates, and grade the mix."""
+    out = out or Path("runs", "-".join(["mix", *(Path(run).name for run in runs)])[:100])
     return told(
         truetune.combine(
             runs, out=out, search_only=search_only, registry=registry, workers=workers, progress=True

@@ -17,7 +17,7 @@ from truetune.audit.finished import evidence_of
 from truetune.audit.outlook import Stretch
 from truetune.audit.verdict import decide
 from truetune.core.clock import format_time
-from truetune.core.errors import InputError
+from truetune.core.errors import InputError, RunError
 from truetune.core.metrics import measure
 from truetune.core.progress import Progress
 from truetune.core.report_items import Table
@@ -25,7 +25,7 @@ from truetune.io.documents import plain_data
 from truetune.io.files import claimed
 from truetune.report.wording import WINDOW_NAMES, number
 from truetune.runs.finished import FinishedRun
-from truetune.runs.folder import require_room_for_backtest
+from truetune.runs.folder import RECORD, require_room_for_backtest
 from truetune.runs.grading import enter, grade
 from truetune.runs.mixing.data import MixData
 from truetune.runs.mixing.judging import case_of
@@ -149,9 +149,11 @@ def _members(runs: Sequence[tuple[str, FinishedRun]]) -> dict[str, Member]:
 
 
 def _require_room(out: Path, members: Mapping[str, Member]) -> None:
-    if any(out.resolve() == each.run.folder.resolve() for each in members.values()):
-        raise InputError(f"{out} holds one of the runs; put the mix in another folder")
+    """Another mix may be on paper from there, so it is never replaced."""
     require_room_for_backtest(out)
+    places = {name: each.place for name, each in members.items()}
+    if (out / RECORD).exists() and FinishedRun(out).record["study"].get("members") != places:
+        raise RunError(f"{out} holds another run, or a mix of other runs; use another folder")
 
 
 def _prepare(members: Mapping[str, Member], search_only: bool) -> MarketSetup:
