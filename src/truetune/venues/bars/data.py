@@ -18,7 +18,8 @@ from truetune.core.seeds import stream
 from truetune.venues.bars.history import History, bar_returns, usual_moves
 from truetune.venues.bars.landmarks import landmarks
 from truetune.venues.bars.rates import DatedRates
-from truetune.venues.bars.views import Bars, StackedBars, Universe
+from truetune.venues.bars.stacked_bars import StackedBars
+from truetune.venues.bars.views import Bars, Universe
 
 BARS_OF = "the bars of "  # how a fingerprint names a symbol
 _CACHED_PER_ROW = 500  # bytes

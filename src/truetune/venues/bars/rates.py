@@ -39,14 +39,13 @@ class DatedRates(NamedTuple):
     def read(cls, path: str, spelling: Spelling) -> "DatedRates":
         table = read_table(Path(path), spelling, {*_DATES, *_NAMES})
         dated = table.find(_DATES) or [each for each in table.columns if holds_dates(each)]
-        others = table.find(_NAMES) or [
-            each for each in table.columns if all(each is not own for own in dated)
-        ]
-        if not dated or not (len(others) == 1 or table.find(_NAMES)):
+        others = [each for each in table.columns if all(each is not own for own in dated)]
+        named = table.find(_NAMES) or [each for each in others if _IN_PERCENT.fullmatch(name_key(each.name))]
+        if not dated or len(named or others) != 1:
             raise DataError(
                 f"account.cash_rate: {table.source} needs a column of dates, and one named `rate`"
             )
-        column = others[0]
+        (column,) = named or others
         times, rates = read_times(table, dated[0]).utc, read_numbers(table, column)
         table.refuse(dated[0], (times == NO_TIME) & ~np.isnan(rates), "is no date for this rate; fill it in")
         if "%" in str(column.first()):  # read as shares already

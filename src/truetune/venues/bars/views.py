@@ -16,7 +16,6 @@ from truetune.core.errors import StrategyError, unknown
 from truetune.venues.bars import indicators
 from truetune.venues.bars.history import History
 from truetune.venues.bars.resampling import bar_length_of, resample
-from truetune.venues.bars.stacked import NeedsOneSymbol, Stacked
 
 PRICES = ("open", "high", "low", "close", "volume")
 _LONGEST_CLOSURE = 10 * DAY  # any longer is a halt, and the symbol drops out
@@ -33,7 +32,7 @@ def _frozen(value: Any) -> Any:
     return value
 
 
-def _identity(function: Callable[..., Any]) -> Hashable:
+def identity_of(function: Callable[..., Any]) -> Hashable:
     """The same for a lambda that is written once but made anew in each trial, unless it holds other values."""
     code = getattr(function, "__code__", None)
     if code is None or hasattr(function, "__self__"):
@@ -79,7 +78,7 @@ class View(ABC):
 
     def cached(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(bars, *arguments)` for each symbol, computed once for all the trials that ask for it."""
-        key = (_identity(function), *arguments)
+        key = (identity_of(function), *arguments)
         try:
             hash(key)
         except TypeError:
@@ -93,7 +92,7 @@ class View(ABC):
         if isinstance(of, str):
             key = (self._owner, name, period, of)
             if (result := self._cache.peek(key)) is None:
-                result = self._cache.get(key, self._compute, _trailing_column, (name, period, of))
+                result = self._cache.get(key, self._compute, trailing_column, (name, period, of))
         else:
             result = self._along(
                 lambda each: indicators.trailing(name, each, period), np.asarray(of, np.float64)
@@ -153,7 +152,7 @@ class _Keyed:
     """A function as a cache key."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self._key = function, _identity(function)
+        self.function, self._key = function, identity_of(function)
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -162,7 +161,7 @@ class _Keyed:
         return isinstance(other, _Keyed) and self._key == other._key
 
 
-def _trailing_column(bars: "Bars", name: str, period: float, column: str) -> Floats:
+def trailing_column(bars: "Bars", name: str, period: float, column: str) -> Floats:
     return indicators.trailing(name, bars[column], period)
 
 
@@ -236,52 +235,6 @@ class Bars(View):
     def df(self) -> pd.DataFrame:
         """The bars as a DataFrame of the caller's own, indexed by time."""
         return self._frame.copy(deep=False)
-
-
-class StackedBars(View):
-    """All symbols end to end, for a rule that is written for one. Its series are `Stacked`."""
-
-    def __init__(self, views: Sequence[Bars], offsets: Ints, cache: StageCache) -> None:
-        self._views, self._offsets, self._cache, self._owner = views, offsets, cache, "stacked"
-
-    def _compute(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        parts = [function(view, *arguments) for view in self._views]
-        is_several = isinstance(parts[0], tuple)
-        series = tuple(map(self._joined, zip(*parts, strict=True) if is_several else [parts]))
-        return series if is_several else series[0]
-
-    def _joined(self, parts: Sequence[Any]) -> NDArray[Any]:
-        for part, view in zip(parts, self._views, strict=True):
-            if not (type(part) is np.ndarray and part.shape == (len(view),) and part.dtype == parts[0].dtype):
-                raise NeedsOneSymbol
-        return np.concatenate(parts)
-
-    def _get(self, key: tuple[Any, ...], function: Callable[..., Any], *arguments: Any) -> Any:
-        values = super()._get(key, function, *arguments)
-        if isinstance(values, tuple):
-            return tuple(Stacked.known((key, at), each, self._offsets) for at, each in enumerate(values))
-        return Stacked.known(key, values, self._offsets)
-
-    def cached(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return self._get((_identity(function), *arguments), function, *arguments)
-
-    def _trailing(self, name: str, period: float, of: Source) -> Floats:
-        if isinstance(of, str):
-            return cast(Floats, self._get((name, period, of), _trailing_column, name, period, of))
-        return cast(Floats, Stacked.by_symbol(_trailing_each, of, name, period))
-
-    def __getitem__(self, name: str) -> Any:
-        return self._get(("column", name), Bars.__getitem__, name)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or hasattr(Bars, name) or name in vars(self._views[0]).keys() - PRICES:
-            raise NeedsOneSymbol
-        return self[name]
-
-
-def _trailing_each(values: Floats, name: str, period: float, offsets: Ints) -> Floats:
-    parts = np.split(np.asarray(values, np.float64), offsets[1:-1])
-    return np.concatenate([indicators.trailing(name, each, period) for each in parts if len(each)])
 
 
 def _closed_rows(
