@@ -33,7 +33,7 @@ def events_of(bets: pd.DataFrame) -> Ints:
         keys = [bets["instrument"], settled // DAY]
     else:  # on plain dates, only the same bet placed again
         keys = [settled // MINUTE] if off_midnight(settled) else [settled, bets["odds"], bets["selection"]]
-    return bets.groupby(keys, sort=False, dropna=False).ngroup().to_numpy(np.int64)
+    return np.asarray(bets.groupby(keys, sort=False, dropna=False).ngroup(), np.int64)
 
 
 def commissions(bets: pd.DataFrame, rate: float) -> Floats:
