@@ -194,7 +194,8 @@ class Workers:
         self._job, self._packed, self._one_thread = job, None, False
         self._wall = self._cpu = self._tasks = 0.0
         must_move = timeout is not None or (self.count > 1 and not getattr(job, "thread_safe", True))
-        self._may_move = self.count > 1 and not must_move and not getattr(job, "shares_fits", False)
+        shares_work = getattr(job, "shares_fits", False) or getattr(job, "least_batch", 1) > 1
+        self._may_move = self.count > 1 and not must_move and not shares_work
         if must_move:
             self._packed = pack(job)
 
