@@ -152,8 +152,8 @@ def harness_races(folder):
 def on_real_form():
     with tempfile.TemporaryDirectory() as folder:
         table = harness_races(folder)
-        ratings = table[["WIN_MARKET_ID", "SELECTION_ID", "day", "rated_odds"]].rename(
-            columns={"day": "known_at"}
+        ratings = table[["WIN_MARKET_ID", "SELECTION_ID", "rated_odds"]].assign(
+            known_at=table["day"] + pd.Timedelta("1h")
         )
         study = {
             "runner_table": ratings,

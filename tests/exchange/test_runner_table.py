@@ -120,6 +120,11 @@ def test_tables_as_people_save_them(seen, table, settings):
     np.testing.assert_equal(seen(table, **settings)[0]["rating"], [7.5, 2, NAN])
 
 
+def test_a_frames_unnamed_index_is_no_column():
+    table = pd.DataFrame({"market": 1.1, "known": at(0), "rating": [1, 2], "%": 5, "#": 6}, index=[7, 3])
+    assert venue_with(table).runner_table().names == ("rating", "pct")
+
+
 def test_a_row_with_no_runner_is_for_them_all(seen):
     assert seen(f"market,known,rating\n1.195453610,{at(0)},yes\n")[0]["rating"].tolist() == [1, 1, 1]
 

@@ -104,8 +104,9 @@ class RunnerTable:
         keys = [column.name for column in self._roles(table).values()]
         found: dict[str, Column] = {}
         for column in table.columns:
-            if column.name not in keys and _reader(table, column):
-                if (name := snake_case(column.name)) in found:
+            name = snake_case(column.name)
+            if name.isidentifier() and column.name not in keys and _reader(table, column):
+                if name in found:
                     raise DataError(f"{table.source} has two columns named {name!r}; rename or remove one")
                 found[name] = column
         return found
@@ -158,6 +159,7 @@ class RunnerTable:
         rows = self._rows.assign(row=np.arange(len(self._rows))).merge(listed, on=["market", "runner"])
         if self.settings.known_before:
             rows["known"] = rows["start"] - parse_duration(self.settings.known_before) / MILLISECOND
+        notes = self._notes(rows, listed)
         rows = rows[rows["known"] <= rows["end"]].sort_values(["at", "known", "row"])
         parts = [
             rows.assign(column=at, value=self._numbers(name)[rows["row"]]) for at, name in enumerate(columns)
@@ -174,9 +176,7 @@ class RunnerTable:
         ):
             cells[field] = found[name]
         own = np.split(cells, np.searchsorted(found["at"], np.arange(1, len(markets))))
-        return [replace(market, cells=each) for market, each in zip(markets, own, strict=False)], self._notes(
-            rows, listed
-        )
+        return [replace(market, cells=each) for market, each in zip(markets, own, strict=False)], notes
 
     def _notes(self, rows: pd.DataFrame, listed: pd.DataFrame) -> list[str]:
         covered, runners = (len(each[["at", "number"]].drop_duplicates()) for each in (rows, listed))
