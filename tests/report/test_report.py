@@ -49,13 +49,13 @@ def test_the_summary_leads_with_the_verdict_and_ends_with_the_search_score(run, 
 
 
 def test_a_failed_check_never_reads_as_a_pass(run):
-    names = ["no leak", "not luck", "profit", "timing pays", "still there", "enough trades", "real prices"]
+    names = ["no leak", "not luck", "profit", "timing pays", "still there", "enough trades", "wind is known"]
     passed, failed = (
         [outcome for outcome, _ in Briefing.of(replace(run, audit=replace(run.audit, checks=checks))).checks]
         for checks in ([Check(name, passes, "") for name in names] for passes in (True, False))
     )
     assert not set(failed) & {*passed, *names}
-    assert (failed[1], failed[-1]) == ("Could be luck", "Not met: real prices")
+    assert (failed[1], failed[-1]) == ("Could be luck", "Not met: wind is known")
 
 
 @pytest.mark.parametrize(
@@ -83,6 +83,14 @@ def test_the_twin_that_is_drawn_is_the_one_that_the_verdict_tests(run):
     assert chart.title == "Equity, hold-out" and chart.series[1].name.startswith("twin")
     assert np.sum(own[1:] / own[:-1] - twin[1:] / twin[:-1]) == pytest.approx(run.audit.holdout.timing)
     assert float(table(run, "Hold-out")[1]["Return"][:-1]) == pytest.approx(100 * (twin[-1] - 1), abs=0.05)
+
+
+def test_capacity_is_told_roughly(run):
+    graded = run.grades["holdout"]
+    graded = replace(graded, metrics={**graded.metrics, "capacity": 1_234_567.0, "volume_share": 0.0004})
+    result = replace(run, grades={**run.grades, "holdout": graded})
+    for text in (plain(repr(result)), result.to_html()):
+        assert "took 0.040% of a bar's volume" in text and "roughly 1,200,000." in text
 
 
 def test_one_deflated_sharpe_ratio_is_shown_and_the_other_explained(run):

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from truetune.audit.verdict import Check, Verdict
 from truetune.core.calling import name_of
 from truetune.core.clock import DAY, HOUR, YEAR
 from truetune.report.contents import Contents, Graded
+from truetune.report.outcomes import causes_of_distrust, faults, outcome
 from truetune.report.periods import drawdowns
 from truetune.report.wording import (
     MONTH,
@@ -31,42 +33,6 @@ _HEADLINES = {
     "no edge": "No edge worth trading.",
     "untrustworthy": "Untrustworthy: believe none of the figures.",
 }
-# A check's name says what passing means, so beside a cross it would read as its opposite.
-_OUTCOMES = {
-    "no leak": ("No leak found", "Uses the future"),
-    "not luck": ("Beyond luck", "Could be luck"),
-    "profit": ("Profitable over all dates", "No profit to count on"),
-    "timing pays": ("Ahead of its twin", "Not ahead of its twin"),
-    "still there": ("Smaller, but still there", "The edge has faded"),
-    "enough trades": ("Enough trades", "Too few trades"),
-    "enough losses": ("Enough losses to judge", "Too few losses to judge"),
-    "beats the close": ("Beats the closing line", "Does not beat the closing line"),
-    "survives a wrong close": ("Survives a misjudged close", "Needs the exact close"),
-    "real trading": ("Real trading, on your word", "Not real trading"),
-    "covers costs": ("Covers its costs", "Does not cover its costs"),
-    "whole record": ("A whole record", "Not a whole record"),
-    "believable": ("Believable", "Too good to believe"),
-    "hold-out": ("Hold-out opened", "Hold-out still sealed"),
-    "a winner": ("A trial qualified", "No trial qualified"),
-}
-# These mean nothing once the figures cannot be trusted.
-_OF_THE_FIGURES = (
-    "not luck",
-    "profit",
-    "timing pays",
-    "beats the close",
-    "covers costs",
-    "survives a wrong close",
-    "still there",
-    "enough trades",
-    "enough losses",
-    "hold-out",
-)
-# Where the check's own detail would only repeat the figures that follow.
-_FAULTS = {
-    "profit": "Over all the dates, and allowing for the search, it shows no profit.",
-    "timing pays": "It does no better than its twin, which takes no skill.",
-}
 
 
 @dataclass(frozen=True)
@@ -81,21 +47,16 @@ class Briefing:
         verdict = contents.audit
         if verdict is None:
             return cls("No verdict", "Nothing has tested this result against luck.", _untested(contents), [])
-        checks = [
-            (_outcome(check, verdict), check) for check in sorted(verdict.checks, key=lambda c: c.passed)
-        ]
-        failed = [check for check in verdict.checks if not check.passed]
-        faults = [_FAULTS.get(check.name, check.detail) for check in failed if check.name != "not luck"]
+        checks = [(outcome(each, verdict), each) for each in sorted(verdict.checks, key=attrgetter("passed"))]
         if verdict.finding == "untrustworthy" or not contents.grades:
-            causes = [each.detail for each in failed if each.name not in _OF_THE_FIGURES]
-            first, *rest = causes or faults
+            first, *rest = causes_of_distrust(verdict)
             found = [*re.split(r"(?<=\.) (?=[A-Z])", first, maxsplit=1), *rest]  # the first sentence leads
             expect = ["Nothing can be said until that is mended."]
         else:
             # The reason for the verdict leads: a profit in bold would be all that a hopeful reader saw.
-            made, luck = _made(contents), _against_luck(verdict)
-            could_be_luck = any(check.name == "not luck" for check in failed)
-            found = [*faults, luck, *made] if verdict.go or could_be_luck else [*faults, *made, luck]
+            made, luck = _made(contents), [_against_luck(verdict)]
+            beyond_luck = any(check.name == "not luck" and check.passed for check in verdict.checks)
+            found = faults(verdict) + (made + luck if beyond_luck and not verdict.go else luck + made)
             found += [*_by_the_close(verdict), *_on_trust(verdict)]
             expect = _to_expect(contents, verdict.expected)
         return cls(
@@ -105,13 +66,6 @@ class Briefing:
 
 def _answers(found: list[str], expect: list[str], next_step: str) -> dict[str, list[str]]:
     return {"What was found": found, "What to expect": expect, "What to do next": [next_step]}
-
-
-def _outcome(check: Check, verdict: Verdict) -> str:
-    if check.name == "not luck" and verdict.p_value is None:
-        return "Not tested against luck"
-    passed, failed = _OUTCOMES.get(check.name, (check.name.capitalize(), f"Not met: {check.name}"))
-    return passed if check.passed else failed
 
 
 def _untested(contents: Contents) -> dict[str, list[str]]:
@@ -125,7 +79,7 @@ def _untested(contents: Contents) -> dict[str, list[str]]:
 
 
 def _made(contents: Contents) -> list[str]:
-    window, graded = list(contents.grades.items())[-1]
+    window, graded = contents.latest_first[0]
     ledger, own = graded.ledger, graded.metrics
     where = f"On the {contents.window_names[window].lower()} ({dates_text(*ledger.times[[0, -1]])})"
     if contents.searched:

@@ -75,6 +75,17 @@ def results(contents: Contents) -> list[ReportItem]:
     return [*(_equity(contents, *each) for each in contents.latest_first), *metric_tables(contents)]
 
 
+def capacity_text(metrics: Mapping[str, float]) -> str:
+    """How much money it could take, where the venue knows the volumes."""
+    told = []
+    if (share := metrics.get("volume_share", 0)) > 0:
+        told.append(f"Its largest fill took {percent(share, '')} of a bar's volume.")
+    if (capacity := metrics.get("capacity", 0)) > 0:
+        rounded = number(float(f"{capacity:.2g}"), "{:,.0f}")
+        told.append(f"Market impact would use up any edge at a capital of roughly {rounded}.")
+    return " ".join(told)
+
+
 def _metric_table(title: str, times: Times, named: Mapping[str, Mapping[str, float]]) -> Table:
     span, rows = int(times[-1] - times[0]), []
     yearly = spans_a_year(times)
@@ -91,7 +102,8 @@ def _metric_table(title: str, times: Times, named: Mapping[str, Mapping[str, flo
             )
         )
     header = ("", "Return", *(["A year"] if yearly else []), "Sharpe", "Drawdown", "Trades", "Won")
-    caption = f"Sharpe ratios from only {length_text(span)} are large and rough." if span < 2 * MONTH else ""
+    rough = f"Sharpe ratios from only {length_text(span)} are large and rough. " if span < 2 * MONTH else ""
+    caption = (rough + capacity_text(next(iter(named.values())))).strip()
     return Table(title.format(dates_text(times[0], times[-1])), header, rows, caption)
 
 

@@ -12,7 +12,7 @@ from truetune.core.report_items import Table
 from truetune.report.audit_views import sources
 from truetune.report.briefing import Briefing, pick_line, research_lines, search_line
 from truetune.report.contents import Contents
-from truetune.report.performance import metric_tables
+from truetune.report.performance import capacity_text, metric_tables
 from truetune.report.wording import value_text
 
 _TRADES_SHOWN = 10
@@ -79,6 +79,9 @@ def summary(contents: Contents, report: str | None = None) -> Group:
         tables.append(_last_trades(contents))
     parts += [line for table in tables if table.rows for line in _grid(table)]
     notes = [note for note in contents.notes if note != contents.note]
+    for window, graded in contents.latest_first[:1]:
+        if capacity := capacity_text(graded.metrics):
+            notes.insert(0, f"{contents.window_names[window]}: {capacity}")
     if notes:
         parts += [Text(), _marked([(Text("-"), Text(note, "dim")) for note in notes])]
     if contents.grades:
