@@ -27,7 +27,7 @@ from truetune.core.venue import StrategySpec
 from truetune.io.documents import write_bytes, write_csv, write_json
 from truetune.io.files import claimed
 from truetune.io.tables import file_stem
-from truetune.report.contents import Graded
+from truetune.report.contents import Graded, traded_prices
 from truetune.report.page import page
 from truetune.runs.code import StudyFiles
 from truetune.runs.folder import EQUITY, REPORT, RESULT_FILES, TRADES
@@ -112,6 +112,7 @@ def run_verify(source: Any, prices: Any, settings: VerifySettings, out: Path | N
     verdict = judge(claim, charge, entered.spent.looks if entered else 1, covers_costs(claim, settings.costs))
     if entered:
         entered.judge(verdict)
+    grades = {SEARCH: _graded(account, risk_free)}
     verification = Verification(
         name=name,
         about=(_about(claim, pick),),
@@ -119,7 +120,8 @@ def run_verify(source: Any, prices: Any, settings: VerifySettings, out: Path | N
         space=Space({}, pick),
         objective=Objective("sharpe", False),
         pick=[pick],
-        grades={SEARCH: _graded(account, risk_free)},
+        grades=grades,
+        prices=traded_prices(terms.market.data, grades) if terms.market else (),
         audit=verdict,
         evidence=evidence_of({SEARCH: ledger}, risk_free, tried, tries, trials.spread, trials.overfit),
         report_items=(*cost_tables(claim), *trial_charts(sharpes)),
