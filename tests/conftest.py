@@ -82,6 +82,7 @@ def open_page():
 
         def open_file(path, width=1200, **device):
             page = browser.new_page(viewport={"width": width, "height": 900}, **device)
+            page.set_default_timeout(120_000)  # other tests may have the cores
             page.problems = problems = []
             page.on("pageerror", lambda error: problems.append(str(error)))
             page.on("console", lambda said: said.type == "error" and problems.append(said.text))

@@ -127,7 +127,9 @@ def _against_luck(verdict: Verdict) -> str:
 def _by_the_close(verdict: Verdict) -> list[str]:
     if verdict.closing is None:
         return []
-    told = f"At closing prices its bets were worth {percent(verdict.closing.value)} of their stakes."
+    told = (
+        f"Read cautiously, closing prices put its bets at {percent(verdict.closing.value)} of their stakes."
+    )
     stands_in = any(check.name == "beats the close" for check in verdict.checks)
     return [f"{told} The verdict rests on that, in place of profit." if stands_in else told]
 

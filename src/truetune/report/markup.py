@@ -15,6 +15,7 @@ from truetune.report.contents import Contents
 _SIGNED = re.compile(r"([+-])(?=[\d,.]*[1-9])[\d,.]+%?")
 _WORDS = re.compile(r"[A-Za-z]{3}")
 _PROSE = 36  # characters; a column with longer cells is wrapped
+_LONG = 24  # rows; a longer table scrolls
 _HALF_A_PAGE = 78  # characters
 
 
@@ -59,7 +60,8 @@ def table_html(table: Table) -> Markup:
         for label, style in zip(table.header, styles, strict=True)
     )
     body = "".join(f"<tr>{''.join(map(_cell, map(str, row), styles))}</tr>" for row in table.rows)
-    return tag("div.scroll", Markup(f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"))
+    box = "div.scroll.long" if len(table.rows) > _LONG else "div.scroll"
+    return tag(box, Markup(f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"))
 
 
 def is_wide(table: Table) -> bool:

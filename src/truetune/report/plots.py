@@ -111,10 +111,10 @@ def _chart(chart: Chart) -> dict[str, Any]:
         layout["yaxis"]["dtick"] = "D2"  # 1, 2, 5: every digit would crowd
     if chart.marker:
         where, line = _values(chart.marker[0]), {"color": COLOURS[1], "width": 1.5, "dash": "dash"}
-        label = {"text": _text(chart.marker[1]), "textangle": 0, "textposition": "end"}
+        label = {"text": _text(chart.marker[1]), "textangle": 0, "textposition": "start"}
         place = {"x0": where, "x1": where, "y0": 0, "y1": 1, "yref": "paper"}
         layout["shapes"] = [
-            {"type": "line", **place, "line": line, "label": label | {"xanchor": "left", "yanchor": "top"}}
+            {"type": "line", **place, "line": line, "label": label | {"xanchor": "left", "yanchor": "bottom"}}
         ]
     return {"data": traces, "layout": layout}
 

@@ -71,8 +71,9 @@ function listing(place, content, charted) {
   }
 
   const headings = columns.map((column, at) => {
-    const heading = element("th", { className: styles[at] }, element("button", { type: "button" }, column.name));
+    const heading = element("th", { className: styles[at], tabIndex: 0 }, column.name);
     heading.onclick = () => sort(heading, column);
+    heading.onkeydown = ({ key }) => key === "Enter" && sort(heading, column);
     return heading;
   });
   const table = element("table", {}, element("thead", {}, element("tr", {}, ...headings)), body);
