@@ -95,7 +95,9 @@ def test_the_close_finds_an_edge_that_profit_is_too_noisy_to_show():
     assert "Bets by odds band" in Path("run/report.html").read_text()
 
 
-@pytest.mark.parametrize("close", ["favours long shots", "favours one side", "margin on long shots"])
+@pytest.mark.parametrize(
+    "close", ["favours long shots", "favours one side", "margin on long shots", "shares the forecast's error"]
+)
 def test_a_false_close_gives_fair_bets_a_high_clv_and_no_go(close):
     panel = closed_panel(np.random.default_rng(0), 2000, close=close)
     result = quick_tune("column", panel, policy=ALL | {"min_odds": 4}, objective="clv")

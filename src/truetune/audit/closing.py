@@ -62,6 +62,10 @@ def closing_test(search: Ledger, holdout: Ledger) -> ClosingTest | None:
     gaps = [_by_event(each.event, each.value - each.pnl) for each in (early, late)]
     whole_gaps, staked = np.concatenate(gaps), float(late.stake.sum())
     whole_staked, covered = staked + float(early.stake.sum()), ~np.isnan(late.expected)
+    # The search dates' results were chosen for being good, so the hold-out's are also asked alone.
+    shortfalls = [upper_tail(_t(whole_gaps)), 2 * upper_tail(_t(gaps[1]))]
+    if len(leaning := np.append(early.leaning_gaps, late.leaning_gaps)):
+        shortfalls.append(upper_tail(_t(leaning)))
     t = _t(values)
     return ClosingTest(
         value=float(values.sum()) / staked,
@@ -70,8 +74,7 @@ def closing_test(search: Ledger, holdout: Ledger) -> ClosingTest | None:
         whole_result=float(late.pnl.sum() + early.pnl.sum()) / whole_staked,
         t=t,
         p_value=float(stdtr(max(len(values) - 1, 1), -_less_skew(t, values))),
-        # The search dates' results were chosen for being good, so the hold-out's are also asked alone.
-        shortfall_p=min(upper_tail(_t(whole_gaps)), 2 * upper_tail(_t(gaps[1]))),
+        shortfall_p=min(shortfalls),
         unseen_shortfall=Z_90 * error_of_mean(whole_gaps) * len(whole_gaps) / whole_staked,
         is_covered=len(np.unique(late.event[covered])) >= _FEWEST_EVENTS
         and float(late.stake[covered].sum()) >= _LEAST_COVERED * staked,

@@ -1,6 +1,6 @@
 """Closing line value: what bets were worth at the last prices before their events began."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,6 +21,9 @@ class ClosingValue:
     stake: Floats  # the most that each could lose
     pnl: Floats
     expected: Floats  # the mean P&L if the close is right; NaN where the bet has no close
+    # By event: the close less the result, over all its quotes, each weighted by how far the forecast leans that way.
+    # It tests the close as the bets' own shortfall does, and far more sharply. Empty where there are no forecasts.
+    leaning_gaps: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
     def value(self) -> Floats:

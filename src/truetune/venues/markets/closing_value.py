@@ -1,13 +1,17 @@
 """What bets were worth at their markets' closing prices."""
 
 import numpy as np
+import pandas as pd
 
 from truetune.core.arrays import Floats
+from truetune.core.clock import Window
 from truetune.core.closing import unproven_lean
 from truetune.core.jit import kernel
-from truetune.venues.markets.book import YES, Book
-from truetune.venues.markets.data import FAIR, LEAST, MOST, VOID, Panel
+from truetune.venues.markets.book import NO, YES, Book
+from truetune.venues.markets.data import FAIR, SHIN, VOID, Panel
+from truetune.venues.markets.forecasts import graded_rows
 from truetune.venues.markets.kernel import Bets
+from truetune.venues.markets.odds import log_odds
 from truetune.venues.markets.trading import OVERRUN
 
 CLOSING_FIGURES = ("clv", "closing_pnl")
@@ -21,18 +25,27 @@ def fair_close(panel: Panel) -> Floats:
 
 
 def cautious_close(panel: Panel, stop: int) -> Floats:
-    """The same for the verdict: by whichever removal of the margin is worst for the bet, and with no lean."""
+    """The same for the verdict: less its lean, and no better than by Shin's method, which lies between the others."""
     contracts, contract = panel.contracts, panel.quotes.contract
     assert contracts.closing is not None
     labels = np.unique(contracts.label.astype(str), return_inverse=True)[1]
     kind = labels[contract] if labels.max() < _MOST_LABELS else 0
     is_known = (panel.settles_in < stop) & (panel.payout != VOID) & ~panel.is_reduced & panel.counts_whole
     won, event = np.where(is_known, panel.payout, np.nan), contracts.group[contract]
-    least, most = (contracts.closing[contract, column] for column in (LEAST, MOST))
-    (over, _), (_, under) = (
-        unproven_lean(each, panel.fair_price, won, event, kind) for each in (least, most)
+    fair, shin = (contracts.closing[contract, column] for column in (FAIR, SHIN))
+    backs, lays = unproven_lean(fair, panel.fair_price, won, event, kind)
+    return np.column_stack([np.minimum(fair - backs, shin), np.maximum(fair + lays, shin)]).clip(0, 1)
+
+
+def leaning_gaps(panel: Panel, chance: Floats, close: Floats, window: Window) -> Floats:
+    """As in `ClosingValue`. `close` is the cautious one."""
+    rows = graded_rows(panel, chance, window)
+    rows = rows[panel.counts_whole[rows] & ~np.isnan(close[rows, YES])]
+    lean = np.clip(log_odds(chance[rows]) - log_odds(panel.fair_price[rows]), -1, 1)
+    gaps = lean * (np.where(lean > 0, close[rows, YES], close[rows, NO]) - panel.payout[rows])
+    return np.bincount(pd.factorize(panel.contracts.group[panel.quotes.contract[rows]])[0], gaps).astype(
+        np.float64
     )
-    return np.column_stack([least - over, most + under]).clip(0, 1)
 
 
 def at_the_close(book: Book, bets: Bets, close: Floats, stop: int) -> tuple[Floats, Floats]:

@@ -22,8 +22,8 @@ from truetune.venues.markets.landmarks import landmarks
 NEVER = np.iinfo(np.int64).max  # when an unresolved market settles
 VOID = -1.0  # the payout of a contract whose stakes are refunded
 ONE_SNAPSHOT = MINUTE  # quotes on a market's bins that span less than this were taken together
-# The columns of `Contracts.closing`: the price as quoted, the fair chance, and its least and most by any method.
-QUOTED, FAIR, LEAST, MOST = range(4)
+# The columns of `Contracts.closing`: the price as quoted, the fair chance, and that by Shin's method.
+QUOTED, FAIR, SHIN = range(3)
 _HARDLY_REDUCED = 0.975
 _NEAR_THE_SHARE = 0.04
 

@@ -14,7 +14,7 @@ from truetune.core.clock import Window
 from truetune.core.closing import ClosingValue
 from truetune.core.ledger import Ledger
 from truetune.venues.markets.book import NO, YES, Book
-from truetune.venues.markets.closing_value import at_the_close, cautious_close, fair_close
+from truetune.venues.markets.closing_value import at_the_close, cautious_close, fair_close, leaning_gaps
 from truetune.venues.markets.data import QUOTED, VOID, Panel
 from truetune.venues.markets.kernel import Bets
 from truetune.venues.markets.policy import Policy
@@ -159,8 +159,9 @@ class Betting:
         stop, decided = self.window.stop, self.decided
         close = self.panel.cache.get(("cautious close", stop), cautious_close, self.panel, stop)
         expected = at_the_close(self.book, self.bets, close, stop)[1]
+        gaps = leaning_gaps(self.panel, self.chance, close, self.window)
         return ClosingValue(
-            self.group[decided], self.bets.stake[decided], self.bets.pnl[decided], expected[decided]
+            self.group[decided], self.bets.stake[decided], self.bets.pnl[decided], expected[decided], gaps
         )
 
     def ledger(self) -> Ledger:

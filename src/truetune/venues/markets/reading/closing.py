@@ -1,7 +1,5 @@
 """Each bin's closing price, and its fair chance at the close."""
 
-from typing import get_args
-
 import numpy as np
 
 from truetune.core.arrays import Floats, Ints
@@ -11,6 +9,8 @@ from truetune.venues.markets.margin import Margin, without_margin
 from truetune.venues.markets.price_features import NEARLY_WHOLE
 from truetune.venues.markets.reading.options import Unit
 from truetune.venues.markets.reading.rows import QuoteRows
+
+_SHIN: Margin = "shin"
 
 
 def closing_prices(rows: QuoteRows, unit: Unit) -> Floats:
@@ -44,10 +44,10 @@ def closing_chances(
     total = run_sums(live, starts)  # NaN where a bin lacks its close, since the margin is then not known
     is_whole = (run_sums(runs, starts) > places) & (total >= NEARLY_WHOLE * places)
     has_close = runs & ~np.isnan(total)
-    ways = {
-        way: np.where(has_close, np.where(is_whole, without_margin(live, starts, way, places), price), np.nan)
-        for way in get_args(Margin)
-    }
+    fair, shin = (
+        np.where(has_close, np.where(is_whole, without_margin(live, starts, way, places), price), np.nan)
+        for way in (margin, _SHIN)
+    )
     counts = {
         "have no whole set of closing prices": ~has_close & runs & ~np.isnan(payout),
         "list too few bins for a margin to be taken out of their closing prices": has_close & ~is_whole,
@@ -55,5 +55,4 @@ def closing_chances(
     notes = [
         f"{len(np.unique(market[which])):,} markets {what}." for what, which in counts.items() if which.any()
     ]
-    bounds = np.min([*ways.values()], axis=0), np.max([*ways.values()], axis=0)
-    return np.column_stack([price, ways[margin], *bounds]), notes
+    return np.column_stack([price, fair, shin]), notes
