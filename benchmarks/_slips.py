@@ -134,6 +134,7 @@ SLIPS = {
     "returns from a global": lambda data: returns_from(data),
     "backtesting.py: a shifted indicator": lambda data: indicator(-1),
     "backtesting.py: the whole series in next": lambda data: whole_series(),
+    "vectorbt: tomorrow's signal": lambda frame: portfolio(frame, -1),
     "vectorbt: the signal bar's open": lambda frame: portfolio(frame, price=frame.open),
     "vectorbt: lows and highs as prices": lambda frame: portfolio(
         frame, 1, price=frame.low.where(above(frame.close).shift() > 0, frame.high)

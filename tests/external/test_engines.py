@@ -172,7 +172,7 @@ def test_a_portfolio_has_the_value_and_the_positions_that_vectorbt_gives():
             close, weights, size_type="targetpercent", fees=0.001, slippage=0.0005
         )
 
-    for build, cost in ((lambda frame: portfolio(frame, price=frame.close), "5"), (rebalanced, "15")):
+    for build, cost in ((portfolio, "5"), (rebalanced, "15")):
         theirs, result = (
             build(DATA),
             tt.backtest(tt.external()(lambda frame, build=build: build(frame)), DATA, **WHOLE),

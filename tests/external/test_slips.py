@@ -27,8 +27,7 @@ NAMED = {
     "returns from a global": "whatever prices",
     "backtesting.py: a shifted indicator": "own data",
     "backtesting.py: the whole series in next": "own data",
-    "vectorbt: the signal bar's open": "own data",
-    "vectorbt: lows and highs as prices": "could not be had",
+    "vectorbt: tomorrow's signal": "own data",  # its other cases each take long to compile, so the benchmark has them
 }
 QUICK = {"audit": {"evidence": False, "repeats": 0}, "workers": 1}
 
@@ -43,7 +42,7 @@ def built(named, name, data):
     return strategy_for(named[name], data)
 
 
-@pytest.mark.parametrize("name", cases(SLIPS))
+@pytest.mark.parametrize("name", cases(NAMED))
 def test_a_slip_is_named(name):
     data = market(0, bars=300)
     found = tt.check_leaks(built(SLIPS, name, data), data)

@@ -19,7 +19,7 @@ def outcome_of_fills(history: History, fills: Fills, cash: float, warm_up: int =
     if not len(fills.bar):
         return Outcome.of_positions(returns, np.zeros(bars), warm_up=warm_up)
     slips, at_close = _slippage(history, fills)
-    units = np.cumsum(np.bincount(fills.bar, fills.units, bars))
+    units = np.cumsum(np.bincount(fills.bar, fills.units, bars), dtype=np.float64)
     units[np.abs(units) < _DUST * np.abs(fills.units).max()] = 0.0
     values, last_close = np.abs(fills.units * fills.price), earlier(fills.close, first=fills.close[0])
     carried = earlier(units) if at_close else units
@@ -31,7 +31,7 @@ def outcome_of_fills(history: History, fills: Fills, cash: float, warm_up: int =
         returns,
         held,
         _as_last_set(held if at_close else _weights_at_the_open(history, fills, units, before), carried),
-        np.bincount(fills.bar, values, bars) * per_money,
+        np.bincount(fills.bar, values, bars).astype(np.float64) * per_money,
         warm_up=warm_up,
         fills=fills,
         cost=float(paid / max(values.sum(), 1e-300)),

@@ -55,7 +55,7 @@ def with_smaller_moves(history: History, share: float) -> History:
         1 + (1 - share) * (prices / last - 1)
         for prices in (history.open, history.high, history.low, history.close)
     ]
-    new_last = history.close[0] * earlier(np.cumprod(moves[-1]), first=1.0)
+    new_last = history.close[0] * earlier(np.cumprod(moves[-1], dtype=np.float64), first=1.0)
     return with_prices(history, *(new_last * each for each in moves))
 
 

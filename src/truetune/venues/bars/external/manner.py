@@ -34,7 +34,10 @@ class Manner:
 
     @classmethod
     def of(cls, run: Run, history: History, real: Outcome) -> "Manner":
-        count, fit = np.count_nonzero(real.returns), likeness(real.returns, moves_of(history, real.basis))
+        count, fit = (
+            int(np.count_nonzero(real.returns)),
+            likeness(real.returns, moves_of(history, real.basis)),
+        )
         return cls(
             real,
             _cost(run, history, real),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -72,11 +72,14 @@ class Outcome:
 
     @classmethod
     def mean_of(cls, members: Sequence["Outcome"]) -> "Outcome":
-        series = {name: np.mean([getattr(each, name) for each in members], axis=0) for name in SERIES}
-        flags = {
-            name: any(getattr(each, name) for each in members) for name in ("inferred", "fills_inside_bars")
+        series: dict[str, Any] = {
+            name: np.mean([vars(each)[name] for each in members], axis=0) for name in SERIES
         }
-        return replace(members[0], fills=None, **series, **flags)
+        inferred, inside = (
+            any(each.inferred for each in members),
+            any(each.fills_inside_bars for each in members),
+        )
+        return replace(members[0], fills=None, inferred=inferred, fills_inside_bars=inside, **series)
 
     @property
     def changes(self) -> Ints:

@@ -26,9 +26,9 @@ def read_portfolio(portfolio: Any, history: History) -> Outcome:
         raise StrategyError("a portfolio with endless cash has no returns; give it an init_cash")
     # It may have been built on fewer rows than the frame's, as after dropna.
     own = pd.Series(np.arange(len(portfolio.wrapper.index)), portfolio.wrapper.index)
-    rows = by_bar(own, history.time, "portfolio's rows")
-    bars = np.flatnonzero(np.isfinite(rows))
-    rows = rows[bars].astype(np.int64)
+    found = by_bar(own, history.time, "portfolio's rows")
+    bars = np.flatnonzero(np.isfinite(found))
+    rows = found[bars].astype(np.int64)
     if not len(bars):
         raise StrategyError(
             "the portfolio has none of the frame's dates; build it on the function's own frame"
