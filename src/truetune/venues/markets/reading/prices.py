@@ -23,7 +23,7 @@ def unit_of(rows: QuoteRows) -> Unit:
     values = rows[role][rows[role] > 0]
     if np.mean(values < 1) > 0.5 or values.max() <= 1:
         return "probability"
-    if any(word in name_key(rows.names.get(role, "")) for word in ("odds", "back", "lay")):
+    if any(word in name_key(rows.names.get(role, "")) for word in ("odds", "back", "lay", "bsp", "place")):
         return "odds"
     starts = run_starts(rows["time"][rows[role] > 0], rows["market_code"][rows[role] > 0])
     several = np.diff(starts) > 1
