@@ -23,13 +23,15 @@ def main():
     for study in studies():
         with tempfile.TemporaryDirectory() as folder:
             result = truetune.tune(
-                **study | {"data": str(real_data("markets") / study["data"])}, folder=folder
+                **study | {"data": str(real_data("markets") / study["data"])},
+                folder=folder,
+                audit={"repeats": 0},
             )
         held_out = result.holdout
         profits = [
             f"{each['total_pnl']:+,.1f} ({each['trades']:,.0f})" for each in (result.metrics, held_out)
         ]
         scores = f"{held_out['brier']:.4f}, {held_out['market_brier']:.4f}"
-        verdict = f"{result.verdict}, p = {result.audit.p_value:.2f}"
+        verdict = f"{result.verdict}, p = {result.audit.p_value:.2g}"
         rows.append([study["data"].split("/")[0], *profits, scores, verdict])
     show(["Data", "Search profit (bets)", "Hold-out", "Hold-out Brier: model, market", "Verdict"], rows)

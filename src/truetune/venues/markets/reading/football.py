@@ -155,7 +155,8 @@ def football_rows(table: TextTable, settings: ReadSettings) -> QuoteRows:
             [odds[book] for book in wanted if book in odds], len(columns["bin"])
         )
         names["closing"] = ", else ".join(wanted)
-    return QuoteRows.of(table, columns, names)
+    rows = QuoteRows.of(table, columns, names)
+    return rows.take(~np.isnan(rows["line"])) if kind == "handicap" else rows  # old seasons have none
 
 
 def _goals(table: TextTable, is_needed: bool) -> dict[str, Floats]:
