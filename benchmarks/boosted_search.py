@@ -113,7 +113,7 @@ def with_optuna(seed, trials=TRIALS):
 
 
 def with_truetune(seed, seconds):
-    """The CPU seconds used, and the pick. A search ends the trial in hand, so it is told a little less."""
+    """The CPU seconds used, and any pick. A search ends the trial in hand, so it is told a little less."""
     began = time.process_time()
     setup = study(seed, seconds=seconds)
     left = 0.88 * seconds - (time.process_time() - began)
@@ -121,7 +121,7 @@ def with_truetune(seed, seconds):
         patch("time.perf_counter", time.process_time),
         Workers(1) as one,
     ):  # so that a busy machine costs nothing
-        _, [pick] = setup.search(setup.scorer, setup.plan, one, seconds=max(left, 0.01))
+        _, pick = setup.search(setup.scorer, setup.plan, one, seconds=max(left, 0.01))
     return time.process_time() - began, pick
 
 
@@ -130,12 +130,18 @@ def one_market(seed):
     history = with_optuna(seed)
     whole = history[-1][0]
     early = [each for each in history if each[0] <= whole / 5] or history[:1]
-    picks = [(each[-1][0], max(each, key=lambda trial: trial[1])[2]) for each in (history, early)]
+    picks = [(each[-1][0], [max(each, key=lambda trial: trial[1])[2]]) for each in (history, early)]
     picks += [with_truetune(seed, whole / 5), with_truetune(seed, whole / 10)]
     judge = study(seed)
-    ledgers = [judge.strategy.backtest(judge.data, [pick], judge.windows["holdout"]) for _, pick in picks]
-    sharpes = [judge.scorer.score_of(each)[0] for each in ledgers]
-    return [seconds for seconds, _ in picks], np.where(np.isfinite(sharpes), sharpes, 0)
+    return [seconds for seconds, _ in picks], [held_out_sharpe(judge, pick) for _, pick in picks]
+
+
+def held_out_sharpe(judge, pick):
+    """0 with no pick, or no trade."""
+    if not pick:
+        return 0.0
+    sharpe = judge.scorer.score_of(judge.strategy.backtest(judge.data, pick, judge.windows["holdout"]))[0]
+    return sharpe if np.isfinite(sharpe) else 0.0
 
 
 def rows(markets):
