@@ -228,7 +228,7 @@ def _panel(
 
 
 def _last_given(values: Floats, contract: Ints) -> Floats:
-    return pd.Series(values).groupby(contract).last().to_numpy(np.float64)
+    return np.asarray(pd.Series(values).groupby(contract).last(), np.float64)
 
 
 def read_panel(source: Any, settings: ReadSettings, until: int | None = None) -> Panel:
