@@ -76,6 +76,8 @@ def _for_more_evidence(case: Case, failed: Collection[str]) -> str:
         return f"Add dates or instruments, since {len(case.bets)} independent bet(s) can show nothing either way."
     if PRICE_ERROR in failed:
         return "Test it on real quotes, in options.chains, since its edge is within the error of modelled prices."
+    if "profit" in failed:
+        return "Lower its costs or try another idea, since as it stands it shows no profit to count on."
     if "not luck" not in failed:
         return "Paper trade it unchanged, since its result is beyond luck and yet fails another check."
     if (replace(case, charges={}).p_value or 1) <= ALPHA:

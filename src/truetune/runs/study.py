@@ -86,8 +86,9 @@ class Study:
         tables = {key: value for key, value in keys.items() if key not in shared}
         if misplaced := [key for key in tables if key in SearchSettings.model_fields]:
             raise InputError(f"{misplaced[0]!r} belongs in the [search] table")
-        if shared.get("data") is None and isinstance(options := tables.get("options"), Mapping):
-            shared["data"] = options.get("chains")  # quotes bring the underlying's prices with them
+        chains = options.get("chains") if isinstance(options := tables.get("options"), Mapping) else None
+        if shared.get("data") is None and chains is not None and not isinstance(chains, Mapping):
+            shared["data"] = chains  # quotes bring the underlying's prices with them
         if "strategy" not in shared:
             raise InputError(f"the study names no strategy; add one (it has: {', '.join(keys) or 'nothing'})")
         return cls(StudySettings.parse(shared), tables, folder.resolve())
