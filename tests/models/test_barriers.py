@@ -4,9 +4,10 @@ import pytest
 from tests.models import generated
 from truetune.core.clock import Window
 from truetune.core.costs import CostModel
-from truetune.venues.bars.account import Account, Broker, exit_rules
+from truetune.venues.bars.broker import Broker, exit_rules
 from truetune.venues.bars.labels import triple_barrier
 from truetune.venues.bars.ledgers import full_ledger
+from truetune.venues.bars.settings import Account
 
 
 @pytest.mark.parametrize("symbols", ["A", "AB"])

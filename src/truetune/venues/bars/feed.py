@@ -14,9 +14,8 @@ from truetune.core.errors import InputError, some_of, unknown
 from truetune.core.feed import Feed, FeedRequest, Tuned
 from truetune.core.paper import usual_age
 from truetune.core.venue import Venue
-from truetune.venues.bars.account import bar_returns
 from truetune.venues.bars.data import BARS_OF, BarData
-from truetune.venues.bars.history import History
+from truetune.venues.bars.history import History, bar_returns
 from truetune.venues.bars.paper_bars import delisted_before
 from truetune.venues.bars.reading import ReadOptions
 from truetune.venues.bars.reading.calendar import typical_step

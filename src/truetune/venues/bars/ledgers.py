@@ -9,7 +9,7 @@ from truetune.core.arrays import Floats, Times
 from truetune.core.clock import Window, format_time
 from truetune.core.ledger import Ledger
 from truetune.venues.bars import layout
-from truetune.venues.bars.account import Broker, Simulated
+from truetune.venues.bars.broker import Broker, Simulated
 from truetune.venues.bars.capacity import volumes_at
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.history import FUNDING_COLUMN, bar_returns

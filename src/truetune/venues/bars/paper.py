@@ -14,12 +14,12 @@ from truetune.core.jit import kernel
 from truetune.core.ledger import Ledger
 from truetune.core.paper import Paper, PaperFills, Recorded
 from truetune.venues.bars import layout
-from truetune.venues.bars.account import BarOrders, Broker, Simulated, exit_rules
+from truetune.venues.bars.broker import BarOrders, Broker, Simulated, exit_rules
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.exits import exit_levels
 from truetune.venues.bars.ledgers import full_ledger
 from truetune.venues.bars.orders import OrderRows
-from truetune.venues.bars.paper_bars import PaperBars as PaperBars
+from truetune.venues.bars.paper_bars import PaperBars
 from truetune.venues.bars.sending import Pinned, Sent, send, simulated
 
 _WIDEST_LIMIT = 0.02  # of the price

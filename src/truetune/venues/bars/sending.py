@@ -12,7 +12,7 @@ from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
 from truetune.core.jit import scratch
 from truetune.venues.bars import layout
-from truetune.venues.bars.account import BarOrders, Broker, Simulated, exit_rules
+from truetune.venues.bars.broker import BarOrders, Broker, Simulated, exit_rules
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.ledgers import place_of
 from truetune.venues.bars.orders import OrderRows

@@ -18,7 +18,7 @@ from truetune.core.protocols import LeakyFeature, Pick, Signal
 from truetune.core.space import Params, Space
 from truetune.core.strategy import Strategy
 from truetune.core.venue import StrategySpec
-from truetune.venues.bars.account import BarOrders, LiveStep
+from truetune.venues.bars.broker import BarOrders, LiveStep
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.indicators import warm_up
 from truetune.venues.bars.layout import EXITS

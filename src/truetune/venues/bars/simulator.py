@@ -12,7 +12,7 @@ from truetune.core.ledger import Decisions, Ledger, Ledgers
 from truetune.core.paper import Paper, Recorded
 from truetune.core.protocols import Simulator
 from truetune.venues.bars import layout
-from truetune.venues.bars.account import BarOrders, Broker
+from truetune.venues.bars.broker import BarOrders, Broker
 from truetune.venues.bars.capacity import capacity_figures
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.ledgers import drift_notes, full_ledger

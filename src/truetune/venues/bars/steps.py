@@ -15,7 +15,7 @@ from truetune.core.calling import Signature
 from truetune.core.errors import StrategyError
 from truetune.core.space import Params
 from truetune.core.user_jit import UserFunction
-from truetune.venues.bars.account import STEP, LiveStep
+from truetune.venues.bars.broker import STEP, LiveStep
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.layout import ORDER_TERMS
 from truetune.venues.bars.rules import RuleSpec, as_targets

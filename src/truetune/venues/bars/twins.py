@@ -7,7 +7,7 @@ import numpy as np
 from truetune.core.clock import Window
 from truetune.core.ledger import Ledger
 from truetune.venues.bars import layout
-from truetune.venues.bars.account import BarOrders, Broker, Simulated
+from truetune.venues.bars.broker import BarOrders, Broker, Simulated
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.ledgers import full_ledger
 from truetune.venues.bars.orders import OrderRows

@@ -19,7 +19,7 @@ from truetune.core.venue import Resolver, StrategySpec
 from truetune.io.tables import Spelling
 from truetune.learn.model import Model
 from truetune.venues.bars import builtins
-from truetune.venues.bars.account import Broker
+from truetune.venues.bars.broker import Broker
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.feed import VenueOnBars
 from truetune.venues.bars.history import FUNDING_COLUMN, History

@@ -21,7 +21,7 @@ from truetune.core.space import Params, Space
 from truetune.core.venue import StrategySpec
 from truetune.learn.forecasts import Forecaster
 from truetune.learn.lines import Line, PlainLinear
-from truetune.venues.bars.account import BarOrders
+from truetune.venues.bars.broker import BarOrders
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.eras import report
 from truetune.venues.bars.eras.models import SIZE, EraModels, calls, train_era

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from truetune.core.errors import InputError
 from truetune.core.strategy import Strategy
 from truetune.core.venue import Resolver, StrategySpec
-from truetune.venues.bars.account import Broker
+from truetune.venues.bars.broker import Broker
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.eras.settings import EraSettings
 from truetune.venues.bars.null_model import MirroredBars

@@ -28,7 +28,7 @@ from truetune.learn.forest import ForestForecaster
 from truetune.learn.importance import held_out_importance
 from truetune.learn.scorecard import SCORECARD
 from truetune.learn.stack import Stack
-from truetune.venues.bars.account import BarOrders, Broker, exit_rules
+from truetune.venues.bars.broker import BarOrders, Broker, exit_rules
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.features.catalogue import named_features
 from truetune.venues.bars.features.feature import peeking_features

@@ -16,7 +16,7 @@ from truetune.learn.dataset import Path
 from truetune.learn.forecasts import Forecast
 from truetune.learn.scorecard import error, precisions
 from truetune.learn.stack import Stack
-from truetune.venues.bars.account import BarOrders
+from truetune.venues.bars.broker import BarOrders
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.models.candidates import Candidate
 from truetune.venues.bars.models.dataset import VOLATILITY, ModelRows

@@ -17,14 +17,10 @@ from truetune.core.jit import kernel, scratch
 from truetune.core.space import Params
 from truetune.venues.bars import layout
 from truetune.venues.bars.data import BarData
-from truetune.venues.bars.history import FUNDING_COLUMN as FUNDING_COLUMN
-from truetune.venues.bars.history import bar_returns as bar_returns
 from truetune.venues.bars.kernel import simulate
 from truetune.venues.bars.layout import BarTape, Book, Log, OrderTerms, Records
 from truetune.venues.bars.orders import OrderRows
-from truetune.venues.bars.orders import check_exit as check_exit
-from truetune.venues.bars.settings import Account as Account
-from truetune.venues.bars.settings import CashAccount as CashAccount
+from truetune.venues.bars.settings import Account
 from truetune.venues.bars.tape import Policy, lay_out
 
 _ANSWER = 1 + len(layout.ORDER_TERMS)
