@@ -17,6 +17,7 @@ from truetune.venues.bars.venue import BarVenue
 
 
 @pytest.mark.parametrize("name", example_names())
+@pytest.mark.slow
 def test_every_example_keeps_the_strategy_contract(name):
     copy_example(name, Path.cwd())
     check_strategy("study.toml", limits={"min_trades": 1})

@@ -34,6 +34,7 @@ def test_a_stored_mean_is_tested_with_its_decisions_fixed_and_a_real_edge_in_it_
 
 
 @pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.slow
 def test_trading_with_or_against_a_stored_level_has_fair_p_values(side):
     def p_value(seed):
         data = walk(500, seed)

@@ -157,6 +157,7 @@ def test_coming_back_to_the_best_of_many_symbols_pays_for_the_others():
     assert "6 other data set(s)" in repr(new)
 
 
+@pytest.mark.slow
 def test_an_edit_made_after_seeing_results_pays_for_the_tries_behind_it():
     def charged_for(rule, data):
         return tt.tune(rule, data, space={"period": [5]}, **QUICK).audit.charges["search"].times
@@ -267,6 +268,7 @@ def test_with_no_writable_home_the_history_is_kept_by_the_study(monkeypatch):
     assert Path(".truetune/history.sqlite").exists()
 
 
+@pytest.mark.slow
 def test_the_command_lists_the_history_and_a_demo_stays_out_of_it(command):
     PRICES.to_csv("ACME.csv")
     tt.tune(momentum, "ACME.csv", **QUICK)

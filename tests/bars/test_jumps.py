@@ -198,6 +198,7 @@ def test_a_small_split_can_be_named_and_a_wrong_answer_is_refused():
         read(share(), jumps={DATE: "yes"})
 
 
+@pytest.mark.slow
 def test_evidence_on_real_shares(shared_data):
     """The figures in the manual."""
     random, parts = np.random.default_rng(0), {}

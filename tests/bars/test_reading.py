@@ -57,6 +57,7 @@ def test_every_vendor_format_reads_as_expected(shared_data):
         ("public_domain", 5, 252, {"suspect_jump": 0, "extreme": 1}),
     ],
 )
+@pytest.mark.slow
 def test_real_data_reads_into_sound_histories(shared_data, path, symbols, periods, counts):
     reading = read_bars(shared_data / "bars" / path)
     assert (len(reading.histories), reading.periods_per_year) == (symbols, periods)

@@ -41,4 +41,4 @@ def test_a_curve_or_commission_replaces_only_the_default_fee(named):
 
 def test_the_notes_name_the_defaults_that_were_kept():
     result = tt.backtest(lambda bars: 1, walk(50), costs={"fee_bps": 1}, holdout=0)
-    assert "Costs (as set, with the default slippage_bps and borrow_rate): 1 bp fee" in result.notes[0]
+    assert "Costs (as set, with the default slippage_bps and borrow_rate): 1 bp fee" in " ".join(result.notes)

@@ -122,6 +122,7 @@ def test_bets_that_are_still_open_are_no_evidence(clock):
 
 
 @pytest.mark.parametrize(("knows", "verdict"), [(True, "GO"), (False, "NO_GO")])
+@pytest.mark.slow
 def test_on_bars_a_go_is_earned_by_timing_and_not_by_a_rising_market(clock, knows, verdict):
     def hinted(bars, size=1.0):
         return size * bars["hint"]

@@ -23,6 +23,7 @@ def journal(query="SELECT * FROM decisions"):
 
 
 @pytest.mark.parametrize("venue", CASES)
+@pytest.mark.slow
 def test_history_fed_piece_by_piece_under_kills_gives_the_backtests_trades(venue):
     case = CASES[venue]
     case.tune()
@@ -108,6 +109,7 @@ def test_data_is_overdue_later_after_a_friday():
     assert (usual_age(days) / DAY, usual_age(days[:-1]) / DAY) == (5, 3)
 
 
+@pytest.mark.slow
 def test_an_override_is_flagged_and_changes_no_earlier_bet(command):
     case = CASES["markets"]
     case.tune()
@@ -142,6 +144,7 @@ def test_a_market_that_turns_up_after_its_time_is_not_bet_on_and_history_is_requ
         tt.record_trades("run", whole[whole.market_id > 100], **OLD)
 
 
+@pytest.mark.slow
 def test_following_a_growing_stream_resumes_after_a_crash_with_the_same_bets():
     case, current = CASES["exchange"], []
     case.tune()

@@ -41,6 +41,7 @@ def tuned(rule, prices, **settings):
         (overnight, {"account": {"fill": "close"}}),
     ],
 )
+@pytest.mark.slow
 def test_orders_recorded_piece_by_piece_make_the_backtests_trades(rule, settings):
     whole = {name: walk(160, at) for at, name in enumerate("AB")}
     result = tuned(rule, {name: each[:100] for name, each in whole.items()}, **settings)

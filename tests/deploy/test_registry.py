@@ -45,6 +45,7 @@ def test_the_effective_trial_count_matches_known_values(correlation, known):
     assert effective_count(np.split(trials + 3, 4), np.ones(102), 0, 200_000) == approx(known, rel=0.04)
 
 
+@pytest.mark.slow
 def test_by_default_a_clear_edge_is_promoted_and_noise_is_not(fresh_history, command):
     tt.tune(study(memory=0), out="runs/noise")
     assert "The verdict is NO_GO." in command("promote", "runs/noise", "--json", expect=1).json["reasons"]
@@ -112,6 +113,7 @@ def test_only_runs_judged_on_other_dates_are_marked():
     assert not tt.compare_runs("runs/a", "runs/b").notes
 
 
+@pytest.mark.slow
 def test_versions_are_listed_compared_and_rolled_back(command):
     for number in (1, 2, 3):
         tt.tune(
@@ -202,6 +204,7 @@ def test_a_lost_index_is_rebuilt_and_no_stored_file_is_touched():
     assert tt.promote("1", name="mine").card["version"] == 1
 
 
+@pytest.mark.slow
 def test_promoted_models_are_fitted_on_all_the_data_and_predict_alike_in_a_new_process():
     from truetune.runs.examples import copy_example
 

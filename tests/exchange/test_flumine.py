@@ -8,6 +8,7 @@ from tests.exchange.peer import FILES, compare, simulate
 
 
 @pytest.mark.parametrize("file", FILES.values(), ids=FILES)
+@pytest.mark.slow
 def test_scripted_bets_settle_as_in_flumine_but_for_the_listed_rules(shared_data, file):
     flumine, (with_its_rules, with_ours), ours = compare(shared_data / "exchange" / file)
     assert np.count_nonzero(ours) >= 15

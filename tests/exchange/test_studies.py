@@ -19,6 +19,7 @@ from truetune.venues.exchange.settling import PNL, TOTALS, TRADES
 from truetune.venues.exchange.venue import ExchangeVenue
 
 
+@pytest.mark.slow
 def test_the_example_finds_its_planted_edge_and_shows_a_market(open_page):
     copy_example("exchange", Path("example"))
     result = tt.tune("example/study.toml", out="run")
@@ -57,6 +58,7 @@ def test_event_by_event_each_search_starts_from_the_last_answer_and_draws_its_gr
         )
 
 
+@pytest.mark.slow
 def test_a_users_step_is_tuned_the_same_on_any_number_of_workers():
     copy_example("exchange", Path())
     Path("few").write_bytes(streams(24, 2, 0.08))
@@ -105,6 +107,7 @@ def test_chance_flips_the_sign_of_what_a_hedge_locked_in():
     assert set(draws.round(6)) == {-5, 5}
 
 
+@pytest.mark.slow
 def test_gamblers_rarely_pass():
     assert np.mean(list(passes(worlds=4, gamblers=6, races=30).values())) <= 0.05
 

@@ -87,6 +87,7 @@ def test_a_space_may_branch_and_hold_the_policy():
     assert len(tuner.study_.trials) == 36
 
 
+@pytest.mark.slow
 def test_a_tuned_backtest_reproduces_and_its_search_can_be_repeated(command, tmp_path):
     panel, policy, costs = (
         two_models(),
@@ -195,6 +196,7 @@ def test_a_model_that_fails_is_chosen_by_no_rule():
     assert top_bin[1] == "penalty = 10.0" and top_bin[2].startswith("-")
 
 
+@pytest.mark.slow
 def test_the_demo_shows_the_two_rules_choosing_different_models(command, open_page):
     told = command("demo", "markets", "--out", "run", "--json").json
     _, top_bin, live = told["tables"]["The model that each rule chooses"]

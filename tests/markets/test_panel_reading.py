@@ -212,6 +212,7 @@ def test_football_files_offer_only_what_was_known_when_the_odds_were_taken():
         ("betfair_tables/ANZ*", {"costs": {"commission": 0.07}}, 2790, 7),
     ],
 )
+@pytest.mark.slow
 def test_studies_on_real_markets(shared_data, files, settings, markets, split):
     source = str(shared_data / "markets" / files)
     assert tt.check_data(source, **settings)["markets"] == markets

@@ -240,6 +240,7 @@ def test_a_model_strategy_gives_the_same_after_being_sent_to_a_worker():
 
 
 @pytest.mark.parametrize(("name", "quicker"), [("forest", {}), ("meta", {"veto": 0.5})])
+@pytest.mark.slow
 def test_the_examples_run(name, quicker):
     assert "prices.csv.gz" in [file.name for file in copy_example(name, Path.cwd())]
     result = tt.tune("study.toml", trials=1, audit=False, space={"n_estimators": 5, **quicker})

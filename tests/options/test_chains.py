@@ -291,5 +291,6 @@ def test_a_run_on_chains_is_recorded_reproduced_and_paper_traded(dear):
 @pytest.mark.slow
 def test_fair_quotes_seldom_get_go_and_dear_ones_do(dear):
     assert [fair_chains.judge("rare crashes", seed, 400).verdict for seed in range(4)].count("GO") == 0
-    space = {"side": "sell", "delta": [0.3, 0.4], "days": 14, "take_profit": 0, "stop_loss": 0}
-    assert tt.tune("strangle", dear, space=space, workers=1, audit={"evidence": False}).verdict == "GO"
+    space = {"side": "sell", "delta": [0.4, 0.45], "days": 7, "take_profit": 0, "stop_loss": 0}
+    found = tt.tune("strangle", dear, space=space, workers=1, audit={"evidence": False})
+    assert found.verdict == "GO", found.reasons

@@ -78,6 +78,7 @@ def test_the_page_answers_first_and_draws_every_chart_offline(run, open_page, ho
     assert page.problems == []
 
 
+@pytest.mark.slow
 def test_a_heat_map_tells_each_cell_on_a_log_axis(open_page):
     space = {"rate": tt.Range(1e-4, 1.0, log=True), "depth": (1, 5)}
     result = tt.tune(
@@ -92,6 +93,7 @@ def test_a_heat_map_tells_each_cell_on_a_log_axis(open_page):
     assert told == f"rate = {result.params['rate']:.6g}depth = 5score: {result.score:.4g}"
 
 
+@pytest.mark.slow
 def test_small_drawdowns_get_distinct_ticks_and_trades_show_with_none_on_the_hold_out(open_page):
     result = tt.backtest(
         lambda bars: 0.001 * (np.arange(len(bars.close)) % 9 < 4) * (np.arange(len(bars.close)) < 300), walk()
@@ -104,6 +106,7 @@ def test_small_drawdowns_get_distinct_ticks_and_trades_show_with_none_on_the_hol
     )
 
 
+@pytest.mark.slow
 def test_on_a_phone_a_swipe_on_a_chart_scrolls_the_page(run, open_page):
     page = open_page(run.folder / "report.html", 390, has_touch=True, is_mobile=True)
     chart = figure(page, "Equity, hold-out")

@@ -34,6 +34,7 @@ def study(rule="sma_cross", trials=2000):
 @pytest.mark.parametrize(
     ("room", "trials", "file"), [(500_000, 2000, "trials.sqlite"), (4_000_000, 50, "report.html")]
 )
+@pytest.mark.slow
 def test_a_file_that_cannot_grow_is_named_and_the_run_resumes(room, trials, file):
     unbroken = tt.tune(study(trials=trials), audit=False)
     stopped = subprocess.run(
@@ -88,6 +89,7 @@ def rule(bars, period=2):
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
+@pytest.mark.slow
 def test_ctrl_c_names_where_a_strategy_hangs(workers):
     Path("rule.py").write_text(HANGS)
     study("rule.py:rule")

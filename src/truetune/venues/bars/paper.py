@@ -116,8 +116,9 @@ def _positions(
     latest, change = fills[fills["period"] == to_come - at_close], np.zeros(len(book))
     np.add.at(change, latest["symbol"], latest["units"])
     side = np.where(np.where(change != 0, change, book["units"]) > 0, 1, -1)
+    size = np.maximum(np.abs(book["units"]), np.abs(book["units"] - change))
     with np.errstate(divide="ignore", invalid="ignore"):
-        room = np.fmin(bars.recorded.edge * equity / 2 / np.abs(book["units"] * value), _WIDEST_LIMIT)
+        room = np.fmin(bars.recorded.edge * equity / 2 / (size * value), _WIDEST_LIMIT)
     table["worst_price"] = price + side * value * (book["slippage"] + room)
     if orders.rows is not None:
         table |= _waiting_orders(book, orders.rows, multipliers)
