@@ -192,7 +192,9 @@ def test_hold_is_a_plain_latch(shape):
 
 
 @pytest.mark.parametrize("descending", [False, True])
-def test_ranks_are_those_of_pandas(descending):
+@pytest.mark.parametrize("most_to_count", [2, 200])
+def test_ranks_are_those_of_pandas(descending, most_to_count, monkeypatch):
+    monkeypatch.setattr("truetune.venues.bars.indicators._MOST_TO_COUNT", most_to_count)
     universe = ready(
         "sma_cross", {name: walk(40, at)[at * 3 :] for at, name in enumerate("ABCDE")}
     ).data.universe

@@ -13,6 +13,8 @@ from truetune.core.errors import StrategyError, unknown
 from truetune.core.jit import kernel
 from truetune.venues.bars.stacked import Stacked
 
+_MOST_TO_COUNT, _STRETCH = 200, 256  # symbols; periods that fit the processor's cache together
+
 
 def whole_period(period: float) -> int:
     if not (period >= 1 and period == int(period)):
@@ -137,22 +139,28 @@ def hold(enter: ArrayLike, leave: ArrayLike) -> NDArray[np.bool_]:
 
 def ranks(table: Floats) -> Floats:
     """1 for the lowest of each row, and NaN where the table is. Equal values share the mean of their ranks."""
-    values = np.array(table, order="C")
-    order, ranked = np.argsort(np.fmin(values, np.inf), axis=1), np.empty(values.shape, order="F")
-    _write_ranks(values, order, ranked.T)
+    ranked = np.empty(table.shape, order="F")
+    if table.shape[1] > _MOST_TO_COUNT:
+        from scipy.stats import rankdata
+
+        ranked[:] = rankdata(np.where(np.isnan(table), np.inf, table), axis=1)
+        # An infinity has tied with the NaNs, and only its equals should count.
+        ranked -= np.where(table == np.inf, np.isnan(table).sum(axis=1, keepdims=True) / 2, 0)
+        ranked[np.isnan(table)] = np.nan
+    else:
+        _count_below(np.require(table.T, requirements="CW"), ranked.T)
     return ranked
 
 
 @kernel
-def _write_ranks(values: Floats, orders: Ints, ranked: Floats) -> None:
-    """NaN is sorted as infinity, and may so stand among the highest."""
-    for row in range(len(values)):
-        own, order, first, below = values[row], orders[row], 0, 0
-        while first < len(order):
-            value, stop, equal = np.fmin(own[order[first]], np.inf), first, 0
-            while stop < len(order) and np.fmin(own[order[stop]], np.inf) == value:
-                equal += not np.isnan(own[order[stop]])
-                stop += 1
-            for at in range(first, stop):
-                ranked[order[at], row] = np.nan if np.isnan(own[order[at]]) else below + (equal + 1) / 2
-            first, below = stop, below + equal
+def _count_below(values: Floats, ranked: Floats) -> None:
+    """A row a symbol. Among few symbols, comparing every pair in vector registers is quicker than sorting."""
+    for first in range(0, values.shape[1], _STRETCH):
+        for symbol in range(len(values)):
+            own, rank = values[symbol, first : first + _STRETCH], ranked[symbol, first : first + _STRETCH]
+            for at in range(len(own)):
+                rank[at] = 0.5 if own[at] == own[at] else np.nan
+            for rival in range(len(values)):
+                other = values[rival, first : first + _STRETCH]
+                for at in range(len(own)):
+                    rank[at] += (0.5 if other[at] < own[at] else 0.0) + (0.5 if other[at] <= own[at] else 0.0)

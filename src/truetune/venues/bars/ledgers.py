@@ -45,7 +45,6 @@ def full_ledger(
     symbols = np.array([history.symbol for history in data.histories], dtype=object)
     multipliers = np.array([broker.account.multiplier_of(symbol) or 1.0 for symbol in symbols])
     fill_table = _fill_table(data, fills, times, symbols, multipliers)
-    notes = [*_notes(data, run, figures), *_thin_volume(fill_table)]
     return Ledger(
         times=times,
         periods_per_year=data.periods_per_year,
@@ -58,7 +57,7 @@ def full_ledger(
         interest=interest,
         carry=carry,
         hindsight=hindsight,
-        notes=tuple(notes),
+        notes=tuple(_notes(data, run, figures)),
         fills=fill_table,
         positions=partial(_position_table, fills.copy(), run.tape, equity, times, symbols, multipliers),
     )
@@ -167,13 +166,15 @@ def place_of(data: BarData, row: int) -> str:
     return f"{data.instruments[symbol]} at {format_time(data.histories[symbol].time[row - data.offsets[symbol]])}"
 
 
-def _thin_volume(fills: pd.DataFrame) -> list[str]:
-    large = fills[fills["volume_share"] > _LARGE_SHARE]
-    if large.empty:
+def volume_notes(ledger: Ledger) -> list[str]:
+    fills = ledger.fills
+    assert fills is not None
+    shares = fills["volume_share"].to_numpy()
+    if not (large := np.count_nonzero(shares > _LARGE_SHARE)):
         return []
-    most = large.iloc[int(large["volume_share"].argmax())]
+    most = fills.iloc[int(np.nanargmax(shares))]
     return [
-        f"{len(large):,} of {len(fills):,} fill(s) took over a tenth of their bar's volume, and would have moved the "
+        f"{large:,} of {len(fills):,} fill(s) took over a tenth of their bar's volume, and would have moved the "
         f"price; the largest took {most['volume_share']:,.0%} of {most['instrument']} at "
         f"{format_time(most['time'].value)}."
     ]

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Floats
 from truetune.core.clock import Window
@@ -138,11 +139,7 @@ def simulated(
             data, window, first.rows.flags[np.newaxis], exits, detail, numbers=first.rows.numbers
         )
     given, count = [orders.targets for orders in batch], int(data.offsets[-1])
-    if all(each.dtype == bool for each in given):
-        targets = scratch("targets", len(batch), -(-count // 8)).reshape(-1).view(bool)[: len(batch) * count]
-    else:
-        targets = scratch("targets", len(batch), count).reshape(-1)
-    table = np.concatenate(given, out=targets).reshape(len(batch), count)
+    table = _as_table(given, count)
     run = broker.run(data, window, table, exits, detail, first.widths)
     if table.dtype != bool:
         for row in np.flatnonzero(
@@ -150,6 +147,17 @@ def simulated(
         ).tolist():
             _refuse_faulty(data, table[row], run.accounts[row])
     return run
+
+
+def _as_table(given: list[NDArray[Any]], count: int) -> NDArray[Any]:
+    """A row a trial, of booleans if all are."""
+    if len(given) == 1 and given[0].dtype in (bool, np.float64):
+        return np.require(given[0], requirements="CW")[np.newaxis]
+    if all(each.dtype == bool for each in given):
+        table = scratch("targets", len(given), -(-count // 8)).reshape(-1).view(bool)[: len(given) * count]
+    else:
+        table = scratch("targets", len(given), count).reshape(-1)
+    return np.concatenate(given, out=table).reshape(len(given), count)
 
 
 def _refuse_faulty(data: BarData, targets: Floats, account: layout.Record) -> None:

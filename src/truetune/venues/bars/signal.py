@@ -27,7 +27,7 @@ from truetune.venues.bars.orders import OrderRows, Orders, check_exit
 from truetune.venues.bars.reliance import leaky_price_levels, refuse_missing_volume
 from truetune.venues.bars.rules import as_targets, running_user_code, spec_of, universe_rows
 from truetune.venues.bars.simulator import BarSimulator
-from truetune.venues.bars.stacked import PLAIN, NeedsOneSymbol, Stacked, is_pure, values_of
+from truetune.venues.bars.stacked import PLAIN, is_pure
 from truetune.venues.bars.steps import CompiledStep
 from truetune.venues.bars.views import Bars
 
@@ -53,6 +53,9 @@ class RuleSignal(BarSignal):
         self.simulator = simulator
         self._is_pure = self._may_stack = spec.state is None and not spec.universe and is_pure(function)
         self._has_stacked = False
+        self._works_on_tables = (
+            spec.universe and is_pure(function) and "frame" not in function.__code__.co_names
+        )
         self.signature = Signature.of(function, 1 if spec.state is None else 2, own)
         self.step, taken = None, self.signature
         if spec.state is not None:
@@ -75,8 +78,9 @@ class RuleSignal(BarSignal):
                 check_exit(name, params[name])
 
     def guard(self) -> AbstractContextManager[object]:
-        """A rule that is stacked has no effects, and its arithmetic is long enough to free the GIL."""
-        return np.errstate(divide="ignore", invalid="ignore") if self._has_stacked else running_user_code()
+        """A rule with no effects needs no lock. That pays where its arithmetic is long enough to free the GIL."""
+        is_free = self._has_stacked or self._works_on_tables
+        return np.errstate(divide="ignore", invalid="ignore") if is_free else running_user_code()
 
     def orders(self, data: BarData, params: Params, window: Window | None) -> BarOrders:
         if self.step:
@@ -110,19 +114,13 @@ class RuleSignal(BarSignal):
         return as_targets(result, bars, not self._is_pure)
 
     def _of_all_at_once(self, data: BarData, params: Params) -> NDArray[Any] | OrderRows | None:
-        def values(series: Any) -> NDArray[Any]:
-            if (
-                not isinstance(series, Stacked)
-                or (found := values_of(series, data.cache)).dtype.kind not in "biuf"
-            ):
-                raise NeedsOneSymbol
-            return found
-
         if not all(isinstance(value, PLAIN) for value in params.values()):
             return None
         try:
             wishes = _wishes(
-                self.signature.call(self.function, params, data.stacked), values, int(data.offsets[-1])
+                self.signature.call(self.function, params, data.stacked),
+                data.stacked.worked_out,
+                int(data.offsets[-1]),
             )
         except Exception:  # a true fault comes up again for one symbol, and is told with its place
             return None

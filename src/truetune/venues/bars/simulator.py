@@ -15,13 +15,14 @@ from truetune.venues.bars import layout
 from truetune.venues.bars.broker import BarOrders, Broker
 from truetune.venues.bars.capacity import capacity_figures
 from truetune.venues.bars.data import BarData
-from truetune.venues.bars.ledgers import drift_notes, full_ledger
+from truetune.venues.bars.ledgers import drift_notes, full_ledger, volume_notes
 from truetune.venues.bars.orders import OrderRows
 from truetune.venues.bars.paper import paper_account
 from truetune.venues.bars.sending import averaged, send, simulated
 from truetune.venues.bars.twins import at_the_next_open, buy_and_hold, on_a_timer
 
 _BATCH_ROWS = 320_000  # enough to hide Python's share of a call, and few enough for the processor's cache
+_WORTH_COPYING = 2**19  # bytes of targets; larger ones are simulated where they lie, one by one
 _MISJUDGED = 0.2  # of a bar's usual move: about what a share does in the last quarter of an hour
 
 
@@ -39,7 +40,7 @@ class BarSimulator(Simulator[BarData, BarOrders]):
         data.require_settled()  # a search would favour whichever trial gains from a wrong reading
         if (key := batch[0].key) is not None:
             ledgers = data.cache.get((key, window), self._kept, data, batch, window)
-        elif len(batch) == 1 or all(len(each.targets) for each in batch):
+        elif len(batch) == 1 or all(0 < each.targets.nbytes < _WORTH_COPYING for each in batch):
             run = simulated(self.broker, data, batch, window, detail=False)
             ledgers = Ledgers(run.equity, run.figures)
         else:
@@ -59,7 +60,7 @@ class BarSimulator(Simulator[BarData, BarOrders]):
         figures = {**ledger.figures, **capacity_figures(data, run.fills, ledger), **(orders.figures or {})}
         may_drift = orders.rows is None and orders.widths is None and not broker.account.rebalance
         drift = drift_notes(run, ledger.times, data.instruments) if may_drift else []
-        return replace(ledger, figures=figures, notes=(*ledger.notes, *drift))
+        return replace(ledger, figures=figures, notes=(*ledger.notes, *volume_notes(ledger), *drift))
 
     def decisions(self, data: BarData, orders: BarOrders) -> Decisions:
         # With no limits, so that what a step holds in one symbol does not hang on where a cut leaves another.

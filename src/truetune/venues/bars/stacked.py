@@ -23,6 +23,7 @@ PLAIN = (int, float, str, type(None), np.number, np.bool_)
 _BAR_BY_BAR = {np.where: 3, np.clip: 3, np.nan_to_num: 1}  # with their numbers of arguments
 _COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 _HARMLESS = (*_BAR_BY_BAR, abs, bool, float, int, max, min, range, round, sum)
+_MOST_REMEMBERED = 100_000
 _MODULES = ("math", "numpy", "truetune")
 _OUR_FUNCTIONS = ("hold", "lag", "orders")
 _WITH_EFFECTS = ("STORE_GLOBAL", "STORE_ATTR", "STORE_SUBSCR", "IMPORT_NAME")
@@ -92,18 +93,26 @@ class Stacked(NDArrayOperatorsMixin):
         return self.of(np.ndarray.astype, self, kind)
 
 
-def values_of(series: Stacked, cache: StageCache) -> NDArray[Any]:
-    """They may be shared with other trials, so nobody may write to them."""
+def values_of(series: Stacked, cache: StageCache, asked_for: set[Hashable]) -> NDArray[Any]:
+    """They may be shared with other trials, so nobody may write to them.
+
+    A condition is small, and is kept at once. Anything else is kept once its key turns up in `asked_for` again.
+    """
     if series._values is None:
-        if series._key is not None and series._function in _COMPARISONS:
-            series._values = cache.get(series._key, _computed, series, cache)
+        key = series._key
+        if key is not None and (series._function in _COMPARISONS or hash(key) in asked_for):
+            series._values = cache.get(key, _computed, series, cache, asked_for)
         else:
-            series._values = _computed(series, cache)
+            series._values = _computed(series, cache, asked_for)
+            if len(asked_for) < _MOST_REMEMBERED:
+                asked_for.add(hash(key))
     return series._values
 
 
-def _computed(series: Stacked, cache: StageCache) -> NDArray[Any]:
-    operands = (values_of(each, cache) if isinstance(each, Stacked) else each for each in series._operands)
+def _computed(series: Stacked, cache: StageCache, asked_for: set[Hashable]) -> NDArray[Any]:
+    operands = (
+        values_of(each, cache, asked_for) if isinstance(each, Stacked) else each for each in series._operands
+    )
     values: NDArray[Any] = series._function(*operands)
     return values
 

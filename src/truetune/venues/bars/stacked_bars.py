@@ -1,6 +1,6 @@
 """What a rule for one symbol is handed when it is called once for all of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from truetune.core.arrays import Floats, Ints
 from truetune.core.cache import StageCache
 from truetune.venues.bars import indicators
-from truetune.venues.bars.stacked import NeedsOneSymbol, Stacked
+from truetune.venues.bars.stacked import NeedsOneSymbol, Stacked, values_of
 from truetune.venues.bars.views import PRICES, Bars, Source, View, identity_of, trailing_column
 
 
@@ -18,6 +18,16 @@ class StackedBars(View):
 
     def __init__(self, views: Sequence[Bars], offsets: Ints, cache: StageCache) -> None:
         self._views, self._offsets, self._cache, self._owner = views, offsets, cache, "stacked"
+        self._asked_for: set[Hashable] = set()
+
+    def worked_out(self, series: Any) -> NDArray[Any]:
+        """Of what a rule returned."""
+        if not isinstance(series, Stacked):
+            raise NeedsOneSymbol
+        found = values_of(series, self._cache, self._asked_for)
+        if found.dtype.kind not in "biuf":
+            raise NeedsOneSymbol
+        return found
 
     def _compute(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         parts = [function(view, *arguments) for view in self._views]
