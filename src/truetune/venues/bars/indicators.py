@@ -148,7 +148,7 @@ def ranks(table: Floats) -> Floats:
         ranked -= np.where(table == np.inf, np.isnan(table).sum(axis=1, keepdims=True) / 2, 0)
         ranked[np.isnan(table)] = np.nan
     else:
-        _count_below(np.require(table.T, requirements="CW"), ranked.T)
+        _count_below(np.require(table.T, requirements=["C", "W"]), ranked.T)
     return ranked
 
 

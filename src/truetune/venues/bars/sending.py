@@ -152,7 +152,7 @@ def simulated(
 def _as_table(given: list[NDArray[Any]], count: int) -> NDArray[Any]:
     """A row a trial, of booleans if all are."""
     if len(given) == 1 and given[0].dtype in (bool, np.float64):
-        return np.require(given[0], requirements="CW")[np.newaxis]
+        return np.require(given[0], requirements=["C", "W"])[np.newaxis]
     if all(each.dtype == bool for each in given):
         table = scratch("targets", len(given), -(-count // 8)).reshape(-1).view(bool)[: len(given) * count]
     else:
