@@ -12,7 +12,8 @@ from truetune.core.ledger import Ledger, returns_of
 def returns_by(ledger: Ledger, unit: Literal["Y", "M", "D"]) -> tuple[np.ndarray, Floats]:
     """Each year, month or day in which the ledger has periods, and its return."""
     first, last = ledger.times[[0, -1]].view("M8[ns]").astype(f"M8[{unit}]")
-    dates = np.arange(first, last + 1)
+    step = np.timedelta64(1, unit)
+    dates = np.arange(first, last + step, step)
     starts = np.append(
         np.searchsorted(ledger.times, dates.astype("M8[ns]").view(np.int64)), len(ledger.times)
     )
