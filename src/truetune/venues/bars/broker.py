@@ -28,7 +28,7 @@ STEP = types.UniTuple(types.float64, _ANSWER)(
     *(types.float64[:, ::1], types.float64[::1], types.float64[::1]),
     *(types.int64, types.float64, types.float64, types.int64),
 )
-_NOTHING, _NO_TABLE, _NONE_PINNED = np.empty(0), np.empty((0, 0)), np.empty(0, bool)
+_NOTHING, _NO_TABLE, NONE_PINNED = np.empty(0), np.empty((0, 0)), np.empty(0, bool)
 _NO_LOG = Log(_NOTHING, np.empty(0, np.int64), _NOTHING)
 _NO_TRADES, _NO_FILLS = np.empty(0, layout.TRADE), np.empty(0, layout.FILL)
 _FIRST_LOG = 100_000  # fills; a backtest with more runs again, with room for them
@@ -126,7 +126,7 @@ class Broker:
         widths: Floats | None = None,
         numbers: tuple[Floats, ...] | None = None,
         step: LiveStep | None = None,
-        pinned: Bools = _NONE_PINNED,
+        pinned: Bools = NONE_PINNED,
     ) -> Simulated:
         """`signals` has a row a trial: targets, or with `numbers` the flags of orders. A step writes both."""
         are_bytes, count = signals.itemsize == 1, len(signals)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from truetune.core.arrays import Floats, Times
+from truetune.core.arrays import Bools, Floats, Times
 from truetune.core.clock import Window, format_time
 from truetune.core.ledger import Ledger
 from truetune.venues.bars import layout
@@ -32,7 +32,7 @@ def full_ledger(
             rows, held = slice(first - offset, stop - offset), run.log.held[first:stop]
             periods, moves = own[rows] - window.start, bar_returns(history)[rows]
             twin_returns[periods] += position["exposure"] / len(moves) * moves
-            bet_opens[periods] |= _bet_opens(held)
+            bet_opens[periods] |= rises_to_full_size(held)
             weights = held * run.tape.periods["share"][periods]
             hindsight += float((np.cumsum(weights) / np.arange(1, len(moves) + 1) - weights.mean()) @ moves)
             if FUNDING_COLUMN in history.extras:
@@ -43,7 +43,7 @@ def full_ledger(
     twin_returns += np.divide(interest, equity[:-1], out=np.zeros(len(window)), where=interest != 0)
     from_trades = equity - np.append(0, np.cumsum(interest))
     symbols = np.array([history.symbol for history in data.histories], dtype=object)
-    multipliers = np.array([broker.account.multiplier_of(symbol) or 1.0 for symbol in symbols])
+    multipliers = broker.account.multipliers(symbols)
     fill_table = _fill_table(data, fills, times, symbols, multipliers)
     return Ledger(
         times=times,
@@ -63,10 +63,10 @@ def full_ledger(
     )
 
 
-def _bet_opens(held: Floats) -> np.ndarray:
-    """Bars on which a position rises to its average size or more. For an in-or-out rule, its entries."""
-    stance = np.sign(held) * (np.abs(held) >= np.abs(held).mean() * (1 - 1e-9))
-    opens: np.ndarray = (stance != 0) & (np.diff(stance, prepend=0) != 0)
+def rises_to_full_size(held: Floats, full_size: float = 1 - 1e-9) -> Bools:
+    """Bars on which a position rises to this share of its average size. For an in-or-out rule, its entries."""
+    stance = np.sign(held) * (np.abs(held) >= np.abs(held).mean() * full_size)
+    opens: Bools = (stance != 0) & (np.diff(stance, prepend=0) != 0)
     return opens
 
 

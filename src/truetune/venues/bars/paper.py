@@ -103,7 +103,7 @@ def _positions(
     stops, goals = np.full((2, len(book)), np.nan)
     _write_levels(book, stops, goals)
     symbols = [history.symbol for history in data.histories]
-    multipliers = np.array([broker.account.multiplier_of(symbol) or 1.0 for symbol in symbols])
+    multipliers = broker.account.multipliers(symbols)
     price = np.array([history.close[-1] for history in data.histories])
     value = np.array([history.value_at(history.close)[-1] for history in data.histories])
     table: dict[str, Any] = {"instrument": symbols, "contract_id": symbols}

@@ -13,7 +13,7 @@ from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
 from truetune.core.jit import scratch
 from truetune.venues.bars import layout
-from truetune.venues.bars.broker import BarOrders, Broker, Simulated, exit_rules
+from truetune.venues.bars.broker import NONE_PINNED, BarOrders, Broker, Simulated, exit_rules
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.ledgers import place_of
 from truetune.venues.bars.orders import OrderRows
@@ -47,8 +47,9 @@ class Pinned(NamedTuple):
     rows: Bools
 
     def part(self, rows: slice) -> "Pinned":
-        if (sent := self.orders.rows) is None:
-            return Pinned(self.orders._replace(targets=self.orders.targets[rows]), self.rows[rows])
+        """Of one sleeve. Only orders are traded in sleeves."""
+        sent = self.orders.rows
+        assert sent is not None
         own = OrderRows(sent.flags[rows], tuple(each[rows] for each in sent.numbers))
         return Pinned(self.orders._replace(rows=own), self.rows[rows])
 
@@ -109,16 +110,16 @@ def _run_step(
     """The run, and all that the step sent in it."""
     assert orders.step
     count, exits = int(data.offsets[-1]), exit_rules([orders.exits])
-    standing = {} if pinned is None else {"pinned": pinned.rows}
+    standing = NONE_PINNED if pinned is None else pinned.rows
     if not orders.step.as_orders:
         targets = np.zeros(count) if pinned is None else pinned.orders.positions
-        run = broker.run(data, window, targets[np.newaxis], exits, step=orders.step, **standing)  # type: ignore[arg-type]
+        run = broker.run(data, window, targets[np.newaxis], exits, step=orders.step, pinned=standing)
         return run, BarOrders(targets, orders.exits)
     rows = OrderRows(np.zeros(count, np.uint8), tuple(np.full((len(layout.ORDER_TERMS), count), np.nan)))
     if pinned and pinned.orders.rows:
         rows = OrderRows(pinned.orders.rows.flags.copy(), tuple(map(np.copy, pinned.orders.rows.numbers)))
     flags = rows.flags[np.newaxis]
-    run = broker.run(data, window, flags, exits, numbers=rows.numbers, step=orders.step, **standing)  # type: ignore[arg-type]
+    run = broker.run(data, window, flags, exits, numbers=rows.numbers, step=orders.step, pinned=standing)
     rows.check()
     return run, BarOrders.without_targets(orders.exits, rows=rows)
 

@@ -1,9 +1,10 @@
 """The `[account]` table."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import (
     Field,
@@ -17,6 +18,7 @@ from pydantic import (
     model_serializer,
 )
 
+from truetune.core.arrays import Floats
 from truetune.core.costs import REST, AnnualRate
 from truetune.core.errors import InputError, unknown
 from truetune.core.settings import Settings
@@ -91,6 +93,10 @@ class Account(CashAccount):
     def multiplier_of(self, symbol: str) -> float | None:
         """None for what is no future."""
         return _of(self.multiplier, symbol)
+
+    def multipliers(self, symbols: Iterable[str]) -> Floats:
+        """The units of the price in one share or contract of each."""
+        return np.array([self.multiplier_of(symbol) or 1.0 for symbol in symbols])
 
     def lot_of(self, symbol: str) -> float:
         """In units of the price, of which a contract has `multiplier`."""

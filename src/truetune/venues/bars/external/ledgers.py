@@ -16,6 +16,7 @@ from truetune.venues.bars.data import BarData
 from truetune.venues.bars.external.fills import round_trips
 from truetune.venues.bars.external.outcome import Outcome, earlier, moves_of
 from truetune.venues.bars.history import FUNDING_COLUMN, History
+from truetune.venues.bars.ledgers import rises_to_full_size
 
 _FULL_SIZE = 0.8  # of the average position: inferred ones are not exact
 _TRADE_COLUMNS = ("entry", "exit", "side", "entry_price", "exit_price", "pnl")
@@ -64,10 +65,7 @@ class Slot:
 
     def bet_opens(self) -> Bools:
         """Where a position is opened, or rises to its average size."""
-        targets = self.outcome.targets[self.rows]
-        stance = np.sign(targets) * (np.abs(targets) >= _FULL_SIZE * np.abs(targets).mean())
-        opens: Bools = (stance != 0) & (stance != earlier(stance))
-        return opens
+        return rises_to_full_size(self.outcome.targets[self.rows], _FULL_SIZE)
 
     def trades(self, capital: Floats) -> Floats:
         """A row a trade, with the `_TRADE_COLUMNS`. Entries and exits count from the slot's first bar."""
