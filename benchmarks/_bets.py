@@ -14,12 +14,22 @@ def mispriced(random, edge):
     return fair_panel(random, even(random, 600), planted=edge)
 
 
-def histories(random, edge):
+def histories(random, edge, markets=300, news=0.4):
     """Eight quotes a bin, which stray from the fair chances and come back. The forecast strays too, but less."""
-    panel = fair_panel(random, even(random, 300), quotes=8)
+    panel = fair_panel(random, even(random, markets), quotes=8, news=news)
     fair = np.log(panel["market_price"].to_numpy().reshape(-1, 3))
     price, view = (softmax(fair + random.normal(0, each, fair.shape)).ravel() for each in (edge / 2, 0.15))
     return panel.assign(market_price=price.clip(0.001, 0.999), feature_view=view)
+
+
+def quiet_histories(random, edge):
+    """A resting bid is filled by bad news as well as by a stray price, so it can gain only where news is slight.
+
+    Without the close, each bid that is waiting at the last quote would count as filled if its side lost.
+    """
+    panel = histories(random, 2 * edge, markets=1500, news=0.03)
+    last_quote = panel.groupby("market_id")["decision_date"].transform("max")
+    return panel.assign(close_time=last_quote + pd.Timedelta("30min"))
 
 
 def deadlines(random, edge, markets=600, days=8, hazard=0.02):

@@ -8,7 +8,7 @@ def softmax(strength):
     return np.exp(strength) / np.exp(strength).sum(axis=-1, keepdims=True)
 
 
-def fair_panel(random, opening, quotes=1, per_day=5, distort=None, planted=0.0):
+def fair_panel(random, opening, quotes=1, per_day=5, distort=None, planted=0.0, news=0.4):
     """`opening` has each market's chances by bin. Daily news moves them by Bayes' rule, so every price is fair.
 
     `distort` turns fair prices into quoted ones. With `planted`, `feature_view` knows that much more than they do.
@@ -17,9 +17,9 @@ def fair_panel(random, opening, quotes=1, per_day=5, distort=None, planted=0.0):
     private = random.normal(size=opening.shape)
     truth = softmax(np.log(opening) + planted * private)
     winner = (random.random((markets, 1)) > truth.cumsum(axis=1)[:, :-1]).sum(axis=1)
-    news = random.normal(size=(quotes, markets, bins)) + 0.4 * np.eye(bins)[winner]
-    news[0] = 0
-    fair = softmax(np.log(opening) + 0.4 * news.cumsum(axis=0))
+    hints = random.normal(size=(quotes, markets, bins)) + news * np.eye(bins)[winner]
+    hints[0] = 0
+    fair = softmax(np.log(opening) + news * hints.cumsum(axis=0))
     price = (distort(fair) if distort else fair).clip(0.001, 0.999)
     day, market, label = np.indices(fair.shape).reshape(3, -1)
     return pd.DataFrame(

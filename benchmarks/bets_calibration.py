@@ -48,7 +48,10 @@ BETS = {
         _bets.deadlines,
         {"policy": {"min_edge": 0.0, "entry": "flat"}, "space": {"max_hold": ["1d", "3d"]}},
     ),
-    "Resting bids": (_bets.histories, {"space": EDGES | {"bid_below": [0.0, 0.03], "bid_for": ["1d", "9d"]}}),
+    "Resting bids": (
+        _bets.quiet_histories,
+        {"space": EDGES | {"bid_below": [0.0, 0.03], "bid_for": ["1d", "9d"]}},
+    ),
     "Places": (_bets.places, {"read": {"market": "place"}, "policy": ALL, "space": VALUE}),
     "Asian handicaps": (_bets.matches, {"read": {"market": "handicap"}, "features": "PS", "space": VALUE}),
     "Elo": (_bets.matches, {"strategy": Elo, "min_train_rows": 300, "space": VALUE}),
