@@ -162,3 +162,14 @@ def test_a_garbled_panel_or_stream_is_read_or_refused_in_words(kind):
             assert found["first_timestamp"] <= found["last_timestamp"]
             read += 1
     assert 10 < read < 290
+
+
+def test_every_path_may_start_at_the_home_folder(monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(Path.cwd()))
+    walk(200).to_csv("bars.csv")
+    Path("study.toml").write_text('strategy = "sma_cross"\ndata = "bars.csv"')
+    Path("params.json").write_text('{"fast": 5, "slow": 20}')
+    assert len(tt.load_bars("~/study.toml")) == 200
+    tt.backtest("~/study.toml", "~/bars.csv", "~/params.json", out="~/run")
+    assert tt.reproduce("~/run").reproduced

@@ -132,7 +132,7 @@ def reproduce(
         True
     """
     with progress_display(progress) as display:
-        return run_reproduce(Path(record), given, search, workers, display)
+        return run_reproduce(Path(record).expanduser(), given, search, workers, display)
 
 
 def check_data(data: Any, *, venue: GivenVenue | None = None, **tables: Any) -> dict[str, Any]:
@@ -226,4 +226,6 @@ def _path(path: str | Path | None) -> Path | None:
 
 
 def _params(params: Params) -> Mapping[str, Any]:
-    return read_json(Path(params), "a parameter file") if isinstance(params, str | Path) else params or {}
+    if isinstance(params, str | Path):
+        return read_json(Path(params).expanduser(), "a parameter file")
+    return params or {}

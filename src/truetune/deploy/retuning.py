@@ -16,7 +16,9 @@ from truetune.core.report_items import Table
 from truetune.deploy.registry.backtested import judge
 from truetune.deploy.registry.stored import StoredRun
 from truetune.report.wording import number
-from truetune.runs.grading import enter, grade, imported_pick
+from truetune.runs.grading import grade
+from truetune.runs.picks import imported_pick
+from truetune.runs.research import enter
 from truetune.runs.result import Result
 from truetune.runs.setup import MarketSetup, Setup, prepare
 

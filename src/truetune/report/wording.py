@@ -7,7 +7,6 @@ from truetune.core.calling import name_of
 from truetune.core.clock import DAY, HOUR, MINUTE, SECOND, YEAR, format_time
 from truetune.core.protocols import Pick
 from truetune.core.space import Params, Space
-from truetune.report.contents import WINDOW_NAMES as WINDOW_NAMES
 from truetune.report.contents import Contents
 
 ABSENT = "-"

@@ -9,17 +9,18 @@ from truetune.audit.leaks import LeakCheck, leak_check
 from truetune.core.errors import InputError
 from truetune.core.venue import StrategySpec, Venue
 from truetune.runs.code import StudyFiles
-from truetune.runs.grading import imported
+from truetune.runs.picks import imported
 from truetune.runs.setup import MarketSetup, find_definition, own_or_named
-from truetune.runs.study import Study, read_study_file
+from truetune.runs.study import Study, is_study_file, read_study_file
 from truetune.runs.venues import VENUES, GivenVenue, recognised_venue, venue_class
 
 
 def venue_for(source: Any, venue: GivenVenue | None, tables: Mapping[str, Any]) -> tuple[Venue, Any]:
     """What reads a path or a table, and that source; given a study file, its data as the study reads it."""
     folder = Path.cwd()
-    if isinstance(source, str | Path) and str(source).lower().endswith(".toml"):
-        study = Study.of(read_study_file(Path(source)), Path(source).parent)
+    if is_study_file(source):
+        file = Path(source).expanduser()
+        study = Study.of(read_study_file(file), file.parent)
         if study.settings.data is None:
             raise InputError(f"{source} names no data")
         folder, venue, tables = study.folder, venue or study.settings.venue, {**study.tables, **tables}

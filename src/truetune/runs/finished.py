@@ -21,7 +21,7 @@ from truetune.io.documents import write_json
 from truetune.runs.definitions.arrays import ARRAYS
 from truetune.runs.definitions.capturing import Definitions
 from truetune.runs.folder import EQUITY, MEMBERS, RECORD
-from truetune.runs.grading import imported_pick
+from truetune.runs.picks import imported_pick
 from truetune.runs.record import FORMAT_VERSION, read_record, study_places
 from truetune.runs.recorded import RecordedFiles, recorded_study
 from truetune.runs.setup import find_definition, make_venue

@@ -16,8 +16,7 @@ from truetune.core.space import Params
 from truetune.core.venue import Venue
 from truetune.learn.model import Fitted
 from truetune.learn.scorecard import figure_rows
-from truetune.report.contents import Graded
-from truetune.report.wording import WINDOW_NAMES
+from truetune.report.contents import WINDOW_NAMES, Graded
 from truetune.runs.grading import UNTUNED
 from truetune.runs.setup import MarketSetup
 

@@ -1,13 +1,13 @@
 """Bars as a DataFrame, read as a study would read them."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from truetune.core.errors import InputError
 from truetune.runs.checking import venue_for
+from truetune.runs.study import is_study_file
 from truetune.venues.bars.history import History
 from truetune.venues.bars.reading import ReadOptions, read_bars
 from truetune.venues.bars.views import PRICES
@@ -21,8 +21,9 @@ def _frame(history: History) -> pd.DataFrame:
 
 
 def bars_frame(source: Any, read: Mapping[str, Any] | None) -> pd.DataFrame:
-    is_study = isinstance(source, str | Path) and str(source).lower().endswith(".toml")
-    venue, source = venue_for(source, None if is_study else "bars", {"read": read} if read else {})
+    venue, source = venue_for(
+        source, None if is_study_file(source) else "bars", {"read": read} if read else {}
+    )
     options = getattr(getattr(venue, "settings", None), "read", None)
     if not isinstance(options, ReadOptions):
         raise InputError("load_bars reads price bars, and this study's data is of another kind")

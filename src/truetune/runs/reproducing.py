@@ -11,7 +11,8 @@ from truetune.core.errors import InputError
 from truetune.core.progress import Progress
 from truetune.io.documents import plain_data
 from truetune.runs.folder import RECORD, flattened
-from truetune.runs.grading import grade, imported_pick
+from truetune.runs.grading import grade
+from truetune.runs.picks import imported_pick
 from truetune.runs.record import FORMAT_VERSION, READ_OTHERWISE, differences, library_versions, read_record
 from truetune.runs.recorded import recorded_study
 from truetune.runs.replacing import settle_results

@@ -21,7 +21,8 @@ from truetune.core.folders import user_home
 from truetune.core.ledger import Ledger
 from truetune.core.protocols import Data, Pick
 from truetune.io.documents import plain_data, read_json, utc_now
-from truetune.report.contents import Spent
+from truetune.report.contents import Graded, Spent
+from truetune.runs.setup import MarketSetup
 
 _FILE = "history.sqlite"
 _UNRECORDED_TRIALS = 30  # independent ones, taken to lie behind a look that the first release counted
@@ -159,6 +160,11 @@ class Entered:
             if each.data not in here and each.saw_any_of(entry.first, entry.last)
         ]
 
+    @cached_property
+    def earlier(self) -> list[Entry]:
+        """The work that came before it on the same data, without its leads."""
+        return self._before(self._on_this_data)
+
     def _before(self, entries: list[Entry]) -> list[Entry]:
         return [each for each in entries if (each.number or 0) < (self.entry.number or 0)]
 
@@ -166,13 +172,12 @@ class Entered:
     def spent(self) -> Spent:
         first, last = [*self.dates.values()][-1]
         picks = {each.pick for each in self._on_this_data if each.saw_any_of(first, last)}
-        earlier = self._before(self._on_this_data)
         return Spent(
             trials=self.entry.trials,
             effective_trials=self.entry.effective,
             opened_holdout=HOLDOUT in self.dates,
             looks=len(picks),
-            earlier_runs=len(earlier),
+            earlier_runs=len(self.earlier),
             other_data_sets=len({each.data for each in self._elsewhere}),
         )
 
@@ -187,3 +192,26 @@ class Entered:
     def judge(self, verdict: Verdict) -> None:
         word = "" if self.entry.sealed else verdict.word
         self.history.judge(self.entry.number or 0, word, verdict.luck.p_value if verdict.luck else None)
+
+
+def enter(
+    setup: MarketSetup,
+    pick: Pick,
+    grades: Mapping[str, Graded],
+    search: object = None,
+    worth: Worth | None = None,
+) -> Entered:
+    """Put what was seen into the research history. The same pick under other costs is the same look."""
+    policy = {
+        key: value
+        for key, value in setup.venue.describe(setup.data).items()
+        if key not in ("costs", "read", "warmup")
+    }
+    research = Research(
+        setup.name, setup.data, setup.data_fingerprint, [*setup.code.values()], policy, setup.study.folder
+    )
+    times = setup.data.times
+    seen = {name: setup.windows[name] for name in grades or [SEARCH]}
+    dates = {name: (int(times[each.start]), int(times[each.stop - 1])) for name, each in seen.items()}
+    ledgers = {name: graded.ledger for name, graded in grades.items()}
+    return research.enter(pick, ledgers, dates, [*setup.windows][-1] not in seen, search, worth)

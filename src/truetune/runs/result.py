@@ -21,7 +21,7 @@ from truetune.report.page import page
 from truetune.report.terminal import summary, summary_text
 from truetune.runs import folder as names
 from truetune.runs.fitted import FittedModel
-from truetune.runs.grading import exported
+from truetune.runs.picks import exported
 
 if TYPE_CHECKING:
     import optuna

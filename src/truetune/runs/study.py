@@ -131,11 +131,12 @@ def gather_study(strategy: Any, data: Any, settings: Mapping[str, Any]) -> Study
     """The study that a call in Python spells: a study file with changes, or a strategy with its settings."""
     stop_if_loading()
     given = dict(settings)
-    folder = Path(given.pop("folder", "."))
+    folder = Path(given.pop("folder", ".")).expanduser()
     keys: dict[str, Any] = {"strategy": strategy}
-    if isinstance(strategy, Path) or (isinstance(strategy, str) and strategy.lower().endswith(".toml")):
-        keys, folder = read_study_file(Path(strategy)), Path(strategy).parent
-        data = Path(data).resolve() if isinstance(data, str | Path) else data
+    if isinstance(strategy, Path) or is_study_file(strategy):
+        file = Path(strategy).expanduser()
+        keys, folder = read_study_file(file), file.parent
+        data = Path(data).expanduser().resolve() if isinstance(data, str | Path) else data
     bare = {key: given.pop(key) for key in SearchSettings.model_fields if key in given}
     for changes in (given, {"search": bare} if bare else {}, {} if data is None else {"data": data}):
         for key, value in changes.items():
@@ -151,6 +152,10 @@ def _earlier_answer(path: Path) -> dict[str, Any]:
     return read_json(
         path / "params.json" if path.is_dir() else path, "the parameter file that search.guess names"
     )
+
+
+def is_study_file(source: object) -> bool:
+    return isinstance(source, str | Path) and str(source).lower().endswith(".toml")
 
 
 def read_study_file(path: Path) -> dict[str, Any]:

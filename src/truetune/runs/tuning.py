@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from truetune.audit.auditor import Auditor
+from truetune.audit.auditor import Auditor, Evidence
 from truetune.audit.case import HOLDOUT, SEARCH, Case
 from truetune.audit.duration import LUCK_BUDGET, forewarning, repeats_in_budget
 from truetune.audit.effective import worth_of
 from truetune.audit.effort import is_huge
-from truetune.audit.leaks import leak_check
+from truetune.audit.leaks import LeakCheck, leak_check
 from truetune.audit.verdict import Check, Verdict
 from truetune.core.errors import InputError, needs_extra
 from truetune.core.objective import State
@@ -25,13 +25,14 @@ from truetune.core.progress import Progress
 from truetune.core.space import Params
 from truetune.io.documents import is_plain
 from truetune.io.files import claimed
-from truetune.report.contents import traded_prices
-from truetune.report.wording import WINDOW_NAMES, percent
+from truetune.report.contents import WINDOW_NAMES, traded_prices
+from truetune.report.wording import percent
 from truetune.runs.comparing import comparisons
 from truetune.runs.fitted import FittedModel, against_untuned, forecasts_of
 from truetune.runs.folder import continued_plan, open_run, require_room_for_backtest
-from truetune.runs.grading import enter, grade, imported, imported_pick
-from truetune.runs.research import Entered
+from truetune.runs.grading import grade
+from truetune.runs.picks import imported, imported_pick
+from truetune.runs.research import Entered, enter
 from truetune.runs.result import Result
 from truetune.runs.saving import save_rest, save_winner
 from truetune.runs.setup import MarketSetup, Setup
@@ -243,9 +244,14 @@ def _audited(
     evidence = None
     if settings.audit.evidence:
         evidence = auditor.evidence(result.best["params"], verdict.luck, pool, settings.search.timeout)
+    notes = (*_cautions(case.leaks, evidence), *result.notes)
+    return replace(result, audit=verdict, evidence=evidence, notes=notes)
+
+
+def _cautions(leaks: LeakCheck, evidence: Evidence | None) -> list[str]:
     notes = [
         f"The column {each.column!r} is not used, but gives away what happens later: {each.evidence}."
-        for each in case.leaks.giveaways
+        for each in leaks.giveaways
         if not each.used
     ]
     if evidence and evidence.start_drift and (share := evidence.start_drift.share_changed):
@@ -253,7 +259,7 @@ def _audited(
             f"{percent(share, '')} of the later decisions change when the data starts later: "
             "a running total or a slow average depends on its start. Trade it on a history as long as this one."
         )
-    return replace(result, audit=verdict, evidence=evidence, notes=(*notes, *result.notes))
+    return notes
 
 
 def _stretch_tuner(

@@ -5,7 +5,7 @@ from typing import Any
 
 from truetune.core.errors import InputError, unknown
 from truetune.core.venue import Venue
-from truetune.venues.bars.external.definition import venue_for
+from truetune.venues.bars.external.definition import outside_venue
 
 VENUES = {
     "bars": "truetune.venues.bars.venue:BarVenue",
@@ -53,6 +53,5 @@ def recognised_venue(source: Any) -> str | None:
 
 def venue_of(definition: Any, source: Any) -> str:
     """A definition may name its venue in a `truetune_venue` attribute; else the data tells, or it is bars."""
-    if outside := venue_for(definition):
-        return outside
-    return getattr(definition, "truetune_venue", None) or recognised_venue(source) or "bars"
+    named = outside_venue(definition) or getattr(definition, "truetune_venue", None)
+    return named or recognised_venue(source) or "bars"

@@ -23,10 +23,11 @@ from truetune.core.progress import Progress
 from truetune.core.report_items import Table
 from truetune.io.documents import plain_data
 from truetune.io.files import claimed
-from truetune.report.wording import WINDOW_NAMES, number
+from truetune.report.contents import WINDOW_NAMES
+from truetune.report.wording import number
 from truetune.runs.finished import FinishedRun
 from truetune.runs.folder import RECORD, require_room_for_backtest
-from truetune.runs.grading import enter, grade
+from truetune.runs.grading import grade
 from truetune.runs.mixing.data import MixData
 from truetune.runs.mixing.judging import case_of
 from truetune.runs.mixing.members import Member
@@ -34,6 +35,7 @@ from truetune.runs.mixing.simulator import MixSimulator
 from truetune.runs.mixing.venue import OWN_DATA, Gathered, MixVenue
 from truetune.runs.mixing.weights import correlations, weights_of
 from truetune.runs.record import differences
+from truetune.runs.research import enter
 from truetune.runs.result import Result
 from truetune.runs.saving import save_rest, save_winner
 from truetune.runs.setup import MarketSetup, prepare_market

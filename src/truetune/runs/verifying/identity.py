@@ -60,11 +60,7 @@ def enter_results(
     research = Research(_NAME, data, data.fingerprint(), code, {}, Path.cwd())
     entered = research.enter([{}], {SEARCH: ledger}, {SEARCH: dates}, worth=worth)
     charge, slack = entered.charges()[SEARCH], (dates[1] - dates[0]) / 20
-    earlier = [
-        each
-        for each in entered.history.on(entered.history.overlapping(entered.data), with_leads=False)
-        if (each.number or 0) < (entered.entry.number or 0)
-    ]
-    if not prices and any(each.first < dates[0] - slack or each.last > dates[1] + slack for each in earlier):
-        charge = replace(charge, earlier=len(earlier), forks=max(charge.forks, _TRIES_BEHIND_A_CUT))
+    is_cut = any(each.first < dates[0] - slack or each.last > dates[1] + slack for each in entered.earlier)
+    if is_cut and not prices:
+        charge = replace(charge, earlier=len(entered.earlier), forks=max(charge.forks, _TRIES_BEHIND_A_CUT))
     return entered, charge

@@ -59,7 +59,7 @@ def library_of(kind: Any) -> str | None:
     return next((name for name in (BACKTESTING, FREQTRADE, VECTORBT) if name in packages), None)
 
 
-def venue_for(definition: Any) -> str | None:
+def outside_venue(definition: Any) -> str | None:
     """The venue that runs an outside backtest; None for anything else."""
     library = library_of(definition)
     if library == FREQTRADE:
