@@ -8,6 +8,7 @@ import pytest
 
 from tests.making import walk
 from truetune.cli.agents import calls
+from truetune.cli.agents.folder import require_inside
 from truetune.cli.agents.manual import read_manual
 
 NOISY = """
@@ -51,7 +52,10 @@ def test_no_path_leads_out_of_the_folder(root):
         ("study.toml", None, {}, None),
         ("../theirs.py:rule", "prices.csv", {}, None),
         ("sma_cross", "prices.csv", {"costs": {"funding": "../secret.csv"}}, None),
+        ("sma_cross", "prices.csv", {"options": {"chains": {"note": "../secret.csv"}}}, None),
         ("sma_cross", "prices.csv", {}, "../run"),
+        ("sma_cross", "prices.csv", {}, "mine.py:/../../run"),
+        ("sma_cross", "prices.csv", {}, "../run/../project/run"),
     ]:
         went_well, reply = calls.answer(root, "explore", *arguments)
         assert not went_well and "outside the folder" in reply
@@ -60,6 +64,7 @@ def test_no_path_leads_out_of_the_folder(root):
             "unknown setting" in calls.answer(root, "explore", "sma_cross", "prices.csv", settings, None)[1]
         )
     assert not (root.parent / "run").exists()
+    require_inside(root, "prices.csv", {"note": "/ is no path", "read": {"decimal": "."}})
 
 
 def test_the_manual_comes_in_short_pieces():

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -69,12 +70,6 @@ def _tune(
     return _as_text({"params": told["params"]} | _rounded(gist))
 
 
-def _explore(
-    root: Path, strategy: str, data: str | None, settings: Mapping[str, Any], out: str | None
-) -> str:
-    return _tune(root, strategy, data, settings, out, sealed=True)
-
-
 def _verdict(
     root: Path, strategy: str, data: str | None, settings: Mapping[str, Any], out: str | None
 ) -> str:
@@ -115,7 +110,7 @@ def _as_text(reply: Mapping[str, Any]) -> str:
 
 _TOOLS: dict[str, Callable[..., str]] = {
     "check_data": _check_data,
-    "explore": _explore,
+    "explore": partial(_tune, sealed=True),
     "verdict": _verdict,
     "history": _history,
 }
