@@ -168,6 +168,8 @@ SPELLINGS = {
     "one plus": 1 + RETURNS,
     "equity": 5e4 * GROWTH,
     "cumulative": (GROWTH - 1).rename("Cumulative returns"),
+    "cumulative percent": 100 * (GROWTH - 1).rename("Cumulative returns"),
+    "cumulative percent signs": (GROWTH - 1).map("{:.12%}".format).rename("Cumulative return %"),
     "beside the market": pd.DataFrame({"returns": RETURNS[::-1].to_numpy(), "strategy": RETURNS}),
     "with deposits": pd.DataFrame({"NAV": GROWTH.mask(GROWTH.index >= RETURNS.index[99], 3 * GROWTH)}).assign(
         Deposits=pd.Series({RETURNS.index[99]: 2 * GROWTH.iloc[99]})
@@ -197,6 +199,28 @@ def test_trials_may_be_wide_or_long():
     assert read(wide).kind == "trials" and read(long).returns == pytest.approx(read(wide).returns)
 
 
+LOSING_LONGS = pd.DataFrame({"size": 2, "entry price": 10, "exit price": [9, 8, 11]})
+BOUGHT_AND_SOLD = LOSING_LONGS.set_axis(["size", "buy price", "sell price"], axis="columns")
+
+
+@pytest.mark.parametrize(
+    ("source", "side"),
+    [
+        (LOSING_LONGS.assign(side=1), "long"),
+        (LOSING_LONGS.assign(is_short=False), "long"),
+        (LOSING_LONGS.assign(side="Sell", pnl=[-2, -4, 2]), "long"),  # the side of the closing order
+        (BOUGHT_AND_SOLD.assign(side="short"), "short"),
+    ],
+)
+def test_no_spelling_of_a_side_turns_losses_into_gains(source, side):
+    table = read(source).table
+    assert (table["pnl"].tolist(), {*table["side"]}) == ([-2, -4, 2], {side})
+
+
+def test_a_columns_name_can_tell_its_odds():
+    assert read(pd.DataFrame({"American odds": [150], "result": "won"})).table["pnl"].tolist() == [1.5]
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [
@@ -211,6 +235,10 @@ def test_trials_may_be_wide_or_long():
         (pd.DataFrame({"fast": [5, 9, 20, 30], "sharpe": [0.1, 0.5, 0.2, 0.7]}), "a column for each trial"),
         (pd.DataFrame({"odds": [2, 0.5, 3], "result": "won"}), "row 2.*not odds"),
         (pd.DataFrame({"odds": [2, 3], "result": ["won", "3rd"]}), "row 2.*no result"),
+        (pd.DataFrame({"odds": 3, "result": ["won", "2nd"], "payout": [3, None]}), "row 2.*no result"),
+        (pd.DataFrame({"odds": 150, "result": ["won", "lost"] * 20}), "20 of its 40 bets won"),
+        (pd.DataFrame({"price": 45, "stake": 9, "result": ["won", "lost"] * 20}), "cents"),
+        (LOSING_LONGS.assign(side=[1, 0, 1]), "row 2.*long or short"),
         (pd.DataFrame({"odds": [2, 3], "result": ["won", "lost"], "profit": [2, 0]}), "payout=NAME"),
         (pd.DataFrame({"pnl": [1, 2], "currency": ["USD", "JPY"]}), "cannot be added up"),
         (3.5, "must be a path"),

@@ -72,6 +72,8 @@ def test_costs_come_off_and_break_even():
     assert "covers costs" in {check.name for check in free.audit.checks}
     paid = tt.verify(trades, costs={"fee_bps": 3, "slippage_bps": 2})
     assert paid.metrics["total_pnl"] == pytest.approx(trades["PnL"].sum() - len(trades) * 1e4 * 2 * 5e-4)
+    future = pd.DataFrame({"size": [1], "multiplier": 50, "entry price": 100, "exit price": 102, "pnl": 100})
+    assert tt.verify(future, costs={"fee_bps": 10}).metrics["total_pnl"] == pytest.approx(100 - 2 * 5)
     at_break_even = tt.verify(trades, costs={"fee_bps": free.evidence.break_even_bps["search"]})
     assert at_break_even.metrics["total_pnl"] == pytest.approx(0, abs=1e-6)
     with pytest.raises(tt.InputError, match="do not show what was traded"):
@@ -109,6 +111,25 @@ def test_losers_that_were_never_sold_count():
     assert tt.verify(fills, prices).metrics["total_pnl"] == pytest.approx(5 + 10 - 100)
 
 
+def test_losers_that_were_never_filled_in_count():
+    results = np.resize(["won", "lost", "won", ""], len(DATES))
+    bets = pd.DataFrame({"date": DATES, "odds": 2.0, "result": results})
+    trades = pd.DataFrame({"date": DATES, "symbol": "A", "pnl": np.resize([1, -1, 1, np.nan], len(DATES))})
+    for record in (bets, trades):
+        assert "whole record" in failed(tt.verify(record, real=True))
+    still_open = pd.concat([bets[results != ""], bets[results == ""][-30:]])
+    assert "whole record" not in failed(tt.verify(still_open, real=True))
+
+
+def test_a_benchmark_is_the_twin_only_if_it_is_what_was_traded():
+    held, cash = returns(1.8).to_frame("returns"), 1.0001 ** np.arange(len(DATES))
+    alone = tt.verify(held, real=True)
+    for unrelated in (0.0, cash, returns(0, seed=1)):
+        assert tt.verify(held.assign(benchmark=unrelated), real=True).audit.p_value == alone.audit.p_value
+    either_way = held.assign(benchmark=held["returns"] * np.sign(returns(0, seed=1)))
+    assert "buy and hold" in tt.verify(either_way).grades["search"].twins
+
+
 def test_deposits_are_no_edge():
     paid_in = pd.Series(np.where(np.arange(len(DATES)) % 21 == 20, 4000.0, 0.0), DATES)
     growth = (1 + returns(0) / 4).cumprod()
@@ -126,6 +147,7 @@ def test_a_table_of_trials_pays_for_those_that_are_independent():
     assert found.trials["sharpe"].rank().tolist() == sharpes.rank().tolist()
     assert alike.evidence.effective_trials < 3 and 35 < found.evidence.effective_trials <= 60
     assert found.evidence.deflated_sharpe < 0.8 and found.evidence.overfit.probability > 0.2
+    assert "chosen here, so flattering" in repr(found)
     skilled = tt.verify(noise.assign(good=returns(4)))
     assert skilled.evidence.deflated_sharpe > 0.95 and skilled.evidence.overfit.probability < 0.05
     assert failed(skilled) == {"real trading"}

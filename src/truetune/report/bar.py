@@ -60,7 +60,7 @@ def progress_display(wanted: bool | None) -> Iterator[Progress]:
             TextColumn("{task.description}"),
             BarColumn(),
             TimeRemainingColumn(),
-            TextColumn("{task.fields[detail]}"),
+            TextColumn("{task.fields[detail]}", markup=False),
         )
         with RichProgress(*columns, console=console, transient=True, refresh_per_second=5) as live:
             yield _Bar(live)

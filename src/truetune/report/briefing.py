@@ -82,7 +82,7 @@ def _made(contents: Contents) -> list[str]:
     window, graded = contents.latest_first[0]
     ledger, own = graded.ledger, graded.metrics
     where = f"On the {contents.window_names[window].lower()} ({dates_text(*ledger.times[[0, -1]])})"
-    if contents.searched:
+    if contents.is_chosen:
         where += ", which the search never saw," if window == HOLDOUT else ", which flatter it,"
     if not own["trades"] and not np.ptp(ledger.equity):
         return [f"{where} it made no trade."]
@@ -167,8 +167,9 @@ def _to_expect(contents: Contents, expected: ExpectedSharpe | None) -> list[str]
             f" That is a Sharpe ratio of {expected.sharpe:.2f} ({expected.low:.2f} to {expected.high:.2f})"
         )
         shown = contents.grades[SEARCH].metrics["sharpe"]
-        flatters = contents.searched and shown >= expected.sharpe + 0.01
-        told[-1] += f"{ratio}, not the {shown:.2f} of the search dates." if flatters else f"{ratio}."
+        flatters = contents.is_chosen and shown >= expected.sharpe + 0.01
+        there = contents.window_names[SEARCH].lower()
+        told[-1] += f"{ratio}, not the {shown:.2f} of the {there}." if flatters else f"{ratio}."
     own, twin = (sum(getattr(each, name).sum() for each in ledgers) for name in ("returns", "twin_returns"))
     if expected.sharpe > 0 and twin > own / 10 > 0:
         told.append(

@@ -83,6 +83,11 @@ class Contents:
         return self.spent.looks if self.spent else 0
 
     @property
+    def is_chosen(self) -> bool:
+        """Whether it was picked among others on the search dates, which then flatter it."""
+        return self.searched is not None
+
+    @property
     def latest_first(self) -> list[tuple[str, Graded]]:
         return list(self.grades.items())[::-1]
 

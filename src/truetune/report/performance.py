@@ -63,8 +63,8 @@ def _equity(contents: Contents, window: str, graded: Graded) -> Chart:
         Series(name, dates(ledger.times), growth if log else growth - 1, colour=colour)
         for (name, ledger), growth, colour in zip(ledgers.items(), growths, colours, strict=False)
     ]
-    if window == SEARCH and contents.searched:
-        caption = "The parameters were chosen on these dates, so the blue line flatters."
+    if window == SEARCH and contents.is_chosen:
+        caption = "It was chosen on these dates, so the blue line flatters."
     else:
         caption = "After costs. The verdict tests the blue line against its orange twin."
     title = f"Equity, {contents.window_names[window].lower()}"
@@ -111,7 +111,7 @@ def metric_tables(contents: Contents) -> list[Table]:
     """The pick beside its twin and the benchmarks, the unseen dates first."""
     tables = []
     for window, graded in contents.latest_first:
-        flattering = " (chosen here, so flattering)" if window == SEARCH and contents.searched else ""
+        flattering = " (chosen here, so flattering)" if window == SEARCH and contents.is_chosen else ""
         named = {pick_name(contents): graded.metrics}
         if graded.twin_holds:
             named[_twin_name(graded)] = measure(graded.twin, contents.objective.risk_free)

@@ -13,12 +13,12 @@ from truetune.core.errors import InputError
 from truetune.core.ledger import Ledger
 from truetune.core.metrics import rate_per_period
 from truetune.io.tables.times import off_midnight
-from truetune.runs.verifying.market import Market, in_step, twin_of
+from truetune.runs.verifying.market import Market, follows, in_step, twin_of
 from truetune.runs.verifying.reading import Curves
 from truetune.venues.bars.reading.calendar import Calendar, typical_step
 
 FEWEST_PERIODS = 20
-_NO_TRADES = {"instrument": "str", "entry_time": "M8[ns]", "exit_time": "M8[ns]", "pnl": "float64"}
+_TRADE_COLUMNS = {"instrument": "str", "entry_time": "M8[ns]", "exit_time": "M8[ns]", "pnl": "float64"}
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,9 @@ def on_even_periods(curves: Curves, market: Market | None) -> Curves:
         return replace(curves, times=periods)
 
     def joined(returns: Floats, compounding: bool = True) -> Floats:
-        whole = (
-            np.multiply.reduceat(1 + returns, starts, -1) - 1
-            if compounding
-            else np.add.reduceat(returns, starts, -1)
-        )
-        return np.asarray(whole)
+        if compounding:
+            return np.asarray(np.multiply.reduceat(1 + returns, starts, -1) - 1)
+        return np.asarray(np.add.reduceat(returns, starts, -1))
 
     own = None if curves.market is None else joined(curves.market)
     return replace(
@@ -75,38 +72,42 @@ def account_of_curve(curves: Curves, row: int, terms: Terms) -> Account:
     times, returns, capital = curves.times, curves.returns[row], terms.capital or curves.capital or 100.0
     if not curves.compounding:
         returns = returns * (curves.capital or capital) / capital
-    traded = (
-        np.zeros(len(times)) if curves.positions is None else np.abs(np.diff(curves.positions, prepend=0))
-    )
+    positions = np.zeros(len(times)) if curves.positions is None else curves.positions
+    traded = np.abs(np.diff(positions, prepend=0))
     if terms.costs.commission or (share_paid(terms.costs) and not traded.any()):
         raise InputError(
             "costs: returns do not show what was traded; take the costs off them, or give the trades"
         )
     returns = returns - share_paid(terms.costs) * traded
     equity = capital * growth_of(returns, curves.compounding)
-    market = None if curves.market is None else curves.market[:, np.newaxis]
+    no_trades = pd.DataFrame(columns=[*_TRADE_COLUMNS]).astype(_TRADE_COLUMNS)
+    bets = np.diff(equity)[returns != 0]
+    ledger = ledger_of(times, equity, no_trades, traded * equity[:-1], bets, curves.compounding)
     if terms.market:
         ends = times if off_midnight(times) else times + DAY - 1
         market = terms.market.require_cover(times[0], times[-1]).returns(
             ends, ends[0] - typical_step([times])
         )
-    ledger = Ledger(
-        times=times,
-        periods_per_year=periods_per_year(times),
-        equity=equity,
-        figures={
-            "trades": 0.0,
-            "wins": 0.0,
-            "worst_case": float(equity[-1] - capital),
-            "twin_return": 0.0,
-        },
-        trades=pd.DataFrame(columns=[*_NO_TRADES]).astype(_NO_TRADES),
-        twin_returns=np.zeros(len(times)),
-        turnover=traded * equity[:-1],
-        bets=np.diff(equity)[returns != 0],
-        compounding=curves.compounding,
+        return beside_twin(ledger, in_step(market, ledger.returns), terms.risk_free)
+    if curves.market is None:
+        return Account(ledger)
+    # Nobody has said that a benchmark is what was traded, and against any other, holding looks like skill.
+    market = in_step(curves.market[:, np.newaxis], ledger.returns)
+    if follows(market, ledger.returns):
+        return beside_twin(ledger, market, terms.risk_free)
+    return Account(
+        replace(ledger, notes=("Its returns hardly follow its benchmark, so that is not its twin.",))
     )
-    return beside_twin(ledger, None if market is None else in_step(market, ledger.returns), terms.risk_free)
+
+
+def ledger_of(
+    times: Times, equity: Floats, trades: pd.DataFrame, turnover: Floats, bets: Floats, compounding: bool
+) -> Ledger:
+    """With no twin yet."""
+    figures = {"trades": float(len(trades)), "wins": float((trades["pnl"] > 0).sum()), "twin_return": 0.0}
+    figures["worst_case"] = float(equity[-1] - equity[0])
+    year, twin_returns = periods_per_year(times), np.zeros(len(times))
+    return Ledger(times, year, equity, figures, trades, twin_returns, turnover, bets, compounding)
 
 
 def share_paid(costs: CostModel) -> float:

@@ -16,7 +16,7 @@ from truetune.runs.verifying.account import (
     Account,
     Terms,
     beside_twin,
-    periods_per_year,
+    ledger_of,
     share_paid,
 )
 from truetune.runs.verifying.market import Market, close_at
@@ -46,23 +46,9 @@ def commissions(bets: pd.DataFrame, rate: float) -> Floats:
 
 def completed(closed: Closed, terms: Terms) -> Closed:
     """With its open trades valued, and the user's costs taken off."""
+    if closed.still_open is not None:
+        closed = _with_open_trades(closed, closed.still_open, terms.market)
     table = closed.table
-    if (held := closed.still_open) is not None:
-        histories = terms.market.histories_of(pd.concat([table, held])["instrument"]) if terms.market else {}
-        if unpriced := {*held["instrument"]} - histories.keys():
-            told = (
-                f"It still holds {some_of(unpriced) or 'a position'}, and losers are often what is left unsold. Give "
-                "the prices, so that they can be valued."
-            )
-            closed = replace(closed, objections={**closed.objections, "whole record": told})
-        else:
-            last = held["exit_time"].to_numpy()[:1] + DAY - 1
-            closes = {name: close_at(history, last)[0] for name, history in histories.items()}
-            valued = finished(with_pnl(held.assign(exit_price=held["instrument"].map(closes))), "")
-            table = pd.concat([table, valued], ignore_index=True)
-            closed = replace(
-                closed, notes=(*closed.notes, f"{len(held):,} open trade(s) count at their last price.")
-            )
     if closed.kind == "bets":
         terms.costs.refuse_beyond("bets", "commission")
         extra = commissions(table, terms.costs.commission)
@@ -72,58 +58,61 @@ def completed(closed: Closed, terms: Terms) -> Closed:
             raise InputError(
                 "costs: the trades have no size or no entry price, so costs cannot be worked out"
             )
-        extra = (
-            2 * share_paid(terms.costs) * table["value"].fillna(0).to_numpy()
-            if "value" in table
-            else np.zeros(len(table))
-        )
+        extra = 2 * share_paid(terms.costs) * _values(closed)
     return replace(closed, table=table.assign(pnl=table["pnl"] - extra, costs=table["costs"] + extra))
 
 
+def _with_open_trades(closed: Closed, held: pd.DataFrame, market: Market | None) -> Closed:
+    histories = market.histories_of(pd.concat([closed.table, held])["instrument"]) if market else {}
+    if unpriced := {*held["instrument"]} - histories.keys():
+        told = (
+            f"It still holds {some_of(unpriced) or 'a position'}, and losers are often what is left unsold. Give "
+            "the prices, so that they can be valued."
+        )
+        return replace(closed, objections={**closed.objections, "whole record": told})
+    last = held["exit_time"].to_numpy()[:1] + DAY - 1
+    closes = {name: close_at(history, last)[0] for name, history in histories.items()}
+    valued = finished(with_pnl(held.assign(exit_price=held["instrument"].map(closes))), "")
+    notes = (*closed.notes, f"{len(held):,} open trade(s) count at their last price.")
+    return replace(closed, table=pd.concat([closed.table, valued], ignore_index=True), notes=notes)
+
+
+def _values(closed: Closed) -> Floats:
+    """What each trade or bet put at stake; 0 where that is not known."""
+    table, name = closed.table, "stake" if closed.kind == "bets" else "value"
+    return table[name].fillna(0).to_numpy(np.float64) if name in table else np.zeros(len(table))
+
+
 def account_of_trades(closed: Closed, terms: Terms) -> Account:
-    table = closed.table
+    table, is_bets = closed.table, closed.kind == "bets"
     entries, exits = (table[name].to_numpy().view(np.int64) for name in ("entry_time", "exit_time"))
     step, times = _clock(np.minimum(entries, exits), exits, terms.market)
-    opened, shut = (
-        np.searchsorted(times, each, side="right") - 1 for each in (np.minimum(entries, exits), exits)
-    )
-    pnl, is_bets = table["pnl"].to_numpy(), closed.kind == "bets"
-    values = table.get("stake" if is_bets else "value", pd.Series(np.zeros(len(table)))).fillna(0).to_numpy()
+    opened, shut = np.searchsorted(times, [np.minimum(entries, exits), exits], side="right") - 1
+    pnl, values, ends = table["pnl"].to_numpy(), _values(closed), times + step - 1
     gains, market, notes = np.bincount(shut, pnl, len(times)).astype(np.float64), None, []
-    if terms.market and (marks := _marks(closed, terms.market, times + step - 1, opened, shut)) is not None:
+    if terms.market and (marks := _marks(closed, terms.market, ends, opened, shut)) is not None:
         gains += marks
-        market = terms.market.require_cover(times[0], times[-1]).returns(times + step - 1, times[0] - 1)
+        market = terms.market.require_cover(times[0], times[-1]).returns(ends, times[0] - 1)
     elif terms.market:
         notes.append("The prices were not used: that needs each trade's entry time, side, size and price.")
-    at_once = np.cumsum(
-        np.bincount(opened, values, len(times) + 1)
-        - np.bincount(np.maximum(shut, opened + 1), values, len(times) + 1)
-    )
     capital = terms.capital or closed.capital
     if capital is None or (not terms.capital and capital + np.cumsum(gains).min() <= 0):
-        capital = bank_for(gains, at_once.max() if is_bets or (shut > opened).any() else values.max())
+        overlap = is_bets or (shut > opened).any()
+        capital = bank_for(gains, _most_at_once(values, opened, shut) if overlap else values.max())
         notes.append(f"The account is taken to be {capital:,.0f}; give `capital` for true percentages.")
     together = events_of(table) if is_bets else np.unique(entries, return_inverse=True)[1]
     bets = np.bincount(together, pnl).astype(np.float64)
-    turnover = np.bincount(opened, values, len(times)) + np.bincount(shut, values * (not is_bets), len(times))
-    ledger = Ledger(
-        times=times,
-        periods_per_year=periods_per_year(times),
-        equity=capital + np.append(0, np.cumsum(gains)),
-        figures={
-            "trades": len(table),
-            "wins": float(np.count_nonzero(pnl > 0)),
-            "worst_case": pnl.sum(),
-            "twin_return": 0.0,
-        },
-        trades=table,
-        twin_returns=np.zeros(len(times)),
-        turnover=turnover.astype(np.float64),
-        bets=bets[bets != 0],
-        compounding=False,
-        notes=tuple(notes),
-    )
-    return beside_twin(ledger, market, terms.risk_free)
+    turnover = np.bincount(opened, values, len(times)).astype(np.float64)
+    if not is_bets:
+        turnover += np.bincount(shut, values, len(times))
+    equity = capital + np.append(0, np.cumsum(gains))
+    ledger = ledger_of(times, equity, table, turnover, bets[bets != 0], compounding=False)
+    return beside_twin(replace(ledger, notes=tuple(notes)), market, terms.risk_free)
+
+
+def _most_at_once(values: Floats, opened: Ints, shut: Ints) -> float:
+    freed = np.bincount(np.maximum(shut, opened + 1), values)
+    return float(np.cumsum(np.bincount(opened, values, len(freed)) - freed).max())
 
 
 def _clock(entries: Times, exits: Times, market: Market | None) -> tuple[int, Times]:

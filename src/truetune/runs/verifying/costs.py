@@ -15,12 +15,8 @@ _COMMISSIONS, _FURTHER_BPS = (0.02, _USUAL_COMMISSION), (2, 5, 10, 25)
 def _profit_after(claim: Claim, cost: float) -> float:
     """After a further commission on bets, or else a further share of the value traded."""
     ledger = claim.account.ledger
-    paid = (
-        commissions(ledger.trades, cost).sum()
-        if claim.results.kind == "bets"
-        else cost * ledger.turnover.sum()
-    )
-    return float(ledger.equity[-1] - ledger.equity[0] - paid)
+    paid = commissions(ledger.trades, cost) if claim.results.kind == "bets" else cost * ledger.turnover
+    return float(ledger.equity[-1] - ledger.equity[0] - paid.sum())
 
 
 def covers_costs(claim: Claim, given: CostModel | None) -> list[Check]:
@@ -44,10 +40,8 @@ def cost_tables(claim: Claim) -> list[ReportItem]:
     further = {f"{bps} bp a side more": bps * BASIS_POINT for bps in _FURTHER_BPS}
     if claim.results.kind == "bets":
         further = {f"{rate:.0%} commission more": rate for rate in _COMMISSIONS}
-    paid = (
-        f"as it stands, after {ledger.trades['costs'].sum():,.2f} listed"
-        if len(ledger.trades)
-        else "as it stands"
+    paid = "as it stands" + (
+        f", after {ledger.trades['costs'].sum():,.2f} listed" if len(ledger.trades) else ""
     )
     rows = [(name, f"{_profit_after(claim, cost):+,.2f}") for name, cost in {paid: 0.0, **further}.items()]
     caption = f"It traded {ledger.turnover.sum():,.0f} in all."

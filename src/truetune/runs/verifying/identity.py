@@ -15,6 +15,7 @@ from truetune.core.errors import NotSupported
 from truetune.core.ledger import Ledger
 from truetune.core.protocols import Data
 from truetune.runs.research import Entered, Research
+from truetune.runs.verifying.judging import Claim
 
 _NAME = "finished results"
 _RUN = 40  # changes of the result, that make one landmark
@@ -50,10 +51,18 @@ class _Outcomes(Data):
         return runs
 
 
-def enter_results(
-    name: str, ledger: Ledger, gains: Floats, worth: Worth, prices: Data | None
-) -> tuple[Entered, Charge]:
+def _booked(ledger: Ledger) -> Floats:
+    """The P&L by period of exit and before costs, which is the same with or without prices."""
+    exits = np.searchsorted(ledger.times, ledger.trades["exit_time"].to_numpy().view(np.int64), side="right")
+    return np.bincount(exits - 1, ledger.trades["pnl"] + ledger.trades["costs"], len(ledger.times)).astype(
+        float
+    )
+
+
+def enter_results(name: str, claim: Claim, prices: Data | None) -> tuple[Entered, Charge]:
     """With `prices`, it is a backtest that has seen them, and later studies of them pay for it."""
+    ledger, worth = claim.account.ledger, Worth(claim.tried, claim.tries, claim.tries)
+    gains = _booked(ledger) if len(ledger.trades) else ledger.returns
     own = _Outcomes(ledger.times, ledger.periods_per_year, (name,), gains)
     data, dates = prices or own, (int(ledger.times[0]), int(ledger.times[-1]))
     code = [*own.fingerprint().values()] if prices else []

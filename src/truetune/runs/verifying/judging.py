@@ -19,11 +19,10 @@ from truetune.core.metrics import rate_per_period
 from truetune.runs.verifying.account import Account
 from truetune.runs.verifying.booking import events_of, usual_overlap
 from truetune.runs.verifying.reading import Closed, Curves
+from truetune.runs.verifying.trial_table import TrialTable
 
 HOLDING_SHARPE = 1.0  # about the most that holding a broad market has given over a decade
-_ONLY_HOLDS = (
-    0.25  # of its swings that the twin does not share; dividends alone would then look like a sure gain
-)
+_ONLY_HOLDS = 0.25  # of its swings that the twin lacks; dividends alone would then look like a sure gain
 _FEWEST_DEPOSITS, _FEWEST_TO_FADE = 4, 32
 _TRADED_OUT = 0.1  # of the events, with both a back and a lay
 _UNBELIEVABLE_SHARPE, _UNBELIEVABLE_P = 6.0, 1e-4
@@ -48,9 +47,15 @@ class Claim:
 
     results: Curves | Closed
     account: Account
+    table: TrialTable
     real: bool
-    tries: float  # the independent ones that it was the best of
+    tried: int  # the trials that it was the best of
     risk_free: float
+
+    @property
+    def tries(self) -> float:
+        """The independent ones among them."""
+        return self.table.effective * self.tried / self.table.count
 
     @property
     def lacks_twin(self) -> bool:
@@ -89,11 +94,9 @@ def _test(claim: Claim) -> OtherTest:
         hurdle = HOLDING_SHARPE * _net_exposure(claim)
         excess = ledger.returns - rate_per_period(claim.risk_free, ledger.periods_per_year)
         # Returns that are smoothed swing more over a year than their periods show.
-        stretches = in_stretches(excess, usual_overlap(ledger))
+        stretches = in_stretches(excess, overlap := usual_overlap(ledger))
         spread = max(float(excess.std()), float(stretches.std()) * math.sqrt(len(stretches) / len(excess)))
-        leads = in_stretches(
-            excess - hurdle * spread / math.sqrt(ledger.periods_per_year), usual_overlap(ledger)
-        )
+        leads = in_stretches(excess - hurdle * spread / math.sqrt(ledger.periods_per_year), overlap)
         finding = (
             f"With no prices to make a twin from, it is tested against a Sharpe ratio of {hurdle:.2f}, which holding "
             "a rising market can give"
@@ -101,10 +104,8 @@ def _test(claim: Claim) -> OtherTest:
     elif ledger.lead.std() < _ONLY_HOLDS * ledger.returns.std():
         return OtherTest(1.0, "It hardly differs from a constant holding of the market")
     else:
-        leads, finding = (
-            in_stretches(ledger.lead),
-            "Its lead over a constant holding of the market was resampled",
-        )
+        leads = in_stretches(ledger.lead)
+        finding = "Its lead over a constant holding of the market was resampled"
     # Doubling up after each loss makes smooth days out of wild trades.
     by_trade = p_of_no_gain(ledger.bets) if len(ledger.trades) else 0.0
     return OtherTest(max(p_of_no_gain(leads), by_trade), finding)
@@ -118,11 +119,7 @@ def _net_exposure(claim: Claim) -> float:
         return 1.0
     held = (trades["exit_time"] - trades["entry_time"]).to_numpy().view(np.int64)
     years = np.where(held > 0, held / YEAR, 1 / ledger.periods_per_year)
-    signs = (
-        trades["side"].map({"short": -1.0}).fillna(1.0).to_numpy()
-        if "side" in trades
-        else np.ones(len(trades))
-    )
+    signs = np.where(trades.get("side", "long") == "short", -1.0, 1.0)
     drifts = signs * years * np.sqrt((trades["pnl"] ** 2).sum() / years.sum())
     # Long one thing and short another does not cancel: each may have drifted its own way.
     drift = float(np.abs(np.bincount(trades["instrument"].factorize()[0], drifts)).sum())
@@ -165,14 +162,12 @@ def _deposits(claim: Claim) -> dict[str, str]:
 
 def _is_real(claim: Claim) -> Check:
     if claim.results.kind == "trials":
-        return Check(
-            "real trading", False, "A table of trials is a backtest, and one that cannot be run again here."
-        )
+        detail = "A table of trials is a backtest, and one that cannot be run again here."
+        return Check("real trading", False, detail)
     if not claim.real:
         detail = "It is taken as a backtest. It cannot be run again here, so no look-ahead or unlisted try would show."
-        return Check(
-            "real trading", False, detail, "If these were real trades, say so with --real (real=True)."
-        )
+        remedy = "If these were real trades, say so with --real (real=True)."
+        return Check("real trading", False, detail, remedy)
     deposits = ", with no deposit among its gains" if claim.results.kind == "equity" else ""
     detail = (
         f"Taken on trust: it is real trading, and the whole of it{deposits}. No account, loser or early month was "
@@ -196,11 +191,8 @@ def _advised(verdict: Verdict, claim: Claim, case: Case) -> Verdict:
         checks = (*verdict.checks, Check("believable", False, detail))
         return replace(verdict, checks=checks, finding="untrustworthy", expected=None, next_step=_RERUN)
     if "covers costs" in failed and "profit" not in failed:
-        return replace(
-            verdict,
-            finding="no edge",
-            next_step="Give your true `costs`, since usual ones take all its profit.",
-        )
+        step = "Give your true `costs`, since usual ones take all its profit."
+        return replace(verdict, finding="no edge", next_step=step)
     if verdict.finding == "no edge":
         return verdict
     if is_backtest:

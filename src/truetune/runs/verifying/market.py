@@ -12,11 +12,12 @@ from truetune.core.arrays import Floats, Times
 from truetune.core.clock import DAY, format_time
 from truetune.core.errors import DataError
 from truetune.venues.bars.data import BarData
+from truetune.venues.bars.external.positions import likeness
 from truetune.venues.bars.history import History
 
 _UNCOVERED = 0.02  # of the record's span, that the prices may lack at either end
 _PERIODS_A_SYMBOL = 25  # that it takes to fit an exposure to each
-_FOLLOWS = 0.2  # the least correlation that shows returns to be stamped a period off
+_FOLLOWS, _AS_FAR = 0.2, 0.7  # the least correlation with a market's returns, and with their sizes
 _MEMORY = 20  # periods, of the market's recent volatility
 
 
@@ -65,15 +66,24 @@ def close_at(history: History, times: Times) -> Floats:
     return closes
 
 
+def _closest_correlation(market: Floats, returns: Floats) -> float:
+    centred = returns - returns.mean()
+    sizes = np.linalg.norm(market, axis=0) * np.linalg.norm(centred) + 1e-300
+    return float((np.abs(centred @ market) / sizes).max())
+
+
+def follows(market: Floats, returns: Floats) -> bool:
+    """Whether `returns` move with one symbol's, or as far as they do: it may be long and short by turns."""
+    return _closest_correlation(market, returns) > _FOLLOWS or likeness(returns, market[:, 0]) > _AS_FAR
+
+
 def in_step(market: Floats, returns: Floats) -> Floats:
     """Tools stamp a period with its start or its end. A twin that is a period off would hold nothing."""
     if len(market) < 10:
         return market
     blank = np.zeros_like(market[:1])
     shifted = [market, np.vstack([blank, market[:-1]]), np.vstack([market[1:], blank])]
-    centred = returns - returns.mean()
-    sizes = np.linalg.norm(market, axis=0) * np.linalg.norm(centred) + 1e-300
-    fits = [float((np.abs(centred @ each) / sizes).max()) for each in shifted]
+    fits = [_closest_correlation(each, returns) for each in shifted]
     return shifted[int(np.argmax(fits))] if max(fits) > max(_FOLLOWS, 2 * fits[0]) else market
 
 

@@ -1,6 +1,5 @@
 """`verify`, from an export to its result."""
 
-import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,13 +12,12 @@ from pydantic import Field
 
 from truetune.audit.case import SEARCH
 from truetune.audit.charges import Charge
-from truetune.audit.effective import Worth
 from truetune.audit.expected import growth_of
 from truetune.audit.finished import evidence_of
-from truetune.core.arrays import Floats
+from truetune.audit.verdict import Check, Verdict
 from truetune.core.costs import AnnualRate, CostModel
 from truetune.core.errors import InputError, NotSupported, RunError
-from truetune.core.metrics import measure, rate_per_period
+from truetune.core.metrics import measure
 from truetune.core.objective import Objective, State
 from truetune.core.settings import Settings
 from truetune.core.space import Space
@@ -37,7 +35,6 @@ from truetune.runs.verifying.account import (
     Terms,
     account_of_curve,
     on_even_periods,
-    periods_per_year,
 )
 from truetune.runs.verifying.booking import account_of_trades, completed
 from truetune.runs.verifying.costs import cost_tables, covers_costs
@@ -74,6 +71,10 @@ class Verification(Result):
     real: bool
     trial_sharpes: Mapping[str, float] = field(default_factory=dict)
 
+    @property
+    def is_chosen(self) -> bool:
+        return bool(self.evidence and self.evidence.trials > 1)
+
     def trial_columns(self) -> dict[str, Any]:
         return {"trial": [*self.trial_sharpes], "sharpe": [*self.trial_sharpes.values()]}
 
@@ -85,55 +86,61 @@ def run_verify(source: Any, prices: Any, settings: VerifySettings, out: Path | N
     if out:
         _require_room(out)
     results, risk_free = read_results(source, settings.read), settings.risk_free
-    terms = Terms(settings.capital, settings.costs or CostModel(), risk_free, _market(prices, results))
-    trials, pick, sharpes = TrialTable(np.zeros(1)), {}, {}
-    if isinstance(results, Closed):
-        results = completed(results, terms)
-        account = account_of_trades(results, terms)
-    else:
-        results = on_even_periods(results, terms.market)
-        if len(results.times) < 2:
-            raise InputError("the results all lie in one period, which can show nothing")
-        year = periods_per_year(results.times)
-        trials = TrialTable.of(results.returns - rate_per_period(risk_free, year))
-        account = account_of_curve(results, trials.best, terms)
-        if results.kind == "trials":
-            pick = {"trial": results.names[trials.best]}
-            sharpes = dict(zip(results.names, (trials.sharpes * math.sqrt(year)).tolist(), strict=True))
-    ledger, tried = account.ledger, max(settings.trials, len(trials.sharpes))
-    tries = trials.effective * tried / len(trials.sharpes)
-    claim = Claim(results, account, settings.real and results.kind != "trials", tries, risk_free)
+    market = _market(prices, results)
+    claim = _claim(
+        results, Terms(settings.capital, settings.costs or CostModel(), risk_free, market), settings
+    )
     name = file_stem(Path(source)) if isinstance(source, str | os.PathLike) else results.kind
-    entered, charge = None, Charge()
-    if results.dated:
-        seen = terms.market.data if terms.market and not claim.real else None
-        gains = ledger.returns if isinstance(results, Curves) else _booked(account)
-        entered, charge = enter_results(name, ledger, gains, Worth(tried, tries, tries), seen)
-    verdict = judge(claim, charge, entered.spent.looks if entered else 1, covers_costs(claim, settings.costs))
-    if entered:
-        entered.judge(verdict)
-    grades = {SEARCH: _graded(account, risk_free)}
+    verdict = _judged(claim, name, market, covers_costs(claim, settings.costs))
+    ledger, table = claim.account.ledger, claim.table
+    pick = {"trial": results.names[table.best]} if isinstance(results, Curves) and table.count > 1 else {}
+    grades = {SEARCH: _graded(claim.account, risk_free)}
     verification = Verification(
         name=name,
         about=(_about(claim, pick),),
         window_names={SEARCH: "Record"},
         space=Space({}, pick),
-        objective=Objective("sharpe", False),
+        objective=Objective("sharpe", False, risk_free=risk_free),
         pick=[pick],
         grades=grades,
-        prices=traded_prices(terms.market.data, grades) if terms.market else (),
+        prices=traded_prices(market.data, grades) if market else (),
         audit=verdict,
-        evidence=evidence_of({SEARCH: ledger}, risk_free, tried, tries, trials.spread, trials.overfit),
-        report_items=(*cost_tables(claim), *trial_charts(sharpes)),
-        notes=(*results.notes, *ledger.notes, *_caveats(claim, tried)),
+        evidence=evidence_of(
+            {SEARCH: ledger}, risk_free, claim.tried, claim.tries, table.spread, table.overfit
+        ),
+        report_items=(*cost_tables(claim), *trial_charts(table.sharpes)),
+        notes=(*claim.results.notes, *ledger.notes, *_caveats(claim)),
         folder=out,
         kind=results.kind,
         real=claim.real,
-        trial_sharpes=sharpes,
+        trial_sharpes=table.sharpes,
     )
     if out:
         _save(verification, out)
     return verification
+
+
+def _claim(results: Curves | Closed, terms: Terms, settings: VerifySettings) -> Claim:
+    if isinstance(results, Closed):
+        results, table = completed(results, terms), TrialTable()
+        account = account_of_trades(results, terms)
+    else:
+        results = on_even_periods(results, terms.market)
+        if len(results.times) < 2:
+            raise InputError("the results all lie in one period, which can show nothing")
+        table = TrialTable.of(results, terms.risk_free)
+        account = account_of_curve(results, table.best, terms)
+    real = settings.real and results.kind != "trials"
+    return Claim(results, account, table, real, max(settings.trials, table.count), terms.risk_free)
+
+
+def _judged(claim: Claim, name: str, market: Market | None, further: list[Check]) -> Verdict:
+    """Results with no dates cannot be known again, and so stay out of the history."""
+    if not claim.results.dated:
+        return judge(claim, Charge(), 1, further)
+    entered, charge = enter_results(name, claim, market.data if market and not claim.real else None)
+    entered.judge(verdict := judge(claim, charge, entered.spent.looks, further))
+    return verdict
 
 
 def _market(prices: Any, results: Curves | Closed) -> Market | None:
@@ -149,26 +156,11 @@ def _market(prices: Any, results: Curves | Closed) -> Market | None:
     return Market(data)
 
 
-def _booked(account: Account) -> Floats:
-    """The P&L by period of exit, which is the same with or without prices."""
-    ledger = account.ledger
-    exits = (
-        np.searchsorted(ledger.times, ledger.trades["exit_time"].to_numpy().view(np.int64), side="right") - 1
-    )
-    return np.bincount(exits, ledger.trades["pnl"] + ledger.trades["costs"], len(ledger.times)).astype(
-        np.float64
-    )
-
-
 def _graded(account: Account, risk_free: float) -> Graded:
     ledger, twins = account.ledger, {}
     if account.market is not None:
-        figures = {
-            "trades": 1.0,
-            "wins": float(account.market.sum() > 0),
-            "worst_case": np.nan,
-            "twin_return": 0.0,
-        }
+        figures = {"trades": 1.0, "wins": float(account.market.sum() > 0), "twin_return": 0.0}
+        figures["worst_case"] = np.nan
         equity = ledger.equity[0] * growth_of(account.market, compounding=True)
         twins["buy and hold"] = replace(
             ledger, equity=equity, figures=figures, compounding=True, trades=ledger.trades[:0]
@@ -184,13 +176,13 @@ def _about(claim: Claim, pick: Mapping[str, str]) -> str:
     if isinstance(results, Closed):
         what = f"{len(results.table):,} {'bets' if results.kind == 'bets' else 'trades'}"
     elif pick:
-        what += f"; the best of its {len(results.names):,} is {pick['trial']}"
+        what += f"; the best of its {claim.table.count:,} is {pick['trial']}"
     return f"{'Real trading' if claim.real else 'A backtest made elsewhere'}: {what}"
 
 
-def _caveats(claim: Claim, tried: int) -> list[str]:
+def _caveats(claim: Claim) -> list[str]:
     notes, ledger = [], claim.account.ledger
-    if tried == 1 and not claim.real:
+    if claim.tried == 1 and not claim.real:
         notes.append(
             "It is taken to be the only thing that was tried; give `trials` if it was the best of several."
         )

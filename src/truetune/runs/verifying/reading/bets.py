@@ -33,7 +33,8 @@ _UNSETTLED = r"|pending|open|unsettled|tbd"
 
 
 def read_bets(roles: Roles) -> Closed:
-    odds, how = _decimal_odds(roles, roles.get("odds") or roles.need("price", "the odds"))
+    of_odds = roles.get("odds") or roles.need("price", "the odds")
+    odds, how = _decimal_odds(roles, of_odds)
     stake = roles.get("stake") or roles.get("size")
     stakes = np.ones(len(odds)) if stake is None else np.abs(numbers(roles, stake))
     lays, is_exchange = _lays(roles)
@@ -42,11 +43,15 @@ def read_bets(roles: Roles) -> Closed:
     shares, strange = _shares_won(roles)
     pnl, fees = _results(roles, risks, wins, shares, strange), fees_of(roles)
     settled = ~np.isnan(pnl) | ~np.isnan(shares)
+    if result := roles.get("result"):
+        roles.table.refuse(
+            result, strange & ~settled, "is no result; write won, lost or void, or give its P&L"
+        )
     if stake is not None:
         roles.table.refuse(stake, settled & ~(stakes > 0) & (pnl != 0), "is no stake; fill it in")
-    lacks_odds = settled & (pnl != 0) & np.isnan(odds)
-    roles.table.refuse(
-        roles.get("odds") or roles.need("price", "the odds"), lacks_odds, "is no odds; fill it in"
+    roles.table.refuse(of_odds, settled & (pnl != 0) & np.isnan(odds), "is no odds; fill it in")
+    _require_believable(
+        roles, (pnl > wins / 2)[settled], np.where(lays, 1 - 1 / odds, 1 / odds)[settled], how
     )
     won = pnl > 0
     in_full = bool(won.any() and np.median(np.abs(pnl[won] / wins[won] - 1)) < 0.005)
@@ -79,10 +84,33 @@ def read_bets(roles: Roles) -> Closed:
         dated=dated,
         capital=opening_balance(roles, table),
         notes=tuple(notes),
+        objections=_forgotten(roles, settled),
         table=finished(table, roles.table.source),
         has_entries=entries is not None,
         is_gross=is_exchange and in_full and not fees.any(),
     )
+
+
+def _require_believable(roles: Roles, won: Bools, chances: Floats, how: str) -> None:
+    if won.sum() > 3 * (expected := np.nansum(chances)) + 10:
+        raise DataError(
+            f"{roles.table.source}: {won.sum():,} of its {len(won):,} bets won, where odds read as {how} expect "
+            f"{expected:,.0f}. Add any losers that are missing; or write American odds with their sign (+150), and "
+            "prices in cents as shares (0.45)"
+        )
+
+
+def _forgotten(roles: Roles, settled: Bools) -> dict[str, str]:
+    """Bets that are truly open lie at one end of a list. Those in its middle may be losers that nobody filled in."""
+    before = np.cumsum(settled)
+    inside = ~settled & (np.minimum(before, before[-1] - before) > max(before[-1] / 10, 5))
+    if inside.sum() <= len(settled) ** 0.5 / 4:
+        return {}
+    told = (
+        f"{inside.sum():,} bet(s) among the settled ones have no result, first at "
+        f"{roles.table.place(int(inside.argmax()))}. Fill each in, or remove those that are still open."
+    )
+    return {"whole record": told}
 
 
 def _decimal_odds(roles: Roles, column: Column) -> tuple[Floats, str]:
@@ -90,21 +118,20 @@ def _decimal_odds(roles: Roles, column: Column) -> tuple[Floats, str]:
     fractions = said.str.extract(r"^(\d+)\s*/\s*([1-9]\d*)$").astype(float).to_numpy()
     is_fraction = ~np.isnan(fractions[:, 0])
     if is_fraction.any():
-        column = replace(
-            column, cells=pa.array(column.text(), pa.string(), mask=is_fraction | (said == "").to_numpy())
-        )
+        others = pa.array(column.text(), pa.string(), mask=is_fraction | (said == "").to_numpy())
+        column = replace(column, cells=others)
     odds, how = read_numbers(roles.table, column), "decimal"
     given = odds[~np.isnan(odds)]
-    if len(given) and (np.abs(given) >= 100).all() and ((given < 0).any() or said.str.startswith("+").any()):
+    looks_american = (given < 0).any() or said.str.startswith("+").any() or "american" in column.key
+    if len(given) and (np.abs(given) >= 100).all() and looks_american:
         odds, how = np.where(odds > 0, 1 + odds / 100, 1 - 100 / odds), "American"
     elif len(given) and ((given > 0) & (given < 1)).all():
         odds, how = 1 / odds, "prices from 0 to 1"
-    roles.table.refuse(
-        column, odds <= 1, "is not odds; write them all as decimal (2.5), fractional (6/4) or American (+150)"
-    )
-    return np.where(
-        is_fraction, 1 + fractions[:, 0] / fractions[:, 1], odds
-    ), "fractional" if is_fraction.any() else how
+    mend = "write them all as decimal (2.5), fractional (6/4) or American (+150)"
+    roles.table.refuse(column, odds <= 1, f"is not odds; {mend}")
+    if is_fraction.any():
+        return np.where(is_fraction, 1 + fractions[:, 0] / fractions[:, 1], odds), "fractional"
+    return odds, how
 
 
 def _lays(roles: Roles) -> tuple[Bools, bool]:
@@ -122,8 +149,7 @@ def _results(roles: Roles, risks: Floats, wins: Floats, shares: Floats, strange:
     """Each bet's P&L, and NaN while it is not settled."""
     worked_out = np.where(shares > 0, wins * shares, np.where(shares < 0, risks * shares, shares))
     if (money := roles.get("pnl") or roles.get("payout")) is None:
-        result = roles.need("result", "each bet's result or P&L")
-        roles.table.refuse(result, strange, "is no result; write won, lost or void, or add a column of P&L")
+        roles.need("result", "each bet's result or P&L")
         return worked_out
     given = numbers(roles, money)
     if not roles.has("pnl") and not (given < 0).any():

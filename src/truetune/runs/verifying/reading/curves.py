@@ -44,15 +44,11 @@ def read_curves(roles: Roles) -> Curves:
         times, names, values = _a_row_for_each_trial(roles, times, values[0])
     else:
         times, values = times[order], values[:, order]
+    too_few = DataError(f"{table.source} has under {_FEWEST_ROWS} rows of results, which can show nothing")
     if len(times) < _FEWEST_ROWS or not np.isfinite(values).any():
-        raise DataError(f"{table.source} has under {_FEWEST_ROWS} rows of results, which can show nothing")
+        raise too_few
     kind = roles.options.kind or kind or _kind_by_shape(values, roles, columns[0])
-    flow = None if is_long else roles.get("flow")
-    flows = np.zeros(len(times)) if flow is None else np.nan_to_num(read_numbers(table, flow))[order]
-    if kind == "equity" and flow is None and len(names) == 1 and not is_long and (pnl := roles.get("pnl")):
-        gains = np.nan_to_num(read_numbers(table, pnl))[order]
-        if not wanders(gains[np.newaxis]):  # what is no profit was paid in
-            flow, flows = pnl, np.nan_to_num(np.diff(values[0], prepend=np.nan) - gains)
+    flow, flows = _flows(roles, values, order) if kind == "equity" and not is_long else (None, None)
     read = _as_returns(roles, columns[0], kind, values, times, flows)
     if kind == "returns" and stamps is not None and not is_long:
         repeated = np.zeros(len(times), bool)
@@ -65,12 +61,12 @@ def read_curves(roles: Roles) -> Curves:
         returns = np.where(np.append(False, labels[1:] != labels[:-1]), 0.0, returns)
     known = np.flatnonzero(np.isfinite(returns).any(axis=0))
     if len(known) < _FEWEST_ROWS - 1:
-        raise DataError(f"{table.source} has under {_FEWEST_ROWS} rows of results, which can show nothing")
+        raise too_few
     rows = slice(known[0], known[-1] + 1)
     market = None if is_long else _market(roles, columns, times, order)
     position = None if len(names) > 1 else roles.get("position")
     notes = [read.note, "" if stamps else UNDATED]
-    notes.append(f"Deposits and withdrawals were told by {flow.name!r}." if flow and kind == "equity" else "")
+    notes.append(f"Deposits and withdrawals were told by {flow.name!r}." if flow else "")
     if blanks := np.count_nonzero(np.isnan(returns[:, rows])) * (len(names) == 1):
         notes.append(f"{blanks:,} blank return(s) were taken as 0.")
     return Curves(
@@ -86,6 +82,17 @@ def read_curves(roles: Roles) -> Curves:
         market=None if market is None else np.nan_to_num(market[rows]),
         positions=None if position is None else np.nan_to_num(read_numbers(table, position))[order][rows],
     )
+
+
+def _flows(roles: Roles, equity: Floats, order: Ints) -> tuple[Column | None, Floats | None]:
+    """The column that tells of deposits and withdrawals, and those by period."""
+    if flow := roles.get("flow"):
+        return flow, np.nan_to_num(read_numbers(roles.table, flow))[order]
+    if len(equity) == 1 and (pnl := roles.get("pnl")):
+        gains = np.nan_to_num(read_numbers(roles.table, pnl))[order]
+        if not wanders(gains[np.newaxis]):  # what is no profit was paid in
+            return pnl, np.nan_to_num(np.diff(equity[0], prepend=np.nan) - gains)
+    return None, None
 
 
 def _result_columns(roles: Roles, stamps: Column | None) -> tuple[list[Column], str | None]:
@@ -104,13 +111,8 @@ def _result_columns(roles: Roles, stamps: Column | None) -> tuple[list[Column], 
         raise DataError(
             f"{table.source} holds prices, not results; `truetune tune` backtests a strategy on prices"
         )
-    others = [
-        stamps,
-        *roles.all("benchmark"),
-        *roles.all("flow"),
-        *roles.all("position"),
-        *roles.named([*_NOT_TRIALS]),
-    ]
+    others = [stamps, *roles.all("benchmark"), *roles.all("flow"), *roles.all("position")]
+    others += roles.named([*_NOT_TRIALS])
     values = {each: read_values(table, each) for each in table.columns if each not in others}
     numbers = [each for each, own in values.items() if own.dtype.kind == "f" and not _counts_rows(own)]
     numbers = [each for each in numbers if np.isfinite(values[each]).any()] or roles.all("benchmark")[:1]
@@ -171,7 +173,7 @@ def _kind_by_shape(values: Floats, roles: Roles, column: Column) -> str:
 
 
 def _as_returns(
-    roles: Roles, column: Column, kind: str, values: Floats, times: Times, flows: Floats
+    roles: Roles, column: Column, kind: str, values: Floats, times: Times, flows: Floats | None = None
 ) -> _Read:
     place = f"{roles.table.source}, column {column.name!r}"
     named = f"The column {column.name!r} was" if column.name and len(values) == 1 else "The numbers were"
@@ -189,7 +191,8 @@ def _as_returns(
         )
     levels = pd.DataFrame(values).ffill(axis="columns").to_numpy()
     if kind == "cumulative" and "ret" in plain_name(column):
-        is_percent = "%" in column.name or roles.options.unit == "percent"
+        growth = levels + (_first(levels) < 0.5)  # were they fractions
+        is_percent = _is_percent(roles, column, np.diff(growth) / np.maximum(growth[:, :-1], 0.01), times)
         levels = levels / 100 if is_percent else levels
         kind, levels = "equity", levels + (_first(levels) < 0.5)
     if kind == "equity":
@@ -199,7 +202,8 @@ def _as_returns(
                 "with --column cumulative=NAME"
             )
         # A deposit is taken to come at the start of its period, and a withdrawal at the end.
-        gains, staked = np.diff(levels) - flows[1:], levels[:, :-1] + np.maximum(flows[1:], 0)
+        paid_in = 0.0 if flows is None else flows[1:]
+        gains, staked = np.diff(levels) - paid_in, levels[:, :-1] + np.maximum(paid_in, 0)
         returns = np.divide(gains, staked, out=np.where(np.isnan(gains), np.nan, 0.0), where=staked > 0)
         padded = np.insert(returns, 0, np.nan, axis=1)
         return _Read("equity", padded, start, note=f"{named} read as the account's value.")
@@ -248,5 +252,5 @@ def _market(roles: Roles, results: list[Column], times: Times, order: Ints) -> F
         return None
     values = read_numbers(roles.table, column)[np.newaxis, order]
     kind = "equity" if np.nanmin(values) > 0 else "returns"
-    market: Floats = _as_returns(roles, column, kind, values, times, np.zeros(len(times))).returns[0]
+    market: Floats = _as_returns(roles, column, kind, values, times).returns[0]
     return market

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from truetune.core.arrays import Floats
 from truetune.core.errors import DataError
 from truetune.runs.verifying.reading.options import Roles
 from truetune.runs.verifying.reading.results import UNDATED, Closed
@@ -21,17 +22,8 @@ from truetune.runs.verifying.reading.trades import (
 )
 
 _DUST = 1e-9  # of a fill's size
-_COLUMNS = [
-    "instrument",
-    "sign",
-    "entry_time",
-    "exit_time",
-    "units",
-    "entry_price",
-    "exit_price",
-    "costs",
-    "value",
-]
+_COLUMNS = ["instrument", "sign", "entry_time", "exit_time", "units", "entry_price", "exit_price"]
+_COLUMNS += ["costs", "value"]
 
 
 @dataclass
@@ -63,26 +55,9 @@ def read_fills(roles: Roles) -> Closed:
     units, prices = np.abs(numbers(roles, size)), numbers(roles, price)
     roles.table.refuse(size, ~(units > 0), "is no size; fill it in, or remove the row")
     roles.table.refuse(price, ~(prices > 0), "is no price; fill it in, or remove the row")
-    # An option's price is for one share of its hundred, which only the money that changed hands shows.
-    amounts = roles.get("value") or next(
-        (each for each in roles.named(["amount", "netamount"]) if each != size), None
-    )
-    implied = 10 ** np.round(np.log10(np.maximum(np.abs(numbers(roles, amounts)) / (units * prices), 1)))
-    multipliers = np.nan_to_num(
-        numbers(roles, roles.get("multiplier")) if roles.has("multiplier") else implied, nan=1
-    )
+    fees, multipliers = fees_of(roles) / units, np.nan_to_num(_multipliers(roles, units * prices), nan=1)
     symbols = pd.Series(names_of(roles), dtype="str").str.normalize("NFKC").str.upper()
-    own = zip(
-        symbols,
-        times.tolist(),
-        sides,
-        units,
-        prices,
-        fees_of(roles) / units,
-        multipliers,
-        strict=True,
-    )
-    fills = [_Lot(*each) for each in own]
+    fills = list(map(_Lot, symbols, times.tolist(), sides, units, prices, fees, multipliers))
     fills = fills[::-1] if times[0] > times[-1] else fills
     closed, still_open = _matched(sorted(fills, key=lambda fill: fill.time))
     if closed.empty:
@@ -99,6 +74,15 @@ def read_fills(roles: Roles) -> Closed:
         is_gross=not closed["costs"].any(),
         still_open=None if still_open.empty else still_open,
     )
+
+
+def _multipliers(roles: Roles, quoted: Floats) -> Floats:
+    """An option's price is for one share of its hundred, which only the money that changed hands may show."""
+    if roles.has("multiplier"):
+        return numbers(roles, roles.get("multiplier"))
+    amounts = [each for each in roles.named(["amount", "netamount"]) if each != roles.get("size")]
+    paid = np.abs(numbers(roles, next(iter([*roles.all("value"), *amounts]), None)))
+    return np.asarray(10 ** np.round(np.log10(np.maximum(paid / quoted, 1))))
 
 
 def with_pnl(trades: pd.DataFrame) -> pd.DataFrame:

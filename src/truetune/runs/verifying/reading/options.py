@@ -66,7 +66,7 @@ _NAMES = {
 }
 NAMES = {role: names.split() for role, names in _NAMES.items()}
 FEES = ["commission", "commissions", "commfee", "feescomm", "ibcommission", "fee", "fees", "taxes", "costs"]
-FEES += ["entryfees", "exitfees"]
+FEES += ["entryfees", "exitfees", "brokerage", "charges"]
 KNOWN = {*FEES, *(name for names in NAMES.values() for name in names)}
 _UNIT = re.compile(
     r"_(usd[tc]?|busd|eur|gbp|aud|cad|chf|jpy|inr|nzd|sek|nok|dkk|brl|hkd|btc|eth|utc|gmt|units|pts)$"

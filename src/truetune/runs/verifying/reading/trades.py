@@ -40,11 +40,15 @@ def sides_of(roles: Roles) -> Floats:
     """1 for long or bought, -1 for short or sold, and NaN where it is not said."""
     for column in roles.all("side"):
         said = words(column)
-        if said.isin(["0", "1", "true", "false"]).all():  # vectorbt's direction, and freqtrade's is_short
-            return np.where(said.isin(["1", "true"]), -1.0, 1.0)
-        buys = said.str.contains(r"buy|bought|^(?:b|bot|bto|btc|1)$") | said.str.contains(
-            r"^(?!.*sell).*long"
-        )
+        if said.isin(["0", "1", "true", "false"]).all():
+            signs = np.where(said.isin(["1", "true"]), 1.0, -1.0)
+            if plain_name(column) == "isshort" or roles.named(["idx", "entryidx"]):  # freqtrade; vectorbt
+                return -signs
+            if not roles.has("pnl"):
+                roles.table.refuse(column, signs < 0, "could be long or short; write that, or 1 and -1")
+            return signs
+        buys = said.str.contains(r"buy|bought|^(?:b|bot|bto|btc|1)$")
+        buys |= said.str.contains(r"^(?!.*sell).*long")
         sells = said.str.contains(r"sell|sold|short|^(?:s|sld|sto|stc|-1)$")
         if (buys | sells).any():
             return np.select([buys.to_numpy(), sells.to_numpy()], [1.0, -1.0], np.nan)
@@ -88,40 +92,17 @@ def read_trades(roles: Roles) -> Closed:
     roles, deposits = _without_transfers(roles)
     require_one_currency(roles)
     entries, exits, dated = entries_and_exits(roles)
-    prices = roles.all("price")
-    entry_price = numbers(roles, roles.get("entry_price") or (prices[0] if len(prices) > 1 else None))
-    exit_price = numbers(roles, roles.get("exit_price") or (prices[-1] if prices else None))
-    size, sides = numbers(roles, roles.get("size")), sides_of(roles)
-    if np.isnan(sides).all() and (size < 0).any():
-        sides = np.sign(size)
-    table = pd.DataFrame(
-        {
-            "instrument": names_of(roles),
-            "sign": sides,
-            "entry_time": exits if entries is None else entries,
-            "exit_time": exits,
-            "units": np.abs(size),
-            "entry_price": entry_price,
-            "exit_price": exit_price,
-            "costs": fees_of(roles),
-            "pnl": numbers(roles, roles.get("pnl")),
-            "return": numbers(roles, roles.get("trade_return")),
-        }
-    )
-    has_entries = entries is not None
+    table, has_entries = _as_written(roles, exits if entries is None else entries, exits), entries is not None
     if (opens := _opening_rows(roles)) is not None:
         table, has_entries = _paired(table, names_of(roles, "trade"), opens), True
     notes = [] if dated else [UNDATED]
-    if is_open := int((table["exit_time"] == NO_TIME).sum()):
-        notes.append(f"{is_open:,} open trade(s) count at their last value.")
-        end = max(table["exit_time"].max(), table["entry_time"].max())
-        table["exit_time"] = table["exit_time"].mask(table["exit_time"] == NO_TIME, end)
-    if (table["exit_time"] < table["entry_time"]).any():
-        row = int(table.index[table["exit_time"] < table["entry_time"]][0])
-        raise DataError(
-            f"{roles.table.place(row)}: the trade ends before it begins; check its dates, or set date_format"
-        )
-    table, is_gross, how = _with_net_pnl(roles, table)
+    if (is_open := table["exit_time"] == NO_TIME).any():
+        notes.append(f"{is_open.sum():,} open trade(s) count at their last value.")
+        table.loc[is_open, "exit_time"] = max(table["exit_time"].max(), table["entry_time"].max())
+    if len(backwards := table.index[table["exit_time"] < table["entry_time"]]):
+        place = roles.table.place(int(backwards[0]))
+        raise DataError(f"{place}: the trade ends before it begins; check its dates, or set date_format")
+    table, is_gross, how = _with_net_pnl(roles, table.assign(sign=_true_signs(table)))
     if wanders(table.sort_values("exit_time", kind="stable")["pnl"].to_numpy()[np.newaxis]):
         raise running_total(roles, roles.need("pnl", "each trade's P&L"))
     gap = _gap_in(table, has_entries, roles)
@@ -139,10 +120,46 @@ def read_trades(roles: Roles) -> Closed:
     )
 
 
+def _as_written(roles: Roles, entries: Times, exits: Times) -> pd.DataFrame:
+    """A row for each of the export's, with NaN for what it lacks."""
+    size, sides, prices = numbers(roles, roles.get("size")), sides_of(roles), roles.all("price")
+    if np.isnan(sides).all() and (size < 0).any():
+        sides = np.sign(size)
+    first = roles.get("entry_price") or (prices[0] if len(prices) > 1 else None)
+    last = roles.get("exit_price") or (prices[-1] if prices else None)
+    paid = np.array([numbers(roles, first), numbers(roles, last)])
+    if first and plain_name(first) == "buyprice":  # a short sells first
+        paid = np.where(sides < 0, paid[::-1], paid)
+    return pd.DataFrame(
+        {
+            "instrument": names_of(roles),
+            "sign": sides,
+            "entry_time": entries,
+            "exit_time": exits,
+            "units": np.abs(size),
+            "entry_price": paid[0],
+            "exit_price": paid[1],
+            "costs": fees_of(roles),
+            "pnl": numbers(roles, roles.get("pnl")),
+            "return": numbers(roles, roles.get("trade_return")),
+        }
+    )
+
+
+def _true_signs(table: pd.DataFrame) -> "pd.Series[float] | float":
+    """By the prices and the results, where no side is given, or it is that of the closing order."""
+    signs, move = table["sign"], table["exit_price"] - table["entry_price"]
+    if signs.notna().any() or move.isna().all():
+        # Costs can turn a gain into a loss, but never a loss into a gain.
+        return -signs if np.sign(signs * move)[table["pnl"] > 0].mean() < -0.9 else signs
+    agreement = np.sign(move * (table["pnl"] if table["pnl"].notna().any() else table["return"]))
+    return -1.0 if agreement.mean() < -0.9 else agreement if agreement.mean() < 0.6 else 1.0
+
+
 def _gap_in(table: pd.DataFrame, has_entries: bool, roles: Roles) -> str | None:
     """Why these results may leave out losses."""
-    if has_entries:
-        if not (unknown := table["pnl"].isna()).any():
+    if has_entries or not (roles.has("size") or roles.has("side")):
+        if not (unknown := table["pnl"].isna() & (has_entries | (table["instrument"] != ""))).any():
             return None
         first = roles.table.place(int(table.index[unknown][0]))
         return f"{unknown.sum():,} trade(s) have no result, first at {first}. Fill in what each is worth now."
@@ -168,7 +185,8 @@ def _without_transfers(roles: Roles) -> tuple[Roles, float]:
         return roles, 0.0
     if (moved | unfilled).all():
         raise DataError(f"{roles.table.source} holds no trades")
-    amounts = numbers(roles.of_rows(np.flatnonzero(moved)), roles.of_rows(np.flatnonzero(moved)).get("pnl"))
+    transfers = roles.of_rows(np.flatnonzero(moved))
+    amounts = numbers(transfers, transfers.get("pnl"))
     return roles.of_rows(np.flatnonzero(~moved & ~unfilled)), float(amounts[amounts > 0].sum())
 
 
@@ -196,27 +214,11 @@ def _with_net_pnl(roles: Roles, table: pd.DataFrame) -> tuple[pd.DataFrame, bool
     """The table with `pnl` after costs and each trade's `value`; whether it shows no costs; and how it was read."""
     column, costs = roles.get("pnl"), table["costs"]
     move, pnl = table["exit_price"] - table["entry_price"], table["pnl"]
-    if table["sign"].isna().all() and move.notna().any():
-        agreement = np.sign(move * (pnl if column else table["return"]))
-        table = table.assign(
-            sign=-1.0 if agreement.mean() < -0.9 else 1.0 if not agreement.mean() < 0.6 else agreement
-        )
-    gross = (
-        table["sign"]
-        * table["units"]
-        * move
-        * np.nan_to_num(numbers(roles, roles.get("multiplier")), nan=1)[table.index]
-    )
+    size = table["units"] * np.nan_to_num(numbers(roles, roles.get("multiplier")), nan=1)[table.index]
+    gross = table["sign"] * size * move
     if column is None and gross.notna().any():
-        value = gross / move * table["entry_price"]
-        table = table.assign(
-            pnl=gross - costs, value=value.abs().fillna(table["units"] * table["entry_price"])
-        )
-        return (
-            table,
-            not costs.any(),
-            "Each trade's P&L was worked out from its prices and size, less any fees.",
-        )
+        told = "Each trade's P&L was worked out from its prices and size, less any fees."
+        return table.assign(pnl=gross - costs, value=size * table["entry_price"].abs()), not costs.any(), told
     if column is None:
         returns = table["return"] / (100 if _are_percent(roles, table["return"]) else 1)
         returns = returns.fillna(table["sign"] * move / table["entry_price"])
@@ -225,16 +227,13 @@ def _with_net_pnl(roles: Roles, table: pd.DataFrame) -> tuple[pd.DataFrame, bool
     # A point may be worth many units of money, as with lots and futures.
     per_point = (pnl / gross).where(gross.abs() > 0).groupby(table["instrument"]).transform("median")
     per_point = per_point.where((per_point > 2) | per_point.between(0, 0.5, "neither"), 1.0)
-    table = table.assign(value=table["units"] * table["entry_price"].abs() * per_point)
+    table = table.assign(value=size * table["entry_price"].abs() * per_point)
     falls_short = (per_point == 1).all() and (gross - pnl).median() > costs.median() / 3 > 0
     is_net = plain_name(column).startswith(_NET) or (falls_short and not roles.named(["swap"]))
     if costs.any() and not is_net:
         told = f"The fees were taken off {column.name!r}, since nothing shows that it is after them."
-        return (
-            table.assign(pnl=pnl.fillna(0 if table["entry_price"].isna().all() else np.nan) - costs),
-            False,
-            told,
-        )
+        is_fills = table["entry_price"].isna().all()  # one that opens a position pays its fee too
+        return table.assign(pnl=(pnl.fillna(0) if is_fills else pnl) - costs), False, told
     is_gross = not costs.any() and (pnl - gross).abs().median() <= 1e-5 * table["value"].median()
     return table, bool(is_gross), f"Each trade's result was read from {column.name!r}."
 
@@ -243,12 +242,9 @@ def _are_percent(roles: Roles, returns: "pd.Series[float]") -> bool:
     column = roles.get("trade_return")
     if column is None or (column.is_text and "%" in str(column.first())):
         return False
-    unit = roles.options.unit
-    return (
-        unit == "percent"
-        if unit
-        else "%" in column.name or returns.min() < -1 or returns.abs().median() > 0.4
-    )
+    if roles.options.unit:
+        return roles.options.unit == "percent"
+    return "%" in column.name or returns.min() < -1 or returns.abs().median() > 0.4
 
 
 def opening_balance(roles: Roles, table: pd.DataFrame) -> float | None:
