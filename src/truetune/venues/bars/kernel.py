@@ -76,7 +76,6 @@ def simulate(
     """Fill `equities` and `accounts`. These, `targets`, `flags` and `all_exits` have a row a trial."""
     terms: Record = tape.terms[0]
     ruin, lanes, is_alone = DUST * terms.cash, book.lanes, len(symbols) == 1
-    may_doze = is_alone and orders is None
     # The steps stand here, and not in a function of their own, because each level is compiled over again.
     for trial in range(len(accounts)):
         account: Record = accounts[trial]
@@ -101,15 +100,13 @@ def simulate(
                 opening = account.cash + worth_and_gross(lanes[UNITS], tape.opens[period])[0]
                 if at_the_open(account, book, tape, period, signals, orders) and opening > ruin:
                     trade(account, book, tape, period, 0, opening, signals, exits, log, orders)
-                if may_doze and period > 0 and opening > ruin and not account.drifted:
-                    # Most often nothing more happens in the bar, which is then the first of a quiet run.
-                    held: Record = book.positions[0]
-                    held.wake_row = _next_row(held, tape, signals, orders)
-                    busy = mark_quiet_bars(tape, equity, account, book, period, log.interest)
-                    if busy > period:
-                        set_alarm(held, held.wake_row, tape.bars, book)
-                        period = busy
-                        continue
+                if orders is None and not (may_be_ruined or is_last or account.drifted):
+                    _doze(account, book, tape, signals)
+                    if is_alone and not account.awake:  # then the bar is the first of a quiet run
+                        busy = mark_quiet_bars(tape, equity, account, book, period, log.interest)
+                        if busy > period:
+                            period = busy
+                            continue
             if terms.earns:
                 idle = idle_cash(account, book, tape.opens[period], terms)
                 interest = earn(account, idle, now.cash_rate, equity[period])
@@ -196,6 +193,20 @@ def _close_book(book: Book, account: Record, periods: int) -> None:
         account.twin_return += held.exposure * held.drift
     account.exposure /= periods
     account.holding_period = account.holding_period / account.trades if account.trades else math.nan
+
+
+@inner
+def _doze(account: Record, book: Book, tape: BarTape, signals: Signals) -> None:
+    """Most often nothing more can happen to a symbol once it has traded at the open, so it sleeps at once."""
+    count, account.awake = account.awake, 0
+    for at in range(count):
+        held: Record = book.positions[book.awake[at]]
+        row = next_busy_row(held, tape.bars, signals, False, 0) if held.row > held.window_row else held.row
+        if row > held.row:
+            set_alarm(held, row, tape.bars, book)
+        else:
+            book.awake[account.awake] = held.symbol
+            account.awake += 1
 
 
 @inner

@@ -18,11 +18,11 @@ def _record(floats: str, ints: str = "") -> np.dtype[np.void]:
 
 BAR = np.dtype(
     [
-        *((name, "f8") for name in ("high", "low")),
         ("period", "i4"),  # counted from the window's first
-        ("next_rough", "i4"),  # the next row that needs attention whatever the prices and signals are
+        ("next_rough", "i4"),  # the first row from here that needs attention whatever the prices and signals
         ("locked", "i1"),  # the side on which no order fills: 1 at the upper limit, -1 at the lower
         *((name, "?") for name in ("traded", "member", "rebalances", "opens_session", "ends_session")),
+        *((name, "f8") for name in ("high", "low")),  # last, so that one line of the cache holds all the rest
     ],
     align=True,
 )

@@ -220,8 +220,7 @@ def _write(
         last, last_value = close, value
     rough = held.end_row - 1
     for at in range(count - 1, -1, -1):
-        bar = tape.bars[first + at]
-        bar.next_rough = rough
         resized = at and tape.periods[periods[at]].share != tape.periods[periods[at - 1]].share
         if resized or marks[2, at] or (at and marks[1, at] != marks[1, at - 1]):
             rough = first + at
+        tape.bars[first + at].next_rough = rough

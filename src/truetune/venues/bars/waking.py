@@ -28,7 +28,7 @@ from truetune.venues.bars.layout import (
     Signals,
 )
 
-_CHUNK = 32  # signals compared at once
+_CHUNK, _LINE = 32, 8  # signals that are compared at once, and that fill a line of the cache
 _ONE, _EACH_BYTE = np.uint64(1), np.uint64(0x0101010101010101)
 
 
@@ -65,11 +65,13 @@ def _period_of(held: Record, bars: Records, row: int) -> int:
 def catch_up(held: Record, tape: BarTape, period: int, log: Floats) -> None:
     """Bring a sleeper to the period's open."""
     bars, row = tape.bars, held.wake_row
-    if row >= held.stop_row or _period_of(held, bars, row) != period:
+    if not held.has_gaps:
+        row = min(max(held.window_row + period - held.first_period, held.cursor), row)
+    elif row >= held.stop_row or bars[row].period != period:
         low = held.cursor
         while low < row:
             middle = (low + row) // 2
-            low, row = (middle + 1, row) if _period_of(held, bars, middle) < period else (low, middle)
+            low, row = (middle + 1, row) if bars[middle].period < period else (low, middle)
     if len(log) and held.units != 0:
         log[held.cursor : row] = held.signal
     held.cursor, held.woken, held.mark = row, period, tape.opens[period, held.symbol]
@@ -96,7 +98,7 @@ def next_busy_row(held: Record, bars: Records, signals: Signals, as_orders: bool
     waiting = held.weight != held.acted or held.entering != 0
     if row >= held.stop_row or waiting or (held.units != 0 and (held.trapped or held.until)):
         return row
-    busy: int = bars[row - 1].next_rough
+    busy: int = bars[row].next_rough
     if held.units != 0 and held.max_bars > 0:
         busy = min(busy, max(held.entry_row + int(held.max_bars) - at_close, row))
     unread = row - 1 + at_close
@@ -120,18 +122,24 @@ def next_busy_row(held: Record, bars: Records, signals: Signals, as_orders: bool
 def _unchanged(signals: Floats, signal: float) -> int:
     """How many of the first signals are `signal`. NaN is 0."""
     count = 0
-    while count + _CHUNK <= len(signals) and signals[count] == signal:
-        chunk, same = signals[count:], 0
+    while count + _CHUNK <= len(signals):
+        chunk, differing = signals[count:], 0
         for at in range(_CHUNK):
-            same += chunk[at] == signal
-        if same < _CHUNK:
-            break
+            differing |= _differs(chunk[at], signal) << at
+        if differing:
+            found = count + int(trailing_zeros(differing))
+            for ahead in range(_LINE, _CHUNK + _LINE, _LINE):  # what the next search will read first
+                prefetch(signals, found + ahead)
+            return found
         count += _CHUNK
-    rest = signals[count:]
-    for at in range(len(rest)):
-        if rest[at] != signal and not (signal == 0 and math.isnan(rest[at])):
-            return count + at
-    return len(signals)
+    while count < len(signals) and not _differs(signals[count], signal):
+        count += 1
+    return count
+
+
+@inner
+def _differs(target: float, signal: float) -> bool:
+    return (0.0 if math.isnan(target) else target) != signal
 
 
 @inner
