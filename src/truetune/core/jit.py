@@ -12,8 +12,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import DTypeLike, NDArray
 
-from truetune.core.arrays import Floats
 from truetune.core.folders import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -96,10 +96,11 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 _scratch = threading.local()
 
 
-def scratch(name: str, rows: int, columns: int) -> Floats:
+def scratch(name: str, rows: int, columns: int, kind: DTypeLike = float) -> NDArray[Any]:
     """This thread's reusable table. Fresh memory for each batch would cost more in page faults than the work."""
-    buffer: Floats | None = getattr(_scratch, name, None)
-    if buffer is None or len(buffer) < rows * columns:
-        buffer = np.empty(rows * columns)
+    size = rows * columns * np.dtype(kind).itemsize
+    buffer: NDArray[np.uint8] | None = getattr(_scratch, name, None)
+    if buffer is None or len(buffer) < size:
+        buffer = np.empty(size, np.uint8)
         setattr(_scratch, name, buffer)
-    return buffer[: rows * columns].reshape(rows, columns)
+    return np.ndarray((rows, columns), kind, buffer)

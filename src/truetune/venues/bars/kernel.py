@@ -33,6 +33,7 @@ from truetune.venues.bars.layout import (
 from truetune.venues.bars.marking import (
     add_exposure,
     earn,
+    fetch_prices,
     funds,
     has_drifted,
     idle_cash,
@@ -51,7 +52,7 @@ from truetune.venues.bars.phases import (
     wake_all,
 )
 from truetune.venues.bars.quiet_bars import mark_quiet_bars
-from truetune.venues.bars.waking import next_busy_row, set_alarm, wake_those_due
+from truetune.venues.bars.waking import flag_changes, next_busy_row, set_alarm, wake_those_due
 
 # Given the columns, a state, the arguments, a row, and the position's size, entry price and bars: a target
 # or an order's flags, and then the order's numbers.
@@ -91,6 +92,8 @@ def simulate(
             now: Record = tape.periods[period]
             is_last, opening = period == len(tape.periods) - 1, equity[period]
             wake_those_due(account, book, period)
+            if not is_alone:
+                fetch_prices(tape, period + 1)
             at_stake = account.gross + (terms.max_leverage * opening if account.awake else 0.0)
             may_be_ruined = not opening - ruin > at_stake * now.reach
             bring_up(account, book, tape, period, 0, log)
@@ -137,8 +140,9 @@ def simulate(
             if account.open_positions:
                 closing += worth_and_gross(lanes[UNITS], closes)[0]
                 if closing > ruin:
-                    account.gross = add_exposure(lanes, tape.values[period], closing)
-                    account.exposure += account.gross / closing
+                    per_equity = 1 / closing
+                    account.gross = add_exposure(lanes, tape.values[period], per_equity)
+                    account.exposure += account.gross * per_equity
 
             # 4. Trade at the close, and let each symbol sleep for as long as it can.
             if orders is not None and account.awake and closing > ruin and not is_last:
@@ -180,6 +184,9 @@ def _open_book(
         take_exits(held, exits)
         book.lanes[FUTURE, symbol] = held.is_future
         set_alarm(held, held.window_row, bars, book)
+        if len(signals.targets):
+            rows = slice(held.window_row, held.stop_row)
+            flag_changes(signals.targets[rows], signals.flags[rows])
         if orders is not None and len(orders.states):
             for row in range(held.first_row, held.window_row):
                 _ask_the_step(held, row, False, signals, orders, step)

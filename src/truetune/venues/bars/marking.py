@@ -1,8 +1,22 @@
 """The arithmetic of a period that touches every holding: their worth, their carry and the interest on cash."""
 
 from truetune.core.arrays import Floats
-from truetune.core.jit import inner, vectorised
+from truetune.core.jit import inner, prefetch, vectorised
 from truetune.venues.bars.layout import AIM, CARRIED, EXPOSURE, FUTURE, UNITS, BarTape, Book, Record
+
+_LINE = 8  # prices that fill a line of the processor's cache
+
+
+@inner
+def fetch_prices(tape: BarTape, period: int) -> None:
+    """Ahead of their use. The tables of a large universe are too long to stay in the cache between trials."""
+    width = tape.closes.shape[1]
+    for at in range(period * width, (period + 1) * width, _LINE):
+        prefetch(tape.opens, at)
+        prefetch(tape.closes, at)
+        prefetch(tape.values, at)
+        if len(tape.carry_rates):
+            prefetch(tape.carry_rates, at)
 
 
 @vectorised
@@ -16,9 +30,9 @@ def worth_and_gross(units: Floats, prices: Floats) -> tuple[float, float]:
 
 
 @vectorised
-def add_exposure(lanes: Floats, values: Floats, equity: float) -> float:
+def add_exposure(lanes: Floats, values: Floats, per_equity: float) -> float:
     """Add each holding's share of the equity to its sum. Returns their gross value."""
-    units, exposure, per_equity, gross = lanes[UNITS], lanes[EXPOSURE], 1 / equity, 0.0
+    units, exposure, gross = lanes[UNITS], lanes[EXPOSURE], 0.0
     for symbol in range(len(units)):
         value = units[symbol] * values[symbol]
         exposure[symbol] += value * per_equity

@@ -58,7 +58,7 @@ def _read(account: Record, held: Record, bar: Record, share: float, signals: Sig
     """Take the target that was decided at the last close."""
     row, signal = held.cursor - 1, 0.0
     if row >= held.first_row:
-        signal = float(signals.flags[row]) if len(signals.flags) else signals.targets[row]
+        signal = signals.targets[row] if len(signals.targets) else float(signals.flags[row])
     if not math.isfinite(signal):
         if math.isinf(signal) and account.infinite_row == 0:
             account.infinite_row = row + 1

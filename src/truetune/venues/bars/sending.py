@@ -154,11 +154,11 @@ def _as_table(given: list[NDArray[Any]], count: int) -> NDArray[Any]:
     """A row a trial, of booleans if all are."""
     if len(given) == 1 and given[0].dtype in (bool, np.float64):
         return np.require(given[0], requirements=["C", "W"])[np.newaxis]
-    if all(each.dtype == bool for each in given):
-        table = scratch("targets", len(given), -(-count // 8)).reshape(-1).view(bool)[: len(given) * count]
-    else:
-        table = scratch("targets", len(given), count).reshape(-1)
-    return np.concatenate(given, out=table).reshape(len(given), count)
+    table = scratch(
+        "targets", len(given), count, bool if all(each.dtype == bool for each in given) else float
+    )
+    np.concatenate(given, out=table.reshape(-1))
+    return table
 
 
 def _refuse_faulty(data: BarData, targets: Floats, account: layout.Record) -> None:

@@ -28,7 +28,6 @@ from truetune.venues.bars.layout import (
     Signals,
 )
 
-_CHUNK, _LINE = 32, 8  # signals that are compared at once, and that fill a line of the cache
 _ONE, _EACH_BYTE = np.uint64(1), np.uint64(0x0101010101010101)
 
 
@@ -108,43 +107,32 @@ def next_busy_row(held: Record, bars: Records, signals: Signals, as_orders: bool
         change = _next_order(signals.flags, unread, min(busy, held.stop_row), held.units)
     elif held.change_row > unread:
         change = held.change_row
-    elif len(signals.flags):
-        change = held.change_row = unread + _unchanged_flags(
-            signals.flags[unread : held.stop_row], held.signal
-        )
     else:
-        change = held.change_row = unread + _unchanged(signals.targets[unread : held.stop_row], held.signal)
+        change = held.change_row = _next_change(signals, unread, held.stop_row, held.signal)
     busy = min(busy, change + 1 - at_close, held.stop_row)
     return _first_in_reach(held, bars, row, busy) if held.units != 0 and has_levels(held) else busy
 
 
 @inner
-def _unchanged(signals: Floats, signal: float) -> int:
-    """How many of the first signals are `signal`. NaN is 0."""
-    count = 0
-    while count + _CHUNK <= len(signals):
-        chunk, differing = signals[count:], 0
-        for at in range(_CHUNK):
-            differing |= _differs(chunk[at], signal) << at
-        if differing:
-            found = count + int(trailing_zeros(differing))
-            for ahead in range(_LINE, _CHUNK + _LINE, _LINE):  # what the next search will read first
-                prefetch(signals, found + ahead)
-            return found
-        count += _CHUNK
-    while count < len(signals) and not _differs(signals[count], signal):
-        count += 1
-    return count
+def flag_changes(targets: Floats, flags: Flags) -> None:
+    """Mark the targets that differ from the one before, since bytes are far quicker to search. NaN equals NaN."""
+    bits, changed = targets.view(np.int64), flags[1:]
+    later = bits[1:]
+    for at in range(len(later)):
+        changed[at] = later[at] != bits[at]
 
 
 @inner
-def _differs(target: float, signal: float) -> bool:
-    return (0.0 if math.isnan(target) else target) != signal
-
-
-@inner
-def _unchanged_flags(flags: Flags, signal: float) -> int:
-    return _none_with(flags, np.uint8(signal != 0), np.uint8(1))
+def _next_change(signals: Signals, first: int, stop: int, signal: float) -> int:
+    """The first row from `first` on whose target may not be `signal`. NaN is 0."""
+    if not len(signals.targets):
+        return first + _none_with(signals.flags[first:stop], np.uint8(signal != 0), np.uint8(1))
+    target = signals.targets[first]
+    if (0.0 if math.isnan(target) else target) != signal:
+        return first
+    change = first + 1 + _none_with(signals.flags[first + 1 : stop], np.uint8(0), np.uint8(1))
+    prefetch(signals.targets, change)
+    return change
 
 
 @inner
