@@ -16,8 +16,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
-from truetune.core.arrays import Ints
+from truetune.core.arrays import Bools, Floats, Ints
 from truetune.core.cache import StageCache
+from truetune.core.jit import kernel
 
 PLAIN = (int, float, str, type(None), np.number, np.bool_)
 _BAR_BY_BAR = {np.where: 3, np.clip: 3, np.nan_to_num: 1}  # with their numbers of arguments
@@ -113,8 +114,27 @@ def _computed(series: Stacked, cache: StageCache, asked_for: set[Hashable]) -> N
     operands = (
         values_of(each, cache, asked_for) if isinstance(each, Stacked) else each for each in series._operands
     )
-    values: NDArray[Any] = series._function(*operands)
+    values: NDArray[Any] = (_where if series._function is np.where else series._function)(*operands)
     return values
+
+
+def _where(condition: Any, *choices: Any) -> NDArray[Any]:
+    """`np.where`, whose own loop uses no vector registers. A number is given to ours as a series of one."""
+    kind = np.where(False, *(each[:0] if isinstance(each, np.ndarray) else each for each in choices)).dtype
+    if kind != np.float64 or not (isinstance(condition, np.ndarray) and condition.dtype == bool):
+        return np.where(condition, *choices)
+    out = np.empty(len(condition))
+    _choose(condition, *(np.array(each, np.float64, copy=None, ndmin=1) for each in choices), out)
+    return out
+
+
+@kernel
+def _choose(condition: Bools, if_true: Floats, if_false: Floats, out: Floats) -> None:
+    true_is_one, false_is_one = len(if_true) < len(out), len(if_false) < len(out)
+    for at in range(len(out)):
+        one = if_true[0] if true_is_one else if_true[at]
+        other = if_false[0] if false_is_one else if_false[at]
+        out[at] = one if condition[at] else other
 
 
 def is_pure(function: Any, seen: frozenset[Any] = frozenset()) -> bool:
