@@ -11,6 +11,7 @@ from tests.making import walk
 from truetune.core.report_items import Table
 
 ALL_DRAWN = "() => [...document.querySelectorAll('.plot')].every(plot => plot.querySelector('.main-svg'))"
+NEXT_FRAME = "() => new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
 def figure(page, title):
@@ -109,26 +110,29 @@ def test_small_drawdowns_get_distinct_ticks_and_trades_show_with_none_on_the_hol
 @pytest.mark.slow
 def test_on_a_phone_a_swipe_on_a_chart_scrolls_the_page(run, open_page):
     page = open_page(run.folder / "report.html", 390, has_touch=True, is_mobile=True)
+    page.wait_for_function(ALL_DRAWN)
     chart = figure(page, "Equity, hold-out")
     plot, session = chart.locator(".plot"), page.context.new_cdp_session(page)
 
-    def swipe():
+    def swipe(lift):
         box = plot.locator(".nsewdrag").bounding_box()
         x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] - 10
-        for step, kind in enumerate(["touchStart", *["touchMove"] * 6, "touchEnd"]):
-            points = [{"x": x + 6 * step, "y": y - 15 * step}] * (kind != "touchEnd")
+        for step, kind in enumerate(["touchStart", *["touchMove"] * 6, lift]):
+            points = [{"x": x + 6 * step, "y": y - 15 * step}] * (kind != lift)
             session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+            page.evaluate(NEXT_FRAME)
 
     def dates():
         return plot.evaluate("plot => plot.layout.xaxis.range")
 
     whole, top = dates(), page.evaluate("scrollY")
-    swipe()
+    swipe("touchCancel")  # a lifted finger would leave the page gliding under the next one
     page.wait_for_function(f"() => scrollY > {top + 30}")
     assert dates() == whole and page.evaluate("document.documentElement.scrollWidth") <= 390
     chart.get_by_text("Zoom").click()
-    swipe()
-    page.wait_for_function("() => !document.querySelector('.plot').layout.xaxis.autorange")
+    chart.get_by_text("Reset zoom").wait_for()
+    swipe("touchEnd")
+    page.wait_for_function("plot => !plot.layout.xaxis.autorange", arg=plot.element_handle())
     chart.get_by_text("Reset zoom").click()
     assert dates() == whole and page.problems == []
 
