@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from truetune.core.arrays import Bools, Floats
 from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
-from truetune.core.jit import scratch
 from truetune.venues.bars import layout
 from truetune.venues.bars.broker import NONE_PINNED, BarOrders, Broker, Simulated, exit_rules
 from truetune.venues.bars.data import BarData
@@ -152,13 +151,12 @@ def simulated(
 
 def _as_table(given: list[NDArray[Any]], count: int) -> NDArray[Any]:
     """A row a trial, of booleans if all are."""
-    if len(given) == 1 and given[0].dtype in (bool, np.float64):
-        return np.require(given[0], requirements=["C", "W"])[np.newaxis]
-    table = scratch(
-        "targets", len(given), count, bool if all(each.dtype == bool for each in given) else float
-    )
-    np.concatenate(given, out=table.reshape(-1))
-    return table
+    kind = bool if all(each.dtype == bool for each in given) else np.float64
+    if len(given) == 1:
+        return np.require(given[0], kind, ["C", "W"])[np.newaxis]
+    # NumPy would let go of the GIL for each row, and have to win it back from the thread that runs the rule.
+    joined = bytearray().join([np.ascontiguousarray(each, kind).data for each in given])
+    return np.frombuffer(joined, kind).reshape(len(given), count)
 
 
 def _refuse_faulty(data: BarData, targets: Floats, account: layout.Record) -> None:
