@@ -196,6 +196,21 @@ def test_a_feature_that_tells_only_beside_another_is_named_too():
     assert "'feature_score' gives away" in " ".join(tt.check_leaks(Comparing(""), panel).problems)
 
 
+@pytest.mark.parametrize(
+    ("prices", "won", "possible"),
+    [
+        ([0.8, 0.5, 0.3], [1, 0, 0], {(0, 0, 0), (1, 0, 0), (1, 1, 0), (1, 1, 1)}),  # above 1, 2 and 3
+        ([0.5, 0.3, 0.2], [0, 1, 0], {(1, 0, 0), (0, 1, 0), (0, 0, 1)}),  # rivals
+    ],
+)
+def test_the_edge_free_copy_redraws_the_markets_of_a_group_together(prices, won, possible):
+    strike, event = np.indices((3, 500)).reshape(2, -1)
+    columns = {"market": strike * 1000 + event + 1000, "event": event, "time": "2026-01-01"}
+    data = ready(pd.DataFrame(columns | {"price": np.take(prices, strike), "won": np.take(won, strike)}))[1]
+    drawn = RedrawnWinners(None).copy(data, 0, 0, False).contracts.payout.reshape(3, -1)
+    assert set(map(tuple, drawn.T)) == possible and drawn.mean(axis=1) == pytest.approx(prices, abs=0.06)
+
+
 def test_the_edge_free_copy_redraws_winners_from_the_last_prices():
     panel = panel_of(markets=3000, quotes=2, planted=1.5, distort=lambda fair: fair * 0.9)
     data = ready(panel)[1]
