@@ -65,6 +65,24 @@ def test_names_come_before_a_race_and_results_only_once_it_has_settled():
     ]
 
 
+@pytest.mark.parametrize("winner_first", [True, False])
+def test_a_table_in_finishing_order_does_not_show_that_order(winner_first):
+    class HomeAdvantage:
+        def predict(self, market):
+            return [0.6, 0.4]
+
+        def update(self, market):
+            pass
+
+    players = np.random.default_rng(0).permuted(np.tile([*"abcdefgh"], (100, 1)), axis=1)[:, :2]
+    match = np.arange(200) // 2
+    table = {"market": match, "time": np.datetime64("2026-01-01") + match, "runner": players.ravel()}
+    table |= {"price": 0.5, "won": [winner_first, not winner_first] * 100}
+    strategy, data = ready(pd.DataFrame(table), HomeAdvantage, min_train_rows=0, policy={"min_edge": 0.05})
+    assert 35 < betting(strategy, data, {}).figures["wins"] < 65
+    assert "order of their results" in " ".join(data.notes)
+
+
 def test_a_result_cannot_be_read_early_or_by_a_model_that_is_fitted():
     class Peeking(Elo):
         def predict(self, market):

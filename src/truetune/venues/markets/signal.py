@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any, ClassVar, get_args
 
@@ -18,10 +19,11 @@ from truetune.core.space import Params, Space
 from truetune.core.strategy import Strategy
 from truetune.learn.forecasts import Forecaster
 from truetune.learn.model import Fitted, Model
-from truetune.venues.markets import forecasts, leaky_features, report
+from truetune.venues.markets import forecasts, report
 from truetune.venues.markets.builtins import PriceBias
 from truetune.venues.markets.data import Panel
 from truetune.venues.markets.forecasts import Adjustment, Calibration, Chances, MarketOrders, Walk
+from truetune.venues.markets.leaky_features import leaky_features
 from truetune.venues.markets.own_policy import OwnPolicy
 from truetune.venues.markets.policy import EXITS, POLICY_NAMES, SELECTIONS, Policy, names_code
 from truetune.venues.markets.price_features import PRICE_FEATURES
@@ -103,11 +105,8 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
     def orders(self, data: Panel, params: Params, window: Window | None) -> MarketOrders:
         (own, how, policy), first = self._stages(params), self.first_period(data)
         _refuse_blind_favourite(data, policy)
-        window = (
-            Window(max(window.start, first), window.stop)
-            if window is not None
-            else Window(first, len(data.times))
-        )
+        window = Window(0, len(data.times)) if window is None else window
+        window = Window(max(window.start, first), window.stop)
         if not len(window):
             nothing = Chances.unscored(np.full(len(data.payout), np.nan))
             return MarketOrders(nothing, policy, first, np.zeros(len(data.payout)))
@@ -123,9 +122,8 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
     def review(
         self, strategy: MarketStrategy, data: Panel, pick: Pick, window: Window, ledger: Ledger
     ) -> Ledger:
-        if not (
-            data.guessed_settlements and (self._learns or self._stages(pick[0])[1].calibration != "none")
-        ):
+        is_fitted = self._learns or self._stages(pick[0])[1].calibration != "none"
+        if not (data.guessed_settlements and is_fitted):
             return ledger
         why = (
             f"The data does not say when {data.guessed_settlements:,} markets were settled, so the model may have "
@@ -161,37 +159,8 @@ class MarketSignal(ModelSignal[Panel, MarketOrders]):
         return [*(name for name in seen if name not in PRICE_FEATURES), *self.settings.names]
 
     def leaky_features(self, strategy: MarketStrategy, data: Panel, pick: Pick) -> list[LeakyFeature]:
-        own, rows = data.feature_names[: -len(PRICE_FEATURES)], leaky_features.doubtful_rows(data)
-        told = "{} removes {:.0%} of the market's error, where the price left the result in doubt"
-        orders, found = strategy.orders(data, pick, None), []
-
-        def without(name: str) -> MarketOrders:
-            return strategy.orders(leaky_features.scrambled(data, name), pick, None)
-
-        def is_used(name: str) -> bool:
-            pairs = zip(without(name).wishes, orders.wishes, strict=True)
-            return not all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
-
-        evidence = {
-            name: f"the same market's later prices explain {share:.0%} of it"
-            for name, share in leaky_features.later_quotes(data, own).items()
-        }
-        for name, share in leaky_features.closing_quotes(data, own).items():
-            evidence[name] = f"the closing prices explain {share:.0%} of it"
-        for name, removed in leaky_features.telling_features(data, own).items():
-            evidence[name] = told.format("it alone", removed)
-        for name, why in evidence.items():
-            found.append(LeakyFeature(name, why, is_used(name)))
-        removed = leaky_features.error_removed(data, orders.forecast.chance, rows)
-        if removed >= leaky_features.TOO_GOOD and not any(each.used for each in found):
-            # No one feature tells alone, as with a final score beside each bin's limits.
-            left = {
-                name: leaky_features.error_removed(data, without(name).forecast.chance, rows)
-                for name in (*own, *self.settings.names)
-            }
-            needed = [name for name in left if left[name] < leaky_features.TOO_GOOD]
-            found += [LeakyFeature(name, told.format("with it the model", removed), True) for name in needed]
-        return found
+        orders_on = partial(strategy.orders, pick=pick, window=None)
+        return leaky_features(data, orders_on, self.settings.names)
 
     def report_items(
         self, strategy: MarketStrategy, data: Panel, pick: Pick, windows: Mapping[str, Window]

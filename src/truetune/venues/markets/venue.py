@@ -17,6 +17,7 @@ from truetune.learn.catalogue import MODELS, as_model
 from truetune.venues.markets.builtins import ColumnModel, PriceBias
 from truetune.venues.markets.data import Contracts, Panel
 from truetune.venues.markets.fees import charged, is_cautious
+from truetune.venues.markets.leaky_features import is_in_order_of_results
 from truetune.venues.markets.null_model import FairDraws, RedrawnWinners
 from truetune.venues.markets.own_policy import OwnPolicy
 from truetune.venues.markets.policy import EXITS, names_code
@@ -57,10 +58,8 @@ class MarketVenue(Venue):
         given = definition.model if isinstance(definition, _Builtin) else definition
         fits = given is not ColumnModel or settings.calibration != "none" or "calibration" in spec.space
         waits = fits or "min_train_rows" in settings.model_fields_set
-        self._model, self.settings = (
-            given,
-            settings if waits else settings.model_copy(update={"min_train_rows": 0}),
-        )
+        self._model = given
+        self.settings = settings if waits else settings.model_copy(update={"min_train_rows": 0})
 
     @classmethod
     def recognises(cls, source: Any) -> bool:
@@ -86,6 +85,10 @@ class MarketVenue(Venue):
                 "(costs.price_floor)."
             )
         self._refuse_trading_without_quotes(panel)
+        if (self._own_policy or updates(self._model)) and is_in_order_of_results(panel):
+            by_label = np.arange(len(panel.contracts.market))
+            panel = replace(panel, contracts=replace(panel.contracts, listed_at=by_label))
+            notes.append("The table lists bins in the order of their results, so they are shown by label.")
         return replace(panel, contracts=self._as_seen(panel.contracts), notes=(*notes, *panel.notes))
 
     def _refuse_trading_without_quotes(self, panel: Panel) -> None:
