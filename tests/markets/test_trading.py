@@ -53,6 +53,30 @@ def test_a_sale_gets_the_bid_and_pays_the_fee_again():
     assert (trade.side, trade.pnl) == ("no", approx(100 * (0.7 - 0.62)))
 
 
+def test_a_sale_is_undone_when_its_market_is_then_void():
+    ledger = traded(history(PATH, won="void"), {"fee_bps": 100, "commission": 0.05}, take_profit=0.25)
+    (trade,) = ledger.trades.itertuples()
+    assert (trade.outcome, trade.pnl, trade.fees, ledger.figures["trades"]) == ("void", 0, 0, 0)
+    assert ledger.equity[-2:] == approx([1009.1, 1000])  # which was not known at the sale
+
+
+@pytest.mark.parametrize("policy", [{"take_profit": 0.24}, {"bid_below": 0.05, "max_hold": "1h"}])
+def test_a_non_runner_changes_no_trade_that_ended_before_it_left_a_place_market(policy):
+    def trades(last_runner):
+        runners = [history([0.4, 0.3, 0.5, 0.5]).assign(bin="a")]
+        runners += [
+            history([0.5] * 4, won, chance=0.5).assign(bin=name)
+            for name, won in zip("bcd", ("1", "0", last_runner), strict=True)
+        ]
+        table = pd.concat(runners).assign(places=2, reduction_factor=30).astype({"won": str})
+        terms = {"min_edge": 0.1, "stake": 40} | policy
+        strategy, data = ready(table, costs=FREE, policy=terms, read={"market": "place"})
+        return betting(strategy, data, {}).trades()[["entry_time", "exit_time", "outcome", "pnl"]]
+
+    assert trades("0")["outcome"].tolist() == ["sold"]
+    pd.testing.assert_frame_equal(trades("removed"), trades("0"))
+
+
 def test_two_bets_cannot_sell_into_the_same_bid():
     table = history([0.4, 0.4, 0.6, 0.7], chance=[0.9, 0.9, 0.6, 0.7], bid_size=150)
     trades = traded(table, entry="every", take_profit=0.25, sides="yes").trades

@@ -40,34 +40,31 @@ class Book(NamedTuple):
     placed: Floats = np.empty((0, 2))  # stakes that a paper journal has recorded, which stand as they are
 
 
+def _both_sides(price: Floats) -> Floats:
+    return np.column_stack([price, 1 - price])
+
+
 def offers(panel: Panel, costs: CostModel) -> Floats:
     """What each side is offered at: as shown, or else half a spread above its price. `costs` are `charged`."""
     quotes = panel.quotes
-    shown, sides = (
-        np.column_stack([quotes.ask, 1 - quotes.bid]),
-        np.column_stack([quotes.price, 1 - quotes.price]),
-    )
-    return np.where(np.isnan(shown), sides + (costs.half_spread or 0), shown)
+    shown = np.column_stack([quotes.ask, 1 - quotes.bid])
+    return np.where(np.isnan(shown), _both_sides(quotes.price) + (costs.half_spread or 0), shown)
 
 
 def open_book(panel: Panel, costs: CostModel, bid_below: float | None = None) -> Book:
     """For orders that take the offers; or, with `bid_below`, for bids that rest that far under the prices."""
     quotes, costs = panel.quotes, charged(costs, panel.usual_fee)
     is_assumed = np.isnan(np.column_stack([quotes.ask, quotes.bid]))
-    floor, rate = (
-        np.where(is_assumed, costs.price_floor or 0, 0.0),
-        quote_rates(costs, quotes.time, quotes.fee_rate),
-    )
+    floor = np.where(is_assumed, costs.price_floor or 0, 0.0)
+    rate = quote_rates(costs, quotes.time, quotes.fee_rate)
     if bid_below is None:
         fill, fee = np.maximum(offers(panel, costs), floor) * (1 + costs.slippage), costs.fee
         sizes = np.column_stack([quotes.ask_size, quotes.bid_size])
         fill[sizes == 0] = np.nan
         most = np.where(np.isnan(sizes), costs.depth or np.inf, sizes * fill)
     else:
-        fill, (fee, rate) = (
-            np.column_stack([quotes.price, 1 - quotes.price]) - bid_below,
-            maker_fees(costs, rate),
-        )
+        fill = _both_sides(quotes.price) - bid_below
+        fee, rate = maker_fees(costs, rate)
         fill[fill < np.maximum(floor, TOLERANCE) - _ROUNDING] = np.nan
         most = np.full_like(fill, np.inf)
     is_decided = ((quotes.price <= 0) | (quotes.price >= 1))[:, np.newaxis]

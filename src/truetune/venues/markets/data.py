@@ -39,6 +39,11 @@ def run_sums(values: Floats | Bools, starts: Ints) -> Floats:
     return np.repeat(np.add.reduceat(values, starts[:-1], dtype=np.float64), np.diff(starts))
 
 
+def sums_by(keys: Ints, values: Floats) -> Floats:
+    """A sum for each key, from the lowest."""
+    return np.bincount(np.unique(keys, return_inverse=True)[1], values).astype(np.float64)
+
+
 @dataclass(frozen=True, eq=False)
 class Quotes:
     """A row for each bin and decision time, ordered by time, market and bin. All prices are of YES."""
@@ -105,9 +110,7 @@ class Panel(Data):
     periods_per_year: float
     instruments: tuple[str, ...]
     notes: tuple[str, ...] = ()
-    usual_fee: CostModel = field(
-        default_factory=CostModel
-    )  # what the table pays unless the study names a fee
+    usual_fee: CostModel = field(default_factory=CostModel)  # unless the study names one
     in_odds: bool = False  # the table quotes odds, so to buy NO is to lay
     guessed_settlements: int = 0  # markets whose results may have come later than `settled` says
     objections: Mapping[str, str] = field(default_factory=dict)  # as in a Ledger
@@ -251,15 +254,10 @@ class Panel(Data):
 
     def landmarks(self) -> Ints:
         quotes = self.quotes
-        columns = {
-            "market": self.market,
-            "contract": quotes.contract,
-            "time": quotes.time,
-            "price": quotes.price,
-        }
+        columns = {"contract": quotes.contract, "time": quotes.time, "price": quotes.price}
         firsts = run_starts(self.contracts.market)[:-1]
         names = pd.Series(self.contracts.market_name[firsts], self.contracts.market[firsts], dtype=str)
-        return landmarks(pd.DataFrame(columns | {"payout": self.payout}), names)
+        return landmarks(pd.DataFrame(columns | {"market": self.market, "payout": self.payout}), names)
 
     def with_features(self, features: Floats) -> Self:
         return replace(self, quotes=replace(self.quotes, features=features))

@@ -8,7 +8,7 @@ import numpy as np
 from truetune.core.arrays import Bools, Floats, Ints
 from truetune.core.seeds import stream
 from truetune.venues.markets.book import YES
-from truetune.venues.markets.data import VOID, Panel, run_starts, run_sums
+from truetune.venues.markets.data import VOID, Panel, run_starts, run_sums, sums_by
 from truetune.venues.markets.ledgers import Betting
 from truetune.venues.markets.marking import Marks, swings_of
 
@@ -57,9 +57,9 @@ def _with_moves_redrawn(run: Betting, random: np.random.Generator) -> Iterator[f
     together = group * len(panel.times) + period
     # What settles may have been lucky so far, so its last move also counts at the size that its price implies.
     is_settled, last = run.decided & ~run.is_sold, panel.quotes.price[marks.last_row[run.contract]]
-    doubts = _sums(run.group, is_settled * shares * np.sqrt(last * (1 - last)))
-    before_results = _sums(together, np.append(swings.by_row[rows], ~is_settled * last_moves))
-    steps, by_group, by_period = (_sums(key, moves) for key in (together, group, period))
+    doubts = sums_by(run.group, is_settled * shares * np.sqrt(last * (1 - last)))
+    before_results = sums_by(together, np.append(swings.by_row[rows], ~is_settled * last_moves))
+    steps, by_group, by_period = (sums_by(key, moves) for key in (together, group, period))
     variance = max(each @ each for each in (steps, by_group, by_period, np.append(before_results, doubts)))
     # Where the large moves are losses, a profit means that too few have come, and that their variance is too small.
     usual_loss = max(-float(np.sum(steps**3)) / max(float(steps @ steps), 1e-300), 0)
@@ -71,10 +71,6 @@ def _with_moves_redrawn(run: Betting, random: np.random.Generator) -> Iterator[f
         yield float(gifts + spread * random.normal())
 
 
-def _sums(keys: Ints, values: Floats) -> Floats:
-    return np.bincount(np.unique(keys, return_inverse=True)[1], values).astype(np.float64)
-
-
 def _unskilled_chance(panel: Panel, row: Ints, side: Ints) -> Floats:
     """The chance of a side that is bought at a row with no skill.
 
@@ -82,10 +78,8 @@ def _unskilled_chance(panel: Panel, row: Ints, side: Ints) -> Floats:
     is not known, so each bet gets the better of the two usual ways: in proportion, and evenly.
     """
     quotes, markets = panel.quotes, run_starts(panel.contracts.market)
-    bins, places = (
-        run_sums(np.ones(len(quotes.time)), panel.snapshots),
-        panel.contracts.places[quotes.contract],
-    )
+    bins = run_sums(np.ones(len(quotes.time)), panel.snapshots)
+    places = panel.contracts.places[quotes.contract]
     listed = np.repeat(np.diff(markets), np.diff(markets))[quotes.contract]
     was_won = run_sums(np.fmax(panel.contracts.payout, 0), markets)[quotes.contract] > places - 1
     ask, bid = (np.where(np.isnan(shown), quotes.price, shown) for shown in (quotes.ask, quotes.bid))

@@ -128,10 +128,8 @@ def _refits(first: int, known: Ints, times: Times, stride: Stride) -> list[int]:
 def graded_rows(panel: Panel, chance: Floats, window: Window) -> Ints:
     """The window's rows that have a forecast, and a result by its end that no non-runner made likelier."""
     rows = np.arange(panel.periods[window.start], panel.periods[window.stop])
-    rows = rows[~panel.is_reduced[rows]]
-    graded: Ints = rows[
-        (panel.settles_in[rows] < window.stop) & (panel.payout[rows] >= 0) & ~np.isnan(chance[rows])
-    ]
+    has_result = (panel.settles_in[rows] < window.stop) & (panel.payout[rows] >= 0)
+    graded: Ints = rows[has_result & ~panel.is_reduced[rows] & ~np.isnan(chance[rows])]
     return graded
 
 
@@ -175,9 +173,8 @@ def beside_the_market(panel: Panel, chance: Floats, how: Adjustment) -> Floats:
         own, market, bins = (
             run_sums(np.where(has, each, 0.0), panel.snapshots) for each in (chance, panel.fair_price, has)
         )
-        chance = np.where(
-            (bins > 1) & (own > 0), np.minimum(chance * market / np.maximum(own, 1e-300), 1), chance
-        )
+        scaled = np.minimum(chance * market / np.maximum(own, 1e-300), 1)
+        chance = np.where((bins > 1) & (own > 0), scaled, chance)
     return chance
 
 
@@ -190,8 +187,7 @@ def calibrated(calibration: Calibration, past: Floats, won: Floats, current: Flo
         from scipy.optimize import isotonic_regression
 
         levels, level, counts = np.unique(past, return_inverse=True, return_counts=True)
-        return np.interp(
-            current, levels, isotonic_regression(np.bincount(level, won) / counts, weights=counts).x
-        )
+        rising = isotonic_regression(np.bincount(level, won) / counts, weights=counts).x
+        return np.interp(current, levels, rising)
     then, now = (np.column_stack([log_odds(each), np.ones(len(each))]) for each in (past, current))
     return corrected(now[:, 0], now, fit_correction(then[:, 0], then, won, penalty=1.0))

@@ -91,24 +91,14 @@ def kelly_across(
     for at in range(count):
         row, is_forecast = top + at, chance[top + at] >= 0
         wanted[at] = chance[row] if is_forecast else 0.0
-        backs[at] = (
-            _price_after_fees(book, row, YES) if is_forecast and is_allowed(book, rule, row, YES) else np.inf
-        )
-        lays[at] = (
-            1 - _price_after_fees(book, row, NO) if is_forecast and is_allowed(book, rule, row, NO) else 0.0
-        )
+        backs[at], lays[at] = np.inf, 0.0
+        if is_forecast and is_allowed(book, rule, row, YES):
+            backs[at] = _price_after_fees(book, row, YES)
+        if is_forecast and is_allowed(book, rule, row, NO):
+            lays[at] = 1 - _price_after_fees(book, row, NO)
         listed += wanted[at]
-    scale, unlisted = 1 / max(listed, 1.0), max(1 - listed, 0.0)
-    # The cash kept is where these prices, each held between its bid and its ask, sum to 1.
-    low, high, cash = _LEAST_CASH, _MOST_CASH, 1.0
-    for _ in range(_HALVINGS):
-        total = unlisted / cash
-        for at in range(count):
-            total += min(max(wanted[at] * scale / cash, lays[at]), backs[at])
-        if abs(total - 1) < 1e-14:
-            break
-        low, high = (cash, high) if total > 1 else (low, cash)
-        cash = math.sqrt(low * high)
+    scale = 1 / max(listed, 1.0)
+    cash = _cash_kept(stakes, count, scale, max(1 - listed, 0.0))
     whole = missing = 0.0  # money at risk
     for at in range(count):
         own, has = wanted[at] * scale, held.more_if_wins[book.contract[top + at]]
@@ -117,9 +107,8 @@ def kelly_across(
         swing = bank * (own / price - cash) if side == YES or own < cash * lays[at] else 0.0
         lacking = max(swing - max(has, 0.0), 0.0) if side == YES else min(swing - min(has, 0.0), 0.0)
         risk = price if side == YES else 1 - price
-        wanted[at] = (
-            lacking * risk if abs(lacking) > max(_LEAST_TOP_UP * abs(swing), TOLERANCE * bank) else 0.0
-        )
+        is_worth_adding = abs(lacking) > max(_LEAST_TOP_UP * abs(swing), TOLERANCE * bank)
+        wanted[at] = lacking * risk if is_worth_adding else 0.0
         whole, missing = whole + abs(swing) * risk, missing + abs(wanted[at])
     room = min(whole, bank) - held.group_loss[book.group[top]]
     share = min(room / missing, 1.0) if room > _LEAST_TOP_UP * min(whole, bank) and missing > 0 else 0.0
@@ -127,6 +116,22 @@ def kelly_across(
         if wanted[at]:
             side = YES if wanted[at] > 0 else NO
             wanted[at] *= share * book.fill[top + at, side] / _per_share(book, top + at, side)[1]
+
+
+@inner
+def _cash_kept(stakes: Floats, count: int, scale: float, unlisted: float) -> float:
+    """The share of the bank at which the chances over it, each held between its bid and its ask, sum to 1."""
+    chances, backs, lays = stakes[0], stakes[1], stakes[2]
+    low, high, cash = _LEAST_CASH, _MOST_CASH, 1.0
+    for _ in range(_HALVINGS):
+        total = unlisted / cash
+        for at in range(count):
+            total += min(max(chances[at] * scale / cash, lays[at]), backs[at])
+        if abs(total - 1) < 1e-14:
+            break
+        low, high = (cash, high) if total > 1 else (low, cash)
+        cash = math.sqrt(low * high)
+    return cash
 
 
 @inner

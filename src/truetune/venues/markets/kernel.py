@@ -13,7 +13,7 @@ from truetune.venues.markets.data import VOID
 from truetune.venues.markets.kelly import Held, hold, kelly_across, kelly_stake
 from truetune.venues.markets.policy import ALL, EVERY, ONCE, OWN, Rule
 from truetune.venues.markets.selection import Wishes, choose, edge_of, is_allowed
-from truetune.venues.markets.trading import SETTLED, Trading, fill_of_bid, sale_of
+from truetune.venues.markets.trading import Course, Trading, course_of, entry_fees
 
 _RUIN = 0.01  # of the bankroll
 _DUST = 0.01  # with cash for less than this share of the stakes wanted, nothing is bet
@@ -44,9 +44,8 @@ class _Accounts(NamedTuple):
     cash_due: Floats  # by period
     pnl_due: Floats
     net: Floats  # by market: winnings before commission
-    free_from: (
-        Floats  # by market, or by contract where each bin is bet on its own: when it may be entered again
-    )
+    # When each market may be entered again; or each contract, where every bin is bet on its own.
+    free_from: Floats
     work: Floats
 
 
@@ -280,8 +279,17 @@ def _within_market_cap(book: Book, rule: Rule, held: Held, bets: Bets, first: in
 
 
 @inner
-def _rounded_up(book: Book, curve_fee: float) -> float:
-    return math.ceil(curve_fee / book.fee_step - TOLERANCE) * book.fee_step if book.fee_step else curve_fee
+def _gain(book: Book, marks: Floats, row: int, side: int, course: Course, stop: int) -> float:
+    """Before fees. An open bet is valued at its mark."""
+    if course.sold_at >= 0:
+        return course.shares * course.sale - course.stake
+    contract, closes = book.contract[row], course.ends < stop
+    value = book.payout[row] if closes else marks[contract]
+    if course.filled_at < 0 or value == VOID:
+        return 0.0
+    value *= book.odds_kept[row, side]
+    gain: float = course.shares * (value if side == YES else 1 - value) - course.stake
+    return gain * float(book.at_stake[contract]) if closes else gain
 
 
 @inner
@@ -298,57 +306,35 @@ def _place(
     figures: Floats,
 ) -> float:
     """Book an order's result against the period that will reveal it, and return what the order ties up till then."""
-    row, side, stake = bets.row[bet], bets.side[bet], bets.ordered[bet]
-    fill, market, contract = book.fill[row, side], book.market[row], book.contract[row]
-    shares, filled, sold, ending, ends = stake / fill, row, -1, SETTLED, book.settles_in[row]
-    fees: float = stake * book.fee + _rounded_up(book, shares * book.curve_fee[row, side])
-    tied_up: float = stake + fees
-    sale, gain, commission = np.nan, 0.0, 0.0
-    if trading is not None:
-        if trading.bid_for:
-            filled, shares, ending, waited = fill_of_bid(book, trading, row, side, shares, stop)
-            stake, ends = shares * fill, ends if filled >= 0 else waited
-            fees = stake * book.fee + _rounded_up(book, shares * book.curve_fee[row, side])
-        else:
-            trading.taken[row, side] += shares
-        if trading.exits and ending == SETTLED:
-            sold, sale, curve_fee, ending = sale_of(book, trading, row, side, filled, shares, stop)
-            if sold >= 0:
-                fees += shares * sale * trading.path.fee + _rounded_up(book, shares * curve_fee)
-                gain, ends = shares * sale - stake, trading.path.period[sold]
-    closes, settles = ends < stop, min(book.settles_in[row], stop - 1)
-    value = book.payout[row] if closes else marks[contract]
-    if filled < 0 or (sold < 0 and value == VOID):
-        fees = 0.0
-    else:
-        if sold < 0:
-            value *= book.odds_kept[row, side]
-            gain = (shares * (value if side == YES else 1 - value) - stake) * (
-                book.at_stake[contract] if closes else 1.0
-            )
-        net = accounts.net[market]
-        accounts.net[market] = net + gain
-        commission = book.commission * (max(net + gain, 0.0) - max(net, 0.0))
-        figures[_TRADES if closes else _OPEN] += 1
-        figures[_WINS] += closes and gain - (fees + commission) > 0
-        figures[_WORST] += gain - (fees + commission) if closes else -(stake + fees)
-        figures[_TURNOVER] += stake
-    due = min(ends, stop - 1)
-    bets.filled_at[bet], bets.sold_at[bet], bets.ending[bet], bets.due[bet] = filled, sold, ending, due
-    bets.stake[bet], bets.sale[bet], bets.commission[bet] = stake, sale, commission
-    bets.fees[bet], bets.pnl[bet] = fees + commission, gain - (fees + commission)
-    # Commission is on the market's net winnings, which are known only when it settles.
+    row, side, ordered = bets.row[bet], bets.side[bet], bets.ordered[bet]
+    tied_up: float = ordered + entry_fees(book, row, side, ordered, ordered / book.fill[row, side])
+    course = course_of(book, trading, row, side, ordered, stop)
+    gain, fees, commission = _gain(book, marks, row, side, course, stop), course.fees, 0.0
+    due, settles = min(course.ends, stop - 1), min(book.settles_in[row], stop - 1)
     accounts.cash_due[due] += tied_up + gain - fees
     accounts.pnl_due[due] += gain - fees
-    accounts.cash_due[settles] -= commission
-    accounts.pnl_due[settles] -= commission
+    # Only settlement shows the net winnings that pay commission, or that the market is void, with its sales.
+    if course.filled_at < 0 or (book.payout[row] == VOID and book.settles_in[row] < stop):
+        owed, gain, fees = gain - fees, 0.0, 0.0
+    else:
+        net, closes = accounts.net[book.market[row]], course.ends < stop
+        accounts.net[book.market[row]] = net + gain
+        owed = commission = book.commission * (max(net + gain, 0.0) - max(net, 0.0))
+        figures[_TRADES if closes else _OPEN] += 1
+        figures[_WINS] += closes and gain - (fees + commission) > 0
+        figures[_WORST] += gain - (fees + commission) if closes else -(course.stake + fees)
+        figures[_TURNOVER] += course.stake
+    accounts.cash_due[settles] -= owed
+    accounts.pnl_due[settles] -= owed
+    bets.filled_at[bet], bets.sold_at[bet], bets.ending[bet] = course.filled_at, course.sold_at, course.ending
+    bets.due[bet], bets.stake[bet], bets.sale[bet] = due, course.stake, course.sale
+    bets.fees[bet], bets.commission[bet] = fees + commission, commission
+    bets.pnl[bet] = gain - (fees + commission)
     if rule.entry != EVERY:
-        cell, free = (
-            _entered(book, rule, row),
-            ends if filled < 0 else stop if rule.entry == ONCE else ends + 1,
-        )
+        cell = _entered(book, rule, row)
+        free = course.ends if course.filled_at < 0 else stop if rule.entry == ONCE else course.ends + 1
         accounts.free_from[cell] = max(accounts.free_from[cell], free)
     if len(held.first_due):
-        hold(book, held, row, side, bets.ordered[bet])
+        hold(book, held, row, side, ordered)
         held.next_due[bet], held.first_due[due] = held.first_due[due], bet
     return tied_up

@@ -15,7 +15,7 @@ from truetune.core.closing import ClosingValue
 from truetune.core.ledger import Ledger
 from truetune.venues.markets.book import NO, YES, Book
 from truetune.venues.markets.closing_value import at_the_close, cautious_close, fair_close, leaning_gaps
-from truetune.venues.markets.data import QUOTED, VOID, Panel
+from truetune.venues.markets.data import QUOTED, VOID, Panel, sums_by
 from truetune.venues.markets.kernel import Bets
 from truetune.venues.markets.policy import Policy
 from truetune.venues.markets.trading import ENDINGS, OVERRUN
@@ -63,9 +63,9 @@ class Betting:
     @property
     def decided(self) -> Bools:
         """Sold or settled within the window, and not refunded."""
-        decided: Bools = (
-            self.is_filled & ~self.is_open & (self.is_sold | (self.panel.payout[self.bets.row] != VOID))
-        )
+        row = self.bets.row
+        is_void = (self.panel.payout[row] == VOID) & (self.panel.settles_in[row] < self.window.stop)
+        decided: Bools = self.is_filled & ~self.is_open & ~is_void
         return decided
 
     def of_side(self, of_yes: Floats) -> Floats:
@@ -93,22 +93,26 @@ class Betting:
         with np.errstate(divide="ignore"):
             return 1 / np.where((self.bets.side == NO) & self.book.in_odds, 1 - of_side, of_side)
 
-    @cached_property
-    def orders(self) -> pd.DataFrame:
-        """A row for each, filled or not, with the columns that this data and policy give a meaning."""
-        contracts, bets, contract = self.panel.contracts, self.bets, self.contract
-        result, whole = np.where(self.decided, self.of_side(self.panel.payout), np.nan), self.at_stake == 1
+    def _outcomes(self, result: Floats) -> NDArray[np.str_]:
         kinds = {
             "unmatched": ~self.is_filled,
             "open": self.is_open,
             "void": ~self.decided,
             "sold": self.is_sold,
+            "won": (result == 1) & (self.at_stake == 1),
+            "lost": (result == 0) & (self.at_stake == 1),
+            "half won": result == 1,
+            "half lost": result == 0,
         }
-        kinds |= {"won": (result == 1) & whole, "lost": (result == 0) & whole}
-        kinds |= {"half won": result == 1, "half lost": result == 0}
-        settled = np.where(
-            self.is_open | ~self.is_filled, _NO_TIME, contracts.settled[contract].view("M8[ns]")
-        )
+        return np.select(list(kinds.values()), list(kinds), "split")
+
+    @cached_property
+    def orders(self) -> pd.DataFrame:
+        """A row for each, filled or not, with the columns that this data and policy give a meaning."""
+        contracts, bets, contract = self.panel.contracts, self.bets, self.contract
+        result = np.where(self.decided, self.of_side(self.panel.payout), np.nan)
+        settled = contracts.settled[contract].view("M8[ns]")
+        settled = np.where(self.is_open | ~self.is_filled, _NO_TIME, settled)
         paid = self.at_stake * self.paid(result) + (1 - self.at_stake) * self.fill
         columns: dict[str, Any] = {
             "instrument": pd.array(contracts.market_name[contract], dtype="str"),
@@ -122,8 +126,8 @@ class Betting:
             "stake": bets.stake,
             "shares": bets.stake / self.fill,
             "fees": bets.fees,
-            "payout": np.where(self.is_sold, bets.sale, paid),
-            "outcome": np.select(list(kinds.values()), list(kinds), "split"),
+            "payout": np.where(self.is_sold & self.decided, bets.sale, paid),
+            "outcome": self._outcomes(result),
             "pnl": bets.pnl,
             "bet": np.where((bets.side == NO) & self.book.in_odds, "lay", "back"),
             "odds": self._odds(self.fill),
@@ -167,12 +171,8 @@ class Betting:
     def ledger(self) -> Ledger:
         panel, bets, decided, periods = self.panel, self.bets, self.decided, self.window.periods
         sales = np.nan_to_num(bets.sale) * bets.stake / self.fill
-        traded = np.bincount(
-            panel.period[np.append(bets.filled_at, bets.sold_at)],
-            np.append(bets.stake, sales),
-            len(panel.times),
-        )
-        groups = np.unique(self.group[decided], return_inverse=True)[1]
+        traded_in = panel.period[np.append(bets.filled_at, bets.sold_at)]
+        traded = np.bincount(traded_in, np.append(bets.stake, sales), len(panel.times))
         counts = {
             "bets were still open at the end, and are valued at their last prices.": self.is_open.sum(),
             "stakes were cut or skipped for lack of cash.": self.figures["cut_stakes"],
@@ -189,7 +189,7 @@ class Betting:
             self.trades(),
             twin_returns=np.zeros(len(self.window)),
             turnover=traded[periods].astype(np.float64),
-            bets=np.bincount(groups, bets.pnl[decided]).astype(np.float64),
+            bets=sums_by(self.group[decided], bets.pnl[decided]),
             compounding=False,
             notes=tuple(f"{count:,.0f} {what}" for what, count in counts.items() if count),
             objections=panel.objections,

@@ -1,10 +1,12 @@
 """Taking a bookmaker's margin out of a market's prices, so that they sum to its number of winners."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from truetune.core.arrays import Floats, Ints
+from truetune.venues.markets.data import run_sums
 
 Margin = Literal["proportional", "power", "shin"]
 _NEWTON_STEPS, _HALVINGS = 30, 45
@@ -13,11 +15,7 @@ _CLOSE_ENOUGH = 1e-13
 
 def without_margin(price: Floats, starts: Ints, method: Margin, places: Floats | float = 1.0) -> Floats:
     """`starts` has the first row of each market, then their number; `places` is for each row. NaN spoils its market."""
-    sizes = np.diff(starts)
-
-    def summed(values: Floats) -> Floats:
-        return np.repeat(np.add.reduceat(values, starts[:-1]), sizes)
-
+    summed = partial(run_sums, starts=starts)
     total = summed(price)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         fair = price

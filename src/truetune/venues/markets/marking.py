@@ -35,18 +35,8 @@ def swings_of(panel: Panel, book: Book, marks: Marks, bets: Bets, window: Window
     swings = Swings(np.zeros(len(marks.by_row)), np.zeros(len(bets.row)), np.zeros(window.stop))
     held, seen = np.zeros((2, len(marks.last)))
     rows = panel.periods[window.start], panel.periods[window.stop]
-    _mark(
-        book,
-        marks,
-        panel.next_row,
-        panel.period,
-        bets,
-        *rows,
-        np.zeros(len(marks.by_row)),
-        held,
-        seen,
-        swings,
-    )
+    bought = np.zeros(len(marks.by_row))
+    _mark(book, marks, panel.next_row, panel.period, bets, *rows, bought, held, seen, swings)
     return swings
 
 

@@ -40,6 +40,5 @@ def brier(chance: Floats, payout: Floats) -> float:
 
 def log_loss(chance: Floats, payout: Floats) -> float:
     chance = np.clip(chance, _SURE, 1 - _SURE)
-    return (
-        float(-np.mean(payout * np.log(chance) + (1 - payout) * np.log1p(-chance))) if len(chance) else np.nan
-    )
+    losses = -(payout * np.log(chance) + (1 - payout) * np.log1p(-chance))
+    return float(losses.mean()) if len(chance) else np.nan

@@ -104,9 +104,8 @@ def _worst_prices(run: Betting, orders: pd.DataFrame) -> Floats:
     least = max(rule.least, 0) if rule.selection in (BEST_EDGE, ALL) else 0
     rate = book.curve_fee[bets.row, bets.side] / (fill * (1 - fill))
     # The edge falls fastest at the fill, so this errs on the safe side.
-    worst = fill + (edge - least * (not rule.by_value)) / (
-        1 + rate * (1 - 2 * fill) - book.commission * chance
-    )
+    slope = 1 + rate * (1 - 2 * fill) - book.commission * chance
+    worst = fill + (edge if rule.by_value else edge - least) / slope
     if rule.by_value:
         worst = np.minimum(worst, chance / (1 + least))
     in_range = np.where((bets.side == NO) & book.in_odds, 1 - 1 / rule.max_odds, 1 / max(rule.min_odds, 1))

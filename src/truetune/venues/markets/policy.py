@@ -54,12 +54,9 @@ class Policy(Settings):
     take_profit: float | None = Field(None, gt=0)  # shares of the stake
     stop_loss: float | None = Field(None, gt=0, lt=1)
     max_hold: str | None = None
-    exit_edge: float | None = Field(
-        None, gt=-1, lt=1
-    )  # sell once holding is worth less than this more, a share
-    bid_below: float | None = Field(
-        None, ge=0, lt=1
-    )  # rest a bid this far under the price, and take no offer
+    # Sell once holding a share is worth less than this much more than selling it.
+    exit_edge: float | None = Field(None, gt=-1, lt=1)
+    bid_below: float | None = Field(None, ge=0, lt=1)  # rest a bid this far under the price
     bid_for: str = "6h"
     bankroll: float = Field(1000.0, gt=0)
 

@@ -48,14 +48,11 @@ def scorecard(runs: Mapping[str, Betting]) -> list[ReportItem]:
 
 
 def _column(run: Betting) -> dict[str, str]:
-    profit, staked = run.bets.pnl.sum(), run.bets.stake.sum()
-    best = np.sort(np.maximum(run.bets.pnl, 0))[-_BEST:].sum()
+    profit, best = run.bets.pnl.sum(), np.sort(np.maximum(run.bets.pnl, 0))[-_BEST:].sum()
     return {
         **{label: f"{run.figures[name]:.4f}".replace("nan", "undefined") for name, label in _SCORES.items()},
-        "Staked": f"{staked:,.2f}",
         "Profit": f"{profit:,.2f}",
         "Profit without the five best trades": f"{profit - best:,.2f}",
-        "Profit on stakes": f"{profit / staked:+.1%}" if staked else "undefined",
     }
 
 

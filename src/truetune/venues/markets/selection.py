@@ -30,9 +30,8 @@ def is_allowed(book: Book, rule: Rule, row: int, side: int) -> bool:
     """On offer, on one of the rule's sides, and within its range of odds. A lay's odds are those laid."""
     fill = book.fill[row, side]
     odds: float = 1 / (1 - fill if side == NO and book.in_odds else fill)
-    return (
-        rule.yes if side == YES else rule.no
-    ) and rule.min_odds - TOLERANCE <= odds <= rule.max_odds + TOLERANCE
+    is_on_side = rule.yes if side == YES else rule.no
+    return is_on_side and rule.min_odds - TOLERANCE <= odds <= rule.max_odds + TOLERANCE
 
 
 @inner
@@ -75,10 +74,8 @@ def choose(book: Book, chance: Floats, rule: Rule, top: int, bottom: int) -> tup
     best_merit = rule.least
     for row in range(top, bottom):
         for side in range(2):
-            merit, likelihood = (
-                _merit(book, chance, rule, row, side),
-                chance[row] if side == YES else 1 - chance[row],
-            )
+            merit = _merit(book, chance, rule, row, side)
+            likelihood = chance[row] if side == YES else 1 - chance[row]
             if (
                 _is_better(merit, likelihood, best_merit, best_likelihood)
                 and merit >= rule.least - TOLERANCE

@@ -56,11 +56,8 @@ class MarketSimulator(Simulator[Panel, MarketOrders]):
         equity: Floats,
         figures: Floats,
     ) -> Bets:
-        policy, marks, trading = (
-            orders.policy,
-            data.cache.get(("marks", window.stop), Marks.of, data, window.stop),
-            None,
-        )
+        policy, trading = orders.policy, None
+        marks = data.cache.get(("marks", window.stop), Marks.of, data, window.stop)
         if policy.rests or policy.exits:
             path = data.cache.get(("path", self._key), Path.of, data, self.costs, self._book(data, None))
             trading = Trading.of(path, orders.forecast.chance, policy)
@@ -104,21 +101,16 @@ class MarketSimulator(Simulator[Panel, MarketOrders]):
         run = self.betting(data, orders, Window(orders.first_period, len(data.times)))
         bets, sign = run.bets, np.where(run.bets.side == YES, 1, -1)
         rows = np.append(bets.row, bets.sold_at[run.is_sold])
-        stakes, order = (
-            np.append(sign * bets.ordered, -(sign * bets.stake)[run.is_sold]),
-            np.argsort(rows, kind="stable"),
-        )
-        rows = rows[order]
-        return Decisions(
-            data.quotes.time[rows], data.quotes.contract[rows], stakes[order], data.contracts.names
-        )
+        stakes = np.append(sign * bets.ordered, -(sign * bets.stake)[run.is_sold])
+        order = np.argsort(rows, kind="stable")
+        times, contracts = data.quotes.time[rows[order]], data.quotes.contract[rows[order]]
+        return Decisions(times, contracts, stakes[order], data.contracts.names)
 
     def paper(self, data: Panel, orders_for: OrdersFor, recorded: Recorded) -> Paper:
         # A quote that turns up after its time has passed is never bet on.
         end = len(data.times)
-        start, fresh = np.searchsorted(
-            data.times, [recorded.start, max(recorded.start, recorded.seen)]
-        ).tolist()
+        start = int(np.searchsorted(data.times, recorded.start))
+        fresh = max(start, int(np.searchsorted(data.times, recorded.seen)))
         orders = orders_for(Window(fresh, end))
         if orders.policy.exit_edge is not None:  # older bets are sold on the forecasts since
             orders = orders_for(Window(start, end))

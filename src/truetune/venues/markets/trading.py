@@ -1,4 +1,4 @@
-"""What a bin's later quotes do to one order: whether a resting bid fills, and when a bet is sold.
+"""What becomes of one order: whether a resting bid fills, when a bet is sold, and its fees.
 
 Each answer comes at a quote, and depends on no later one. So it can be worked out when the order is given.
 """
@@ -33,7 +33,9 @@ class Path(NamedTuple):
     fill: Floats
     curve_fee: Floats
     size: Floats  # shares
-    odds_kept: Floats
+    winnings_kept: (
+        Floats  # by row: what later non-runners leave of its odds; in a place market, of its winnings
+    )
     is_near_the_close: Bools  # by row: the scheduled one, so that it was time to cancel
     fee: float
 
@@ -43,8 +45,10 @@ class Path(NamedTuple):
         sizes = np.column_stack([quotes.ask_size, quotes.bid_size])
         with np.errstate(divide="ignore"):
             size = np.where(np.isnan(sizes), (costs.depth or np.inf) / offer, sizes)
+        is_place = (panel.contracts.places[quotes.contract] > 1) & (quotes.price < 1)
+        kept = 1 - (1 - quotes.odds_kept) / np.where(is_place, 1 - quotes.price, 1)
         is_near = panel.contracts.scheduled_close[quotes.contract] - _NEAR_THE_CLOSE <= quotes.time
-        columns = offer, taker.fill, taker.curve_fee, size, quotes.odds_kept, is_near
+        columns = offer, taker.fill, taker.curve_fee, size, kept, is_near
         return cls(panel.next_row, panel.period, quotes.time, *columns, taker.fee)
 
 
@@ -76,8 +80,61 @@ class Trading(NamedTuple):
         )
 
 
+class Course(NamedTuple):
+    """What becomes of one order."""
+
+    filled_at: int  # a row, or -1; so too `sold_at`
+    sold_at: int
+    ending: int
+    ends: int  # the period in which it is sold, settles or lapses
+    stake: float  # what filled
+    shares: float
+    sale: float  # the price of a share
+    fees: float  # before commission
+
+
 @inner
-def fill_of_bid(
+def course_of(book: Book, trading: Trading | None, row: int, side: int, stake: float, stop: int) -> Course:
+    """Without `trading` it fills at once, and is held to settlement."""
+    fill = book.fill[row, side]
+    shares, filled, sold, ending, ends, sale = stake / fill, row, -1, SETTLED, book.settles_in[row], np.nan
+    fees = entry_fees(book, row, side, stake, shares)
+    if trading is not None:
+        if trading.bid_for:
+            filled, shares, ending, waited = _fill_of_bid(book, trading, row, side, shares, stop)
+            stake, ends = shares * fill, ends if filled >= 0 else waited
+            fees = entry_fees(book, row, side, stake, shares)
+        else:
+            trading.taken[row, side] += shares
+        if trading.exits and ending == SETTLED:
+            sold, sale, curve_fee, ending = _sale_of(book, trading, row, side, filled, shares, stop)
+            if sold >= 0:
+                fees += shares * sale * trading.path.fee + _rounded_up(book, shares * curve_fee)
+                ends = trading.path.period[sold]
+    return Course(filled, sold, ending, ends, stake, shares, sale, fees)
+
+
+@inner
+def entry_fees(book: Book, row: int, side: int, stake: float, shares: float) -> float:
+    return stake * book.fee + _rounded_up(book, shares * book.curve_fee[row, side])
+
+
+@inner
+def _rounded_up(book: Book, curve_fee: float) -> float:
+    return math.ceil(curve_fee / book.fee_step - TOLERANCE) * book.fee_step if book.fee_step else curve_fee
+
+
+@inner
+def _odds_kept_until(book: Book, path: Path, row: int, at: int) -> float:
+    """The share of a row's odds that is left after the non-runners between it and a later quote."""
+    if abs(path.winnings_kept[row] - path.winnings_kept[at]) < TOLERANCE:
+        return 1.0
+    kept: float = path.winnings_kept[row] / path.winnings_kept[at]
+    return kept + (1 - kept) * float(book.price[row]) if book.places[book.contract[row]] > 1 else kept
+
+
+@inner
+def _fill_of_bid(
     book: Book, trading: Trading, row: int, side: int, shares: float, stop: int
 ) -> tuple[int, float, int, int]:
     """The row at which it fills, its shares, its ending so far, and the period in which it stops waiting.
@@ -86,7 +143,7 @@ def fill_of_bid(
     """
     path, last, at = trading.path, row, trading.path.next_row[row]
     while at >= 0 and path.period[at] < stop:
-        if path.odds_kept[at] != path.odds_kept[row]:  # a non-runner cancels it
+        if _odds_kept_until(book, path, row, at) != 1:  # a non-runner cancels it
             return -1, 0.0, LAPSED, path.period[at]
         on_offer = path.size[at, side] - trading.taken[at, side]
         if path.offer[at, side] < book.fill[row, side] - TOLERANCE and on_offer > TOLERANCE:
@@ -104,7 +161,7 @@ def fill_of_bid(
 
 
 @inner
-def sale_of(
+def _sale_of(
     book: Book, trading: Trading, row: int, side: int, filled: int, shares: float, stop: int
 ) -> tuple[int, float, float, int]:
     """The row at which the bet is sold, or -1; its price and curve fee, a share; and why.
@@ -113,12 +170,10 @@ def sale_of(
     """
     path, other, at = trading.path, 1 - side, trading.path.next_row[filled]
     while at >= 0 and path.period[at] < stop:
-        kept = path.odds_kept[row] / path.odds_kept[at]  # a non-runner since has made the bet smaller
+        kept = _odds_kept_until(book, path, row, at)
         sale = kept * (1 - path.fill[at, other]) if side == YES else 1 - kept * path.fill[at, other]
-        gain, likelihood = (
-            sale / book.fill[row, side] - 1,
-            trading.chance[at] if side == YES else 1 - trading.chance[at],
-        )
+        gain = sale / book.fill[row, side] - 1
+        likelihood = trading.chance[at] if side == YES else 1 - trading.chance[at]
         proceeds = (1 - path.fill[at, other]) * (1 - path.fee) - path.curve_fee[at, other]
         why = SETTLED
         if gain <= TOLERANCE - trading.stop_loss:

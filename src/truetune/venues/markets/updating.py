@@ -55,16 +55,11 @@ def _last_snapshots(panel: Panel) -> Ints:
     """Of each market that has something to teach, in the order of their results."""
     tops, contracts = panel.snapshots[:-1], panel.contracts
     last = len(tops) - 1 - np.unique(panel.market[tops][::-1], return_index=True)[1]
+    known = [contracts.payout >= 0, *(~np.isnan(each) for each in contracts.results.values())]
+    has_result = np.bincount(contracts.market, np.any(known, axis=0)) > 0
+    last = last[has_result[panel.market[tops[last]]] & (panel.settles_in[tops[last]] < len(panel.times))]
     contract = panel.quotes.contract[tops[last]]
-    has_result = np.any(
-        [contracts.payout >= 0, *(~np.isnan(each) for each in contracts.results.values())], axis=0
-    )
-    teaches = (np.bincount(contracts.market, has_result)[contracts.market[contract]] > 0) & (
-        panel.settles_in[tops[last]] < len(panel.times)
-    )
-    return last[teaches][
-        np.lexsort((contracts.closes[contract[teaches]], contracts.settled[contract[teaches]]))
-    ]
+    return last[np.lexsort((contracts.closes[contract], contracts.settled[contract]))]
 
 
 def _walk(model: Any, panel: Panel, taught: Ints) -> Floats:
@@ -80,10 +75,9 @@ def _walk(model: Any, panel: Panel, taught: Ints) -> Floats:
     for snapshot, due in enumerate(known):
         for lesson in lessons[told:due]:
             model.update(lesson)
-        market, told = Market(before, edges[snapshot], edges[snapshot + 1]), due
-        listed[edges[snapshot] : edges[snapshot + 1]] = for_each_bin(
-            model.predict(market), market, np.nan, name
-        )
+        top, bottom, told = edges[snapshot], edges[snapshot + 1], due
+        market = Market(before, top, bottom)
+        listed[top:bottom] = for_each_bin(model.predict(market), market, np.nan, name)
     for lesson in lessons[told:]:
         model.update(lesson)
     if (outside := np.abs(listed - 0.5) > 0.5 + 1e-9).any():
