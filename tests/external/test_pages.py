@@ -15,6 +15,7 @@ def test_the_examples_for_other_engines_run(monkeypatch):
     walk(200).to_csv("prices.csv.gz", index_label="date")
     monkeypatch.setattr(tt, "tune", partial(tt.tune, audit=False, trials=3, workers=1))
     scope = {"__name__": "__main__"}
-    for block in (*blocks(ROOT / "docs/outside.md", "py"), *blocks(ROOT / "README.md", "py")):
+    for page in ("docs/backtesting-py.md", "docs/vectorbt.md", "README.md"):
+        [block] = blocks(ROOT / page, "py")
         exec(block, scope)
         assert scope.pop("result").metrics["trades"] > 0
