@@ -29,6 +29,10 @@ def test_built_in_rules_keep_it(name):
     check_strategy(name, walk(1500))
 
 
+def test_interest_on_idle_cash_is_no_breach():
+    check_strategy("sma_cross", walk(1500), risk_free=0.03)
+
+
 CALLS = count()
 
 

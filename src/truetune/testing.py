@@ -68,8 +68,9 @@ def check_strategy(strategy: Any, data: Any = None, **settings: Unpack[StudyKeys
         math.isclose(scorer.score_of(ledger)[0], scores[point], rel_tol=1e-9),
         "the full backtest does not give the trial's score",
     )
+    traded = float(np.sum(ledger.pnl - ledger.interest))
     _require(
-        math.isclose(ledger.trades["pnl"].sum(), ledger.pnl.sum(), abs_tol=1e-8 * ledger.equity[0]),
+        math.isclose(ledger.trades["pnl"].sum(), traded, abs_tol=1e-8 * ledger.equity[0]),
         "the trades' P&L does not add up to the change in equity",
     )
     leaks = leak_check(own, setup.data, pick, scorer.window.start)
