@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from truetune.audit.effort import effort_for
+from truetune.audit.effort import effort_for, is_huge
 from truetune.audit.luck import USUAL_REPEATS
 from truetune.core.errors import StrategyError
 from truetune.core.objective import State
@@ -29,7 +29,7 @@ def repeats_in_budget(scorer: BacktestScorer, searched: Searched, pick: Pick, st
     repeats, fact = effort_for(scorer.strategy).repeats, f"repeats of {len(searched.trials)} trials"
     if (fits := store.fact(fact)) is None:
         allowed, cost = LUCK_BUDGET / repeats, searched.processor_seconds
-        if allowed < cost < allowed + _START_UP:
+        if allowed < cost < allowed + _START_UP and not is_huge(scorer.data):
             cost = _fits(scorer, searched) * _seconds_afresh(scorer, pick, time.process_time)
         store.remember(fact, fits := cost <= allowed)
     return repeats if fits else 0

@@ -17,9 +17,14 @@ class Effort:
     noise_draws: int
 
 
-_HUGE = 1_000_000  # bars
+_LARGE, _HUGE = 100_000, 1_000_000  # bars
 _FULL = Effort(99, 48, True, (-0.1, -0.03, 0.03, 0.1), (0.1, 0.25, 0.5, 1.0), 3)
 _THRIFTY = Effort(39, 6, False, (-0.1, 0.1), (0.25, 1.0), 1)
+
+
+def is_large(data: Data) -> bool:
+    """Whether a copy of it is slow to make, and a backtest is mostly arithmetic that frees the GIL."""
+    return len(data.times) * len(data.instruments) > _LARGE
 
 
 def is_huge(data: Data) -> bool:

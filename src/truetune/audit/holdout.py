@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from truetune.audit import chance
-from truetune.audit.effort import effort_for
+from truetune.audit.effort import effort_for, is_large
 from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
 from truetune.core.ledger import Ledger
@@ -21,7 +21,6 @@ from truetune.core.strategy import Strategy
 from truetune.search.processes import Lost
 from truetune.search.workers import Workers
 
-_LARGE = 100_000  # bars, past which copies are slow
 _PLAINLY_SMALL = 1e-4
 
 
@@ -59,7 +58,7 @@ def holdout_test(
     # Only a pick that decides afresh on each copy brings its twin's hindsight into the draws.
     claimed = timing - max(ledger.hindsight, 0)
     if draws is None and strategy.null_model.has_copies and effort_for(strategy).reruns_pick:
-        drawing = _SPARING if len(data.times) * len(data.instruments) > _LARGE else drawing
+        drawing = _SPARING if is_large(data) else drawing
         draws = _TimingOnCopy(strategy, data, pick, window, seed, fixed_decisions).each(drawing.most, workers)
         method = "edge-free copies of the hold-out"
         if fixed_decisions:

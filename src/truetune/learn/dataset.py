@@ -34,7 +34,9 @@ class Examples:
 
     def take(self, rows: Ints) -> "Examples":
         weights = None if self.weights is None else self.weights[rows]
-        return Examples(self.features[rows], self.names, self.target[rows], self.classes, weights)
+        return Examples(
+            self.features.take(rows, axis=0), self.names, self.target[rows], self.classes, weights
+        )
 
     def digest(self) -> str:
         return digest(self.features, self.names, self.target, self.classes, self.weights)

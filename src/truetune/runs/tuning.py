@@ -1,10 +1,12 @@
 """`tune` and `backtest`, from a prepared study to its result."""
 
 import math
+import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,10 +18,11 @@ from truetune.audit.auditor import Auditor, Evidence
 from truetune.audit.case import HOLDOUT, SEARCH, Case
 from truetune.audit.duration import LUCK_BUDGET, forewarning, repeats_in_budget
 from truetune.audit.effective import worth_of
-from truetune.audit.effort import is_huge
+from truetune.audit.effort import is_huge, is_large
 from truetune.audit.leaks import LeakCheck, leak_check
 from truetune.audit.verdict import Check, Verdict
 from truetune.core.errors import InputError, needs_extra
+from truetune.core.idle_threads import side_by_side
 from truetune.core.objective import State
 from truetune.core.progress import Progress
 from truetune.core.space import Params
@@ -167,8 +170,11 @@ def _graded(setup: MarketSetup, result: Result, search_only: bool) -> Result:
     strategy, pick, notes = setup.strategy, result.pick, [*filter(None, [setup.settings.note])]
     if pick:
         windows = {SEARCH: setup.scorer.window} if search_only else setup.windows
-        grades = grade(setup, pick, windows)
-        items = strategy.report_items(setup.data, pick, windows)
+        jobs: list[Callable[[], Any]] = [
+            partial(grade, setup, pick, windows),
+            partial(strategy.report_items, setup.data, pick, windows),
+        ]
+        grades, items = side_by_side(operator.call, jobs, is_large(setup.data))
         models = strategy.model.exports(setup.scorer.data, pick[0], windows[SEARCH]) if strategy.model else {}
         notes += [f"{WINDOW_NAMES[name]}: {note}" for name in grades for note in grades[name].ledger.notes]
         prices = traded_prices(setup.data_for([*windows][-1]), grades)
