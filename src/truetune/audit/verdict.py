@@ -105,6 +105,11 @@ def _no_leak(leaks: LeakCheck) -> Check:
     return Check("no leak", True, detail)
 
 
+def _share(value: float, sign: str = "") -> str:
+    """With the digits that keep a small one from reading as nothing."""
+    return f"{value:{sign}.{1 if abs(value) >= 0.001 or not value else 3}%}"
+
+
 def _p(value: float) -> str:
     return f"{value:.3f}" if value >= 0.001 else f"{value:.1g}"
 
@@ -147,9 +152,10 @@ def _on_the_search_dates(case: Case) -> list[str]:
         if case.unfair_copies:
             told.append(f"Each trial's real decisions were filled on the copies, since {case.unfair_copies}.")
         size = "at most" if luck.stopped_early and not luck.matched else "="
+        how = ", by how far it is ahead of them" if luck.p_value < 1 / (len(luck.copies) + 1) else ""
         told.append(
             f"The same search did as well on {luck.matched} of {len(luck.copies)} edge-free copies "
-            f"(p {size} {_p(luck.p_value)})."
+            f"(p {size} {_p(luck.p_value)}{how})."
         )
     if (paid := charge.paid(case.search_p)) > 1.01 * case.search_p:
         built_on = ", on some of which it builds," if charge.forks > charge.pooled else ""
@@ -209,7 +215,7 @@ def _profit(case: Case) -> Check:
     ledger = case.latest
     pnl = float(ledger.equity[-1] - ledger.equity[0])
     detail = (
-        f"It {'made' if pnl >= 0 else 'lost'} {abs(pnl):,.2f} ({pnl / ledger.equity[0]:+.1%}) after costs "
+        f"It {'made' if pnl >= 0 else 'lost'} {abs(pnl):,.2f} ({_share(pnl / ledger.equity[0], '+')}) after costs "
         f"{case.latest_dates}."
     )
     if case.ruined:
@@ -227,7 +233,7 @@ def _beats_twin(case: Case) -> Check:
     lead = float(case.latest.lead.sum())
     other = "a constant holding of its average exposure" if _holds(case.latest) else "staying out"
     detail = (
-        f"Its returns {case.latest_dates} sum to {abs(lead):.1%} {'more' if lead > 0 else 'less'} than those of "
+        f"Its returns {case.latest_dates} sum to {_share(abs(lead))} {'more' if lead > 0 else 'less'} than those of "
         f"{other}."
     )
     return Check("timing pays", lead > 0, detail)

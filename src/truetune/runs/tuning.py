@@ -159,7 +159,7 @@ def _found(setup: Setup, searched: Searched, pick: Sequence[Params], out: Path |
         notes.append(trials.failures())
     may_probe = not setup.costly and not setup.settings.search.timeout
     notes += [
-        f"The parameter {name} changes nothing: trials that differ only in it gave the same result."
+        f"The parameter {name} changes nothing where checked: trials that differ only in it gave the same result."
         for name in inert_parameters(setup.scorer, trials, may_probe)
     ]
     return replace(_result(setup, pick, notes, out), searched=searched, best_trial=best)

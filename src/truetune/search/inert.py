@@ -12,7 +12,7 @@ _SAMPLE = 20_000
 def inert_parameters(scorer: Scorer, trials: Trials, may_probe: bool) -> list[str]:
     """Parameters for which all trials that differ in nothing else gave the same result.
 
-    A random search has few such pairs, so with `may_probe` some are made around the first trials.
+    A random search has few such pairs, so with `may_probe` some are made around trials from all through it.
     """
     space, inert = scorer.space, []
     sample = trials.part(0, _SAMPLE)
@@ -41,6 +41,6 @@ def _pairs(trials: Trials, column: int) -> tuple[int, int]:
 
 def _probes(space: Space, trials: Trials, column: int) -> list[Point]:
     codes = list(space.dimensions.values())[column].spread(np.array([0.0, 0.25, 0.5, 0.75, 0.999999]))
-    points = np.repeat(trials.points[trials.complete[:8]], len(codes), axis=0)
+    points = np.repeat(trials.points[trials.complete[:: len(trials.complete) // 8 + 1]], len(codes), axis=0)
     points[:, column] = np.resize(codes, len(points))
     return list(dict.fromkeys(space.allowed(points))) if len(points) else []
