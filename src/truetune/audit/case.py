@@ -142,7 +142,7 @@ class Case:
 
     def _outlook(self, of_lead: bool) -> ExpectedSharpe | None:
         stretches = self._stretches
-        if self.judged_by_close:
+        if self.judged_by_close or (self.closing and self.closing.is_against):
             stretches = list(map(Stretch.at_the_close, stretches, self.ledgers.values()))
         telling = stretches[-1:] if self.scales.decayed else stretches
         return expected_sharpe(telling, self.latest.periods_per_year, of_lead)
