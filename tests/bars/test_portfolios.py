@@ -225,8 +225,27 @@ def test_cash_earns_each_dated_rate_from_the_day_after(text):
     assert 1 + result.metrics["total_return"] == approx(
         1.001 ** (early / year) * 1.002 ** ((260 - early) / year), rel=1e-12
     )
-    assert abs(result.metrics["sharpe"]) < 0.1  # it is measured over the mean rate
+    assert np.isnan(result.metrics["sharpe"])
     assert tt.reproduce("run").reproduced
+
+
+def test_rates_that_rise_into_the_holdout_give_cash_no_sharpe_ratio():
+    bars = walk(400).assign(TBill=[1.0] * 300 + [9.0] * 100)
+
+    def mostly_cash(cash_rate):
+        def rule(bars, days):
+            return 0.05 * (bars.returns(days) > 0)
+
+        given = {"account": {"cash_rate": cash_rate}, "space": {"days": [5, 9]}, "audit": False, "workers": 1}
+        return tt.tune(rule, bars, **given, walk_forward={"windows": 2}, costs="free")
+
+    idle = mostly_cash(0)
+    for earning in (mostly_cash("tbill"), mostly_cash(0.09)):
+        assert earning.holdout["total_return"] > idle.holdout["total_return"] + 0.02
+        # All that differs is the interest that the twentieth at stake goes without.
+        assert -1 < earning.holdout["sharpe"] - idle.holdout["sharpe"] < 0
+        assert -1 < earning.walk_forward.metrics["sharpe"] - idle.walk_forward.metrics["sharpe"] < 0
+        assert earning.trials["sharpe"].max() == approx(earning.metrics["sharpe"])
 
 
 def test_a_column_of_the_bars_may_hold_the_rate():

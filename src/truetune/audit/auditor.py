@@ -32,7 +32,7 @@ from truetune.audit.verdict import Verdict, decide
 from truetune.core.clock import Window
 from truetune.core.errors import InputError, NotSupported, StrategyError
 from truetune.core.ledger import Ledger
-from truetune.core.metrics import rate_per_period
+from truetune.core.metrics import excess_returns
 from truetune.core.objective import State
 from truetune.core.progress import Progress
 from truetune.core.protocols import Data, Pick
@@ -157,8 +157,9 @@ class Auditor:
         self.progress.update("Stress tests", 0, 1)
         scorer, trials, seed = self.scorer, self.searched.trials, self.searched.plan.seed
         year, risk_free = self.data.periods_per_year, scorer.objective.risk_free
-        rate = rate_per_period(risk_free, year)
-        records = {name: TrackRecord.of(ledger.returns - rate) for name, ledger in self.ledgers.items()}
+        records = {
+            name: TrackRecord.of(excess_returns(ledger, risk_free)) for name, ledger in self.ledgers.items()
+        }
         sharpes = _finite(trials.columns["sharpe"]) / math.sqrt(year)
         by_luck = _finite(np.array(luck.copy_sharpes if luck else ())) / math.sqrt(year)
         effective = by_effective = None
@@ -202,13 +203,15 @@ def why_copies_mislead(
     """
     strategy, data, window = scorer.strategy, scorer.data, scorer.window
     if columns:
-        return f"it reads {', '.join(map(repr, columns))}, which cannot follow a copy's prices"
+        return f"it reads {', '.join(map(repr, columns))}, which a copy cannot redraw along with its prices or results"
     if not effort_for(strategy).reruns_pick:
         return None
     counted = trials.points[trials.complete]
     others = scorer.space.batch(counted[:: math.ceil(len(counted) / _TRIALS)])
     if any(strategy.signal.supplied_columns(strategy, data, [params]) for params in others):
-        return "some trials read a supplied column, which cannot follow a copy's prices"
+        return (
+            "some trials read a supplied column, which a copy cannot redraw along with its prices or results"
+        )
     copies = (scorer.edge_free(derive(seed, "luck", number)).data for number in range(_COPIES))
     try:
         real, *copied = (

@@ -7,6 +7,7 @@ import numpy as np
 
 from truetune.audit.sequential import FEWEST_PERIODS, dependence
 from truetune.core.arrays import Floats
+from truetune.core.ledger import growth_of
 from truetune.core.seeds import stream
 
 _DRAWS = 1000
@@ -24,13 +25,6 @@ class Expected:
     middle: float
     high: float
     drawdown: float
-
-
-def growth_of(returns: Floats, compounding: bool) -> Floats:
-    """What 1 has become before and after each period, along the last axis. A lost account stays lost."""
-    padded = np.insert(returns, 0, 0.0, axis=-1)
-    growth = np.cumprod(1 + padded, axis=-1) if compounding else 1 + np.cumsum(padded, axis=-1)
-    return np.where(np.minimum.accumulate(growth, axis=-1) > 0, growth, 0.0)
 
 
 def total_of(returns: Floats, compounding: bool) -> float:

@@ -14,7 +14,7 @@ from truetune.audit.sharpe import TrackRecord
 from truetune.audit.stress import bootstrap_interval, break_even_cost
 from truetune.core.arrays import Floats, Ints
 from truetune.core.ledger import Ledger
-from truetune.core.metrics import rate_per_period
+from truetune.core.metrics import excess_returns
 from truetune.core.seeds import stream
 
 _DRAWS, _FEWEST_DRAWS = 4000, 400
@@ -79,8 +79,7 @@ def evidence_of(
 ) -> Evidence:
     """What ledgers alone can show. `spread` is that of the trials' Sharpe ratios a period, where it is known."""
     searched = ledgers[SEARCH]
-    rate = rate_per_period(risk_free, searched.periods_per_year)
-    records = {name: TrackRecord.of(ledger.returns - rate) for name, ledger in ledgers.items()}
+    records = {name: TrackRecord.of(excess_returns(ledger, risk_free)) for name, ledger in ledgers.items()}
     of_no_skill = max(len(searched.times) - 1, 1) ** -0.5
     return Evidence(
         probabilistic_sharpe={name: record.probabilistic() for name, record in records.items()},

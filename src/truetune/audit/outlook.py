@@ -12,7 +12,7 @@ from truetune.audit.sharpe import expected_maximum
 from truetune.core.arrays import Floats
 from truetune.core.clock import format_time
 from truetune.core.ledger import Ledger
-from truetune.core.metrics import rate_per_period
+from truetune.core.metrics import excess_returns
 
 Z_90 = NORMAL.inv_cdf(0.95)
 _ERAS = 8
@@ -51,14 +51,10 @@ def carry_p(ledger: Ledger, risk_free: float) -> float:
     """Student's test, on a few long stretches, that it makes more than cash."""
     from scipy.special import stdtr
 
-    parts = np.array_split(_excess(ledger, risk_free), min(_CARRY_STRETCHES, len(ledger.times)))
+    parts = np.array_split(excess_returns(ledger, risk_free), min(_CARRY_STRETCHES, len(ledger.times)))
     means = np.array([part.mean() for part in parts])
     error = max(float(means.std(ddof=1)), 1e-15) / math.sqrt(len(means))
     return float(stdtr(len(means) - 1, -means.mean() / error))
-
-
-def _excess(ledger: Ledger, risk_free: float) -> Floats:
-    return ledger.returns - rate_per_period(risk_free, ledger.periods_per_year)
 
 
 @dataclass(frozen=True)
@@ -101,7 +97,7 @@ class Stretch:
     @classmethod
     def of(cls, ledger: Ledger, tries: float, risk_free: float, part: slice = slice(None)) -> "Stretch":
         """The bias is how far the lead falls when its p-value pays for the tries."""
-        excess, lead = _excess(ledger, risk_free)[part], ledger.lead[part]
+        excess, lead = excess_returns(ledger, risk_free)[part], ledger.lead[part]
         error = error_of_mean(lead)
         z = float(lead.mean()) / error if error else 0.0
         paid = z_score(after_tries(upper_tail(z), tries)) if z < 8 else math.sqrt(z**2 - 2 * math.log(tries))

@@ -13,7 +13,7 @@ from truetune.core.costs import BASIS_POINT
 from truetune.core.dimensions import Choice
 from truetune.core.errors import StrategyError
 from truetune.core.ledger import Ledger
-from truetune.core.metrics import MetricCalculator, rate_per_period, resampled_sharpes
+from truetune.core.metrics import MetricCalculator, excess_returns, resampled_sharpes
 from truetune.core.protocols import Data, Pick
 from truetune.core.seeds import derive, stream
 from truetune.core.space import Params
@@ -61,7 +61,7 @@ class Interval:
 def bootstrap_interval(ledger: Ledger, risk_free: float, seed: int) -> Interval | None:
     """Resamples whole events, or else runs of periods as long as the cube root of their number."""
     returns, year = ledger.returns, ledger.periods_per_year
-    excess = returns - rate_per_period(risk_free, year)
+    excess = excess_returns(ledger, risk_free)
     length = max(round(len(returns) ** (1 / 3)), len(returns) // 1000, 1)
     labels = np.arange(len(returns)) // length if ledger.groups is None else ledger.groups
     runs = np.unique(labels, return_inverse=True)[1]

@@ -32,6 +32,7 @@ class Ledgers:
     figures: Mapping[str, Floats]
     compounding: bool = True  # returns are shares of current equity; otherwise of the opening equity
     errors: Mapping[int, str] = field(default_factory=dict)  # rows whose strategy failed, and how
+    cash_rates: Floats | None = None  # what idle cash earns in each period; the hurdle if `risk_free` is 0
 
     @classmethod
     def joined(
@@ -51,7 +52,7 @@ class Ledgers:
             equity[row] = part.equity[0]
             for name, values in figures.items():
                 values[row] = part.figures[name][0]
-        return cls(equity, figures, first.compounding, errors)
+        return cls(equity, figures, first.compounding, errors, first.cash_rates)
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Ledger:
     notes: tuple[str, ...] = ()
     objections: Mapping[str, str] = field(default_factory=dict)  # by name, why this can never earn GO
     interest: Floats | float = 0.0  # earned on idle cash in each period: part of the equity, and of no trade
+    cash_rates: Floats | None = None  # as in Ledgers
 
     carry: float = 0.0  # the part of its summed returns that is funding
     # What its lead over the twin owes to the twin's knowing the whole window's average exposure in advance.
@@ -105,14 +107,21 @@ class Ledger:
 
     def as_batch(self) -> Ledgers:
         figures = {name: np.array([value], dtype=np.float64) for name, value in self.figures.items()}
-        return Ledgers(self.equity[np.newaxis], figures, self.compounding)
+        return Ledgers(self.equity[np.newaxis], figures, self.compounding, cash_rates=self.cash_rates)
 
 
 def returns_of(equity: Floats, compounding: bool) -> Floats:
     """Returns by period. A ruined account has no capital, and so no further returns."""
-    capital = equity[:-1] if compounding else equity[:1]
-    returns: Floats = np.divide(np.diff(equity), capital, out=np.zeros(len(equity) - 1), where=capital > 0)
+    gains, capital = np.diff(equity), equity[..., :-1] if compounding else equity[..., :1]
+    returns: Floats = np.divide(gains, capital, out=np.zeros(gains.shape), where=capital > 0)
     return returns
+
+
+def growth_of(returns: Floats, compounding: bool) -> Floats:
+    """What 1 has become before and after each period, along the last axis. A lost account stays lost."""
+    padded = np.insert(returns, 0, 0.0, axis=-1)
+    growth = np.cumprod(1 + padded, axis=-1) if compounding else 1 + np.cumsum(padded, axis=-1)
+    return np.where(np.minimum.accumulate(growth, axis=-1) > 0, growth, 0.0)
 
 
 @dataclass(frozen=True)

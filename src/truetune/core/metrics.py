@@ -1,7 +1,7 @@
 """The one set of performance figures. A ratio with nothing to divide by is NaN, shown as "undefined"."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from truetune.core.arrays import Floats, Ints, Times
 from truetune.core.clock import years_spanned
 from truetune.core.jit import higher, inner, kernel, lower, vectorised
-from truetune.core.ledger import Ledger, Ledgers
+from truetune.core.ledger import Ledger, Ledgers, growth_of, returns_of
 
 # A trial keeps its returns folded into this many stretches of time: their sums, and their sums of squares.
 BLOCKS = 64
@@ -131,6 +131,17 @@ def rate_per_period(annual: float, periods_per_year: float) -> float:
     return float((1 + annual) ** (1 / periods_per_year) - 1)
 
 
+def excess_returns(ledger: Ledger, risk_free: float) -> Floats:
+    """Over `risk_free`; where that is 0, over what idle cash earns, or sitting in it would look like skill."""
+    if risk_free or ledger.cash_rates is None:
+        return ledger.returns - rate_per_period(risk_free, ledger.periods_per_year)
+    return _over_cash(ledger.returns, ledger.cash_rates)
+
+
+def _over_cash(returns: Floats, rates: Floats | float) -> Floats:
+    return np.where(np.abs(returns - rates) < _ROUNDING, 0.0, returns - rates)
+
+
 @kernel
 def _resample(blocks: Floats, lengths: Floats, weights: Floats, sums: Floats, out: Floats) -> None:
     total, squares = sums[0], sums[1]
@@ -187,19 +198,20 @@ class MetricCalculator:
         scale = self.years, float(self.periods_per_year), self.rate
         _measure(ledgers.equity, ledgers.compounding, scale, self.edges, counts, out, blocks)
         metrics = {**dict(zip(_METRICS, out, strict=True)), **figures}
-        return metrics | (self._beyond_cash(ledgers, metrics) if "interest" in figures else {}), blocks
-
-    def _beyond_cash(self, ledgers: Ledgers, metrics: dict[str, Floats]) -> dict[str, Floats]:
-        """The ratios that interest would inflate, the more the less a strategy trades."""
-        periods, equity = np.arange(ledgers.equity.shape[1]), ledgers.equity
-        if ledgers.compounding:
-            excess = equity / (1 + self.rate) ** periods
-        else:
-            excess = equity - equity[:, :1] * self.rate * periods
-        counts = {name: metrics[name] for name in ("trades", "wins", "twin_return")}
-        calmar = self.measure(Ledgers(excess, counts, ledgers.compounding))[0]["calmar"]
+        if "interest" not in figures and ledgers.cash_rates is None:
+            return metrics, blocks
+        beyond, blocks = self._beyond_cash(ledgers)
         trades = np.where(metrics["trades"] > 0, metrics["trades"], np.nan)
-        return {"calmar": calmar, "mean_pnl": (metrics["total_pnl"] - metrics["interest"]) / trades}
+        metrics["mean_pnl"] = (metrics["total_pnl"] - figures.get("interest", 0.0)) / trades
+        return metrics | {name: beyond[name] for name in ("sharpe", "sortino", "calmar")}, blocks
+
+    def _beyond_cash(self, ledgers: Ledgers) -> tuple[dict[str, Floats], Blocks]:
+        """Of the curves that `excess_returns` trace. Interest inflates a ratio the more, the less is traded."""
+        rates = self.rate if self.rate or ledgers.cash_rates is None else ledgers.cash_rates
+        excess = _over_cash(returns_of(ledgers.equity, ledgers.compounding), rates)
+        counts = {name: ledgers.figures[name] for name in ("trades", "wins", "twin_return")}
+        curves = Ledgers(growth_of(excess, ledgers.compounding), counts, ledgers.compounding)
+        return replace(self, rate=0.0).measure(curves)
 
     def first(self, ledgers: Ledgers) -> dict[str, float]:
         """The metrics of a batch of one."""

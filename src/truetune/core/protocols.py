@@ -76,10 +76,6 @@ class Data(ABC):
         """Drop what is cached only to make later trials quicker."""
         return
 
-    def mean_cash_rate(self, window: Window) -> float | None:
-        """Where the data says what cash earns by date: its mean, which is then the study's default `risk_free`."""
-        return None
-
     def holdout_start(self, share: float) -> int:
         """The first period of a hold-out that takes this share of the data."""
         return len(self.times) - round(len(self.times) * share)

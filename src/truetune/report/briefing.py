@@ -156,7 +156,7 @@ def _to_expect(contents: Contents, expected: ExpectedSharpe | None) -> list[str]
         percent(sharpe * volatility * length / YEAR)
         for sharpe in (expected.sharpe, expected.low, expected.high)
     )
-    unit += " beyond cash" if contents.objective.risk_free else ""
+    unit += " beyond cash" if contents.objective.risk_free or ledgers[0].cash_rates is not None else ""
     lead = "A profit" if expected.low > 0 else "A loss" if expected.high < 0 else "It may gain or lose"
     told = [f"{lead}: its true average is likely {low} to {high} {unit} at this size (90% interval)."]
     if span < 2 * MONTH:

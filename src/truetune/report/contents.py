@@ -9,9 +9,8 @@ import pandas as pd
 
 from truetune.audit.auditor import Evidence
 from truetune.audit.case import HOLDOUT, SEARCH
-from truetune.audit.expected import growth_of
 from truetune.audit.verdict import Verdict
-from truetune.core.ledger import Ledger
+from truetune.core.ledger import Ledger, growth_of
 from truetune.core.objective import Objective, State
 from truetune.core.protocols import Data, Pick
 from truetune.core.report_items import PriceLine, ReportItem, Table

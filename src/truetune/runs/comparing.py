@@ -8,7 +8,7 @@ import pandas as pd
 
 from truetune.audit.sharpe import TrackRecord
 from truetune.core.errors import StrategyError
-from truetune.core.metrics import measure, rate_per_period
+from truetune.core.metrics import excess_returns, measure
 from truetune.core.report_items import Chart, ReportItem, Series, Table
 from truetune.core.space import Params
 from truetune.learn.scorecard import SCORECARD
@@ -57,7 +57,7 @@ def _race(scorer: BacktestScorer, trials: Trials, parameter: str) -> Table:
                 pick = space.batch(trials.points[own[:1]])
                 ledger = scorer.strategy.backtest(scorer.data, pick, scorer.window)
                 metrics = measure(ledger, risk_free)
-                record = TrackRecord.of(ledger.returns - rate_per_period(risk_free, year))
+                record = TrackRecord.of(excess_returns(ledger, risk_free))
                 cells += [
                     number(metrics["sharpe"], "{:.2f}"),
                     number(record.deflated(len(trials), spread), "{:.2f}"),

@@ -216,10 +216,6 @@ def prepare_market(study: Study, until: int | None = None, files: StudyFiles | N
             f"nothing is left to search on: of {end:,} periods, {search.start:,} go to warm-up or training and "
             f"{end - split:,} to the hold-out; add data or shorten one of them"
         )
-    if (earned := early.mean_cash_rate(search)) and "risk_free" not in settings.model_fields_set:
-        # Or sitting in cash would have the best Sharpe ratio of all.
-        study = replace(study, settings=settings.model_copy(update={"risk_free": earned}))
-        objective = replace(objective, risk_free=earned)
     return MarketSetup(
         study=study,
         files=files,

@@ -66,7 +66,7 @@ def walk_forward(
 ) -> WalkForwardResult:
     """Each stretch starts and ends in cash, so every change of parameters pays its costs."""
     strategy, data, objective = scorer.strategy, scorer.data, scorer.objective
-    stretches, returns = [], []
+    stretches, returns, cash_rates = [], [], np.zeros(len(data.times))
     totals = dict.fromkeys(("trades", "wins", "twin_return"), 0.0)
     compounding = True
     for train, test in pairs:
@@ -85,15 +85,16 @@ def walk_forward(
             )
         )
         returns.append(ledger.returns)
+        if ledger.cash_rates is not None:
+            cash_rates[test.periods] = ledger.cash_rates
         for name in ("trades", "wins", "twin_return"):
             totals[name] += traded[name]
         if "interest" in traded:  # on the joined curve, which starts at 1
             totals["interest"] = totals.get("interest", 0.0) + traded["interest"] / ledger.equity[0]
-    joined = np.concatenate([[0.0], *returns])
-    growth = np.cumprod(np.maximum(1 + joined, 0)) if compounding else 1 + np.cumsum(joined)
-    times = data.times[pairs[0][1].start : scorer.window.stop]
-    figures = {name: np.array([total]) for name, total in totals.items()}
+    padded, traded_dates = np.concatenate([[0.0], *returns]), slice(pairs[0][1].start, scorer.window.stop)
+    growth = np.cumprod(np.maximum(1 + padded, 0)) if compounding else 1 + np.cumsum(padded)
+    times, figures = data.times[traded_dates], {name: np.array([total]) for name, total in totals.items()}
+    on_cash = cash_rates[traded_dates] if cash_rates.any() else None
+    joined = Ledgers(growth[np.newaxis], figures, compounding, cash_rates=on_cash)
     calculator = MetricCalculator.over(times, data.periods_per_year, objective.risk_free)
-    return WalkForwardResult(
-        tuple(stretches), times, growth, calculator.first(Ledgers(growth[np.newaxis], figures, compounding))
-    )
+    return WalkForwardResult(tuple(stretches), times, growth, calculator.first(joined))

@@ -8,9 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from truetune.audit.expected import Expected, drawdown_of, growth_of, total_of
+from truetune.audit.expected import Expected, drawdown_of, total_of
 from truetune.core.clock import format_time
 from truetune.core.errors import InputError
+from truetune.core.ledger import growth_of
 from truetune.core.report_items import Table
 from truetune.deploy.paper.earning import ForwardTest, forward_test
 from truetune.deploy.paper.orders import default_journal

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from truetune.audit.case import HOLDOUT, SEARCH
-from truetune.audit.expected import Expected, expected_range, growth_of
+from truetune.audit.expected import Expected, expected_range
 from truetune.audit.sequential import standing
 from truetune.core.arrays import Floats
-from truetune.core.ledger import returns_of
+from truetune.core.ledger import growth_of, returns_of
 from truetune.core.paper import Paper
 from truetune.deploy.registry.stored import StoredRun
 

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from truetune.audit.expected import growth_of
 from truetune.core.errors import NotSupported
-from truetune.core.ledger import returns_of
+from truetune.core.ledger import growth_of, returns_of
 from truetune.core.paper import NOT_IN_TIME, OUTCOME, Paper, Recorded, period_returns
 from truetune.runs.mixing.data import MixData
 from truetune.runs.mixing.members import AMOUNTS, Member

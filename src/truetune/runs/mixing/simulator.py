@@ -78,6 +78,8 @@ class MixSimulator(Simulator[MixData, Weights]):
         twin_gains = by_member(lambda each: each.twin_returns * each.capital)
         twin_returns = np.divide(twin_gains.sum(axis=0), base, out=np.zeros(len(times)), where=base > 0)
         interest = by_member(lambda each: each.interest + np.zeros(len(each.times))).sum(axis=0)
+        on_cash = by_member(lambda each: each.capital * (0.0 if each.cash_rates is None else each.cash_rates))
+        on_cash = np.divide(on_cash.sum(axis=0), base, out=np.zeros(len(times)), where=base > 0)
         figures = {name: sum(each.figures[name] for each in own.values()) for name in ("trades", "wins")}
         figures |= {
             "worst_case": sum(scales[name] * each.figures["worst_case"] for name, each in own.items()),
@@ -107,6 +109,7 @@ class MixSimulator(Simulator[MixData, Weights]):
                 for check, why in each.objections.items()
             },
             interest=interest,
+            cash_rates=on_cash if on_cash.any() else None,
             price_error=sum(orders[name] * each.price_error for name, each in own.items()),
             carry=sum(orders[name] * each.carry for name, each in own.items()),
             hindsight=sum(orders[name] * each.hindsight for name, each in own.items()),

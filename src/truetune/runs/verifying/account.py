@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from truetune.audit.expected import growth_of
 from truetune.core.arrays import Floats, Times
 from truetune.core.clock import DAY, YEAR
 from truetune.core.costs import CostModel
 from truetune.core.errors import InputError
-from truetune.core.ledger import Ledger
+from truetune.core.ledger import Ledger, growth_of
 from truetune.core.metrics import rate_per_period
 from truetune.io.tables.times import off_midnight
 from truetune.runs.verifying.market import Market, follows, in_step, twin_of

@@ -12,11 +12,11 @@ from pydantic import Field
 
 from truetune.audit.case import SEARCH
 from truetune.audit.charges import Charge
-from truetune.audit.expected import growth_of
 from truetune.audit.finished import evidence_of
 from truetune.audit.verdict import Check, Verdict
 from truetune.core.costs import AnnualRate, CostModel
 from truetune.core.errors import InputError, NotSupported, RunError
+from truetune.core.ledger import growth_of
 from truetune.core.metrics import measure
 from truetune.core.objective import Objective, State
 from truetune.core.settings import Settings

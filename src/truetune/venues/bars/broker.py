@@ -14,6 +14,7 @@ from truetune.core.arrays import Bools, Floats
 from truetune.core.clock import Window
 from truetune.core.costs import CostModel
 from truetune.core.jit import kernel, scratch
+from truetune.core.ledger import Ledgers
 from truetune.core.space import Params
 from truetune.venues.bars import layout
 from truetune.venues.bars.data import BarData
@@ -78,6 +79,15 @@ class Simulated:
     @property
     def figures(self) -> dict[str, Floats]:
         return {name: self.accounts[name] for name in self.figure_names}
+
+    @property
+    def cash_rates(self) -> Floats | None:
+        return self.tape.periods["cash_rate"] if "interest" in self.figure_names else None
+
+    @property
+    def ledgers(self) -> Ledgers:
+        """Their equity is this thread's scratch table, unless the run was in detail."""
+        return Ledgers(self.equity, self.figures, cash_rates=self.cash_rates)
 
     @property
     def trades(self) -> Records:

@@ -9,7 +9,6 @@ import numpy as np
 
 from truetune.core.arrays import Ints, Times
 from truetune.core.cache import DEFAULT_BYTES, StageCache
-from truetune.core.clock import Window
 from truetune.core.digest import digest, hashed
 from truetune.core.errors import DataError
 from truetune.core.protocols import Data
@@ -143,13 +142,6 @@ class BarData(Data):
             for each in self.histories
             if each.symbol in instruments
         ]
-
-    def mean_cash_rate(self, window: Window) -> float | None:
-        return (
-            round(float(self.cash_rates.at(self.times[window.periods]).mean()), 6)
-            if self.cash_rates
-            else None
-        )
 
     def require_settled(self) -> None:
         if self.question:

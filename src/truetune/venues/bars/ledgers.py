@@ -55,6 +55,7 @@ def full_ledger(
         turnover=np.bincount(fills["period"], fills["value"], len(window)).astype(np.float64),
         bets=np.diff(from_trades[np.append(np.flatnonzero(bet_opens), len(window))]),
         interest=interest,
+        cash_rates=run.cash_rates,
         carry=carry,
         hindsight=hindsight,
         notes=tuple(_notes(data, run, figures)),

@@ -41,8 +41,7 @@ class BarSimulator(Simulator[BarData, BarOrders]):
         if (key := batch[0].key) is not None:
             ledgers = data.cache.get((key, window), self._kept, data, batch, window)
         elif len(batch) == 1 or all(0 < each.targets.nbytes < _WORTH_COPYING for each in batch):
-            run = simulated(self.broker, data, batch, window, detail=False)
-            ledgers = Ledgers(run.equity, run.figures)
+            ledgers = simulated(self.broker, data, batch, window, detail=False).ledgers
         else:
             ledgers = Ledgers.joined({row: self._kept(data, [own], window) for row, own in enumerate(batch)})
         if not (own := batch[0].figures):
@@ -51,7 +50,7 @@ class BarSimulator(Simulator[BarData, BarOrders]):
 
     def _kept(self, data: BarData, batch: Sequence[BarOrders], window: Window) -> Ledgers:
         run = simulated(self.broker, data, batch, window, detail=False)
-        return Ledgers(run.equity.copy(), run.figures)
+        return replace(run.ledgers, equity=run.equity.copy())
 
     def ledger(self, data: BarData, orders: BarOrders, window: Window) -> Ledger:
         broker, data, orders = send(self.broker, data, orders, window)

@@ -118,6 +118,10 @@ class OptionBroker:
     def figure_names(self) -> tuple[str, ...]:
         return (*_FIGURES, "interest") if self.settings.account.cash_rate else _FIGURES
 
+    def cash_rates(self, data: OptionData, window: Window) -> Floats | None:
+        rate = self.settings.account.cash_rate
+        return np.full(len(window), rate_per_period(rate, data.periods_per_year)) if rate else None
+
     def run(
         self, data: OptionData, plan: OptionOrders, window: Window, detail: bool = False, dearer: float = 1.0
     ) -> OptionRun:
@@ -170,10 +174,8 @@ class OptionBroker:
             "ruined": 0.0,
         }
         interest = np.zeros(len(window))
-        if rate := self.settings.account.cash_rate:  # on the opening cash, as nothing compounds
-            interest = rate_per_period(rate, data.periods_per_year) * np.maximum(
-                cash - spent[window.periods], 0
-            )
+        if (rates := self.cash_rates(data, window)) is not None:  # on the opening cash, as nothing compounds
+            interest = rates * np.maximum(cash - spent[window.periods], 0)
             pnl[window.start + 1 :] += interest
             figures |= {"interest": interest.sum(), "twin_return": twin_return + interest.sum() / cash}
         return OptionRun(cash + np.cumsum(pnl[window.start :]), tallies, figures, kept, interest)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from truetune.core.arrays import Floats
 from truetune.core.clock import DAY, Window
 from truetune.core.ledger import Ledger
 from truetune.venues.bars.history import bar_returns
@@ -29,7 +30,9 @@ _IN_A_HOLE = (
 )
 
 
-def full_ledger(data: OptionData, window: Window, run: OptionRun, multiplier: float) -> Ledger:
+def full_ledger(
+    data: OptionData, window: Window, run: OptionRun, multiplier: float, cash_rates: Floats | None
+) -> Ledger:
     twin_returns, turnover = np.zeros((2, len(data.times)))
     error = 0.0
     for symbol, (trades, legs) in run.trades.items():
@@ -65,6 +68,7 @@ def full_ledger(data: OptionData, window: Window, run: OptionRun, multiplier: fl
         compounding=False,
         price_error=error / run.equity[0],
         interest=run.interest,
+        cash_rates=cash_rates,
         notes=tuple(text.format(count) for text, count in told.items() if count),
         objections={"real prices": _ON_A_PROXY.format(on_a_proxy)} if on_a_proxy else {},
     )

@@ -35,11 +35,14 @@ class OptionSimulator(Simulator[OptionData, OptionOrders]):
         figures = {
             name: np.array([run.figures[name] for run in runs], float) for name in self.broker.figure_names
         }
-        return Ledgers(np.array([run.equity for run in runs]), figures, compounding=False)
+        equity, cash_rates = np.array([run.equity for run in runs]), self.broker.cash_rates(data, window)
+        return Ledgers(equity, figures, compounding=False, cash_rates=cash_rates)
 
     def ledger(self, data: OptionData, orders: OptionOrders, window: Window) -> Ledger:
         traded = self.broker.run(data, orders, window, detail=True)
-        ledger = full_ledger(data, window, traded, self.settings.options.multiplier)
+        ledger = full_ledger(
+            data, window, traded, self.settings.options.multiplier, self.broker.cash_rates(data, window)
+        )
         data.cache.get((self, orders.key, window), lambda: ledger.trades)
         return ledger
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from truetune.core.clock import Window
 from truetune.core.errors import InputError
-from truetune.core.ledger import Ledger, Ledgers
+from truetune.core.ledger import Ledger
 from truetune.core.metrics import MetricCalculator
 from truetune.core.protocols import LeakyFeature, ModelSignal, Pick
 from truetune.core.report_items import ReportItem
@@ -156,7 +156,7 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
         run = self.broker.run(data, window, targets, exits, widths=trial.rows.widths)
         cash_rate = rate if isinstance(rate := self.broker.account.cash_rate, float) else 0.0
         calculator = MetricCalculator.over(data.times[window.periods], data.periods_per_year, cash_rate)
-        measured = calculator.measure(Ledgers(run.equity, run.figures))[0]
+        measured = calculator.measure(run.ledgers)[0]
         sharpes = np.nan_to_num(measured["sharpe"])
         median = int(np.argsort(sharpes, kind="stable")[(len(paths) - 1) // 2])
         figures = dict.fromkeys(self._figures, math.nan) | trial.figures(paths, forecasts[median], window)
