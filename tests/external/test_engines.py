@@ -85,6 +85,17 @@ def test_a_class_pays_the_default_costs_as_a_native_rule_does(backtesting):
     assert len(theirs.bets) == len(ours.bets) and theirs.figures["wins"] == ours.figures["wins"]
 
 
+def test_an_engines_fills_and_positions_are_those_of_a_native_rule(backtesting):
+    theirs, ours = (
+        tt.backtest(each, DATA, costs="free", **WHOLE)
+        for each in (indicator(0), lambda bars: bars.close > bars.sma(10))
+    )
+    for name in ("fills", "positions"):
+        own, native = (getattr(each, name).query("time < @DATA.index[-1]") for each in (theirs, ours))
+        assert len(own) > 20
+        pd.testing.assert_frame_equal(own, native[own.columns], check_dtype=False, rtol=0.005)
+
+
 def test_a_short_pays_to_borrow_and_a_trade_over_the_split_is_divided(crossing):
     free, paying = (ledger_of(crossing, engine=EXCLUSIVE, costs=only(borrow_rate=rate)) for rate in (0, 0.1))
     shorts = free.trades[free.trades["side"] == "short"]
@@ -139,6 +150,9 @@ def test_a_function_may_run_the_engine_itself(backtesting):
 
     ledger = ledger_of(tt.external()(lambda frame: run(frame, finalize_trades=True)))
     assert np.allclose(ledger.equity[1:] / 10, run(DATA)["_equity_curve"]["Equity"])
+    assert ledger.trades["entry_price"].tolist() == pytest.approx(
+        DATA.open[ledger.trades["entry_time"]].tolist()
+    )
     assert ledger.figures["exposure"] == pytest.approx(above(DATA.close).shift().mean(), abs=0.01)
 
 

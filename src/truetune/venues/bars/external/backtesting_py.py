@@ -131,6 +131,8 @@ def read_stats(stats: Any, history: History) -> Outcome:
         rows.append((trade.entry_bar, 1, trade.size, trade.entry_price, unpaid / len(strategy.trades)))
     bar, _, units, price, fee = np.array(sorted(rows, key=lambda row: row[:2]), np.float64).reshape(-1, 5).T
     close, equity = (np.pad(each, (unseen, 0), "edge") for each in (close, equity))
+    if not 0.5 < (scale := history.close[-1] / close[-1]) < 2:  # it trades fractions by shrinking the prices
+        units, price, close = units / scale, price * scale, close * scale
     fills = Fills(bar.astype(np.int64) + unseen, units, price, fee, close, equity)
     indicators = (each for each in vars(strategy).values() if library_of(type(each)) == BACKTESTING)
     longest = max(

@@ -1,15 +1,22 @@
 """An engine's fills and equity, turned into returns, positions and round trips."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truetune.core.arrays import Floats
 from truetune.venues.bars.external.outcome import Fills, Outcome, earlier
 from truetune.venues.bars.history import History
 
 _DUST = 1e-9  # of the largest fill
+
+
+def running_position(changes: NDArray[Any]) -> Floats:
+    """The units held after each change, without the dust that rounding leaves."""
+    units = np.cumsum(changes, dtype=np.float64)
+    return np.where(np.abs(units) < _DUST * np.abs(changes).max(initial=0), 0.0, units)
 
 
 def outcome_of_fills(history: History, fills: Fills, cash: float, warm_up: int = 0) -> Outcome:
@@ -19,8 +26,7 @@ def outcome_of_fills(history: History, fills: Fills, cash: float, warm_up: int =
     if not len(fills.bar):
         return Outcome.of_positions(returns, np.zeros(bars), warm_up=warm_up)
     slips, at_close = _slippage(history, fills)
-    units = np.cumsum(np.bincount(fills.bar, fills.units, bars), dtype=np.float64)
-    units[np.abs(units) < _DUST * np.abs(fills.units).max()] = 0.0
+    units = running_position(np.bincount(fills.bar, fills.units, bars))
     values, last_close = np.abs(fills.units * fills.price), earlier(fills.close, first=fills.close[0])
     carried = earlier(units) if at_close else units
     held = carried * last_close * per_money
@@ -41,7 +47,7 @@ def outcome_of_fills(history: History, fills: Fills, cash: float, warm_up: int =
 
 
 def _opens(history: History, fills: Fills) -> Floats:
-    """On the engine's scale, which is another where it trades fractions."""
+    """On the scale of the closes that the engine was given."""
     opens: Floats = fills.close * history.open / np.maximum(history.close, 1e-300)
     return opens
 

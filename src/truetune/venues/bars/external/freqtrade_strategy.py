@@ -30,15 +30,8 @@ from truetune.venues.bars.views import Bars
 _SIGNALS = ("enter_long", "exit_long", "enter_short", "exit_short")
 # These change what is traded, and only the bot can call them.
 _CALLBACKS = (
-    *(
-        "custom_exit",
-        "custom_sell",
-        "custom_entry_price",
-        "custom_exit_price",
-        "custom_stake_amount",
-        "leverage",
-    ),
-    *("confirm_trade_entry", "confirm_trade_exit", "bot_loop_start"),
+    *("custom_exit", "custom_sell", "custom_entry_price", "custom_exit_price", "custom_stake_amount"),
+    *("leverage", "confirm_trade_entry", "confirm_trade_exit", "bot_loop_start"),
 )
 _SWITCHES = (
     *("use_custom_stoploss", "use_custom_roi", "position_adjustment_enable", "protections"),

@@ -1,20 +1,21 @@
 """The outcomes of all symbols, joined into one account with an equal slot for each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Floats, Ints
 from truetune.core.clock import YEAR, Window
 from truetune.core.costs import CostModel
 from truetune.core.ledger import Ledger
 from truetune.venues.bars.data import BarData
-from truetune.venues.bars.external.fills import round_trips
-from truetune.venues.bars.external.outcome import Outcome, earlier, moves_of
+from truetune.venues.bars.external.fills import round_trips, running_position
+from truetune.venues.bars.external.outcome import Fills, Outcome, earlier, moves_of
 from truetune.venues.bars.history import FUNDING_COLUMN, History
 from truetune.venues.bars.ledgers import rises_to_full_size
 
@@ -75,11 +76,41 @@ class Slot:
         trades = np.array([*round_trips(fills, start, self.rows.stop)]).reshape(-1, len(_TRADE_COLUMNS))
         trades[:, :2] -= start
         entries = trades[:, 0].astype(np.int64)
-        own_capital = earlier(fills.equity, first=fills.equity[0])[self.rows][entries]
-        trades[:, -1] *= (capital * self.share)[entries] / np.where(own_capital > 0, own_capital, np.inf)
+        trades[:, -1] *= self._scales(fills, capital)[entries]
         if len(trades):
             trades[:, -1] -= np.diff(np.append(0, np.cumsum(self.charged * capital))[[*entries, -1]])
         return trades
+
+    def _scales(self, fills: Fills, capital: Floats) -> Floats:
+        """The slot's money for each unit of the engine's, by bar."""
+        own = earlier(fills.equity, first=fills.equity[0])[self.rows]
+        return capital * self.share / np.where(own > 0, own, np.inf)
+
+    @property
+    def times(self) -> NDArray[np.datetime64]:
+        return self.history.time[self.rows].view("M8[ns]")
+
+    def fill_table(self, fills: Fills, equity: Floats) -> pd.DataFrame:
+        made = slice(*np.searchsorted(fills.bar, (self.rows.start, self.rows.stop)))
+        bars = fills.bar[made] - self.rows.start
+        scales = self._scales(fills, equity[self.periods])[bars]
+        columns = {
+            "time": self.times[bars],
+            "instrument": self.history.symbol,
+            "side": np.where(fills.units[made] > 0, "buy", "sell"),
+            "units": np.abs(fills.units[made]) * scales,
+            "price": fills.price[made],
+            "fee": np.abs(fills.fee[made]) * scales,
+            "position": running_position(fills.units)[made] * scales,
+        }
+        return pd.DataFrame(columns)
+
+    def position_table(self, fills: Fills, equity: Floats) -> pd.DataFrame:
+        held = running_position(np.bincount(fills.bar, fills.units, len(fills.close)))[self.rows]
+        units, price = held * self._scales(fills, equity[self.periods]), fills.close[self.rows]
+        weight = units * price / np.maximum(equity[self.periods + 1], 1e-300)
+        place = {"time": self.times, "instrument": self.history.symbol}
+        return pd.DataFrame({**place, "units": units, "price": price, "weight": weight})[units != 0]
 
     def _runs(self, pnl: Floats) -> Floats:
         """Without fills, a trade is a run of bars on one side. Its costs may fall on the bars beside it."""
@@ -112,10 +143,8 @@ class Book:
         ):
             rows = slice(*np.searchsorted(own, (window.start, window.stop)).tolist())
             if len(own[rows]):
-                share, charged = (
-                    member[rows] / np.maximum(listed[own[rows]], 1),
-                    costs and costs.of(history.symbol),
-                )
+                share = member[rows] / np.maximum(listed[own[rows]], 1)
+                charged = costs and costs.of(history.symbol)
                 self.slots.append(Slot(history, outcome, rows, own[rows] - window.start, share, charged))
         growth = np.maximum(1 + self.summed([slot.returns for slot in self.slots]), 0)
         self.equity = cash * np.append(1, np.cumprod(growth))
@@ -145,6 +174,7 @@ class Book:
         so_far = [
             np.cumsum(slot.held) / np.arange(1, len(slot.held) + 1) - slot.held.mean() for slot in slots
         ]
+        positions = self._of_engines(Slot.position_table)
         return Ledger(
             times=self.data.times[self.window.periods],
             periods_per_year=self.data.periods_per_year,
@@ -157,19 +187,25 @@ class Book:
             carry=-sum(float(slot.funding.sum()) for slot in slots),
             hindsight=sum(float(own @ slot.moves) for own, slot in zip(so_far, slots, strict=True)),
             notes=("The account was ruined and stopped trading.",) if self.equity[-1] <= 0 else (),
+            fills=self._of_engines(Slot.fill_table),
+            positions=None if positions is None else positions.copy,
         )
+
+    def _of_engines(self, table_of: Callable[[Slot, Fills, Floats], pd.DataFrame]) -> pd.DataFrame | None:
+        """None where no engine has told its fills."""
+        tables = [table_of(slot, fills, self.equity) for slot in self.slots if (fills := slot.outcome.fills)]
+        return pd.concat(tables).sort_values("time", kind="stable", ignore_index=True) if tables else None
 
     def _trade_table(self) -> pd.DataFrame:
         tables = []
         for slot, trades in zip(self.slots, self._trades, strict=True):
             own: dict[str, Any] = dict(zip(_TRADE_COLUMNS, trades.T, strict=True))
             entries, exits = own.pop("entry").astype(np.int64), own.pop("exit").astype(np.int64)
-            times = slot.history.time[slot.rows].view("M8[ns]")
             named = {
                 "instrument": np.full(len(trades), slot.history.symbol, dtype=object),
                 "side": np.where(own.pop("side") > 0, "long", "short").astype(object),
-                "entry_time": times[entries],
-                "exit_time": times[exits],
+                "entry_time": slot.times[entries],
+                "exit_time": slot.times[exits],
                 "bars": exits - entries,
             }
             tables.append(pd.DataFrame(named | own))

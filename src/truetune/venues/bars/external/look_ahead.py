@@ -35,10 +35,10 @@ def look_ahead(run: Run, history: History, real: Outcome, rate: float) -> list[s
         # An engine that fills at the close does so on the bar before the position's first.
         (_fills_at_an_extreme, sorted({*bars, *(bar - 1 for bar in bars)})),
     ]
-    if told := next(
-        filter(None, (probe(run, history, real, bar) for probe, own in probes for bar in own)), None
-    ):
-        return [told]
+    for probe, probed in probes:
+        for bar in probed:
+            if told := probe(run, history, real, bar):
+                return [told]
     return [told] if (told := _gains_on_random_walks(run, history, real, rate)) else []
 
 
@@ -155,10 +155,8 @@ def _gains_on_random_walks(run: Run, history: History, real: Outcome, rate: floa
                 "them from its frame, or use `truetune verify` for a finished result."
             )
         walks += 1
-        total, squares = (
-            total + float(returns.sum()) - rate * len(returns),
-            squares + float(returns @ returns),
-        )
+        total += float(returns.sum()) - rate * len(returns)
+        squares += float(returns @ returns)
         errors, walked = total / max(np.sqrt(squares), 1e-300), walks * len(returns)
         if errors > _SURE:
             return (

@@ -34,10 +34,8 @@ class Manner:
 
     @classmethod
     def of(cls, run: Run, history: History, real: Outcome) -> "Manner":
-        count, fit = (
-            int(np.count_nonzero(real.returns)),
-            likeness(real.returns, moves_of(history, real.basis)),
-        )
+        count = int(np.count_nonzero(real.returns))
+        fit = likeness(real.returns, moves_of(history, real.basis))
         return cls(
             real,
             _cost(run, history, real),
@@ -75,9 +73,8 @@ def _cost(run: Run, history: History, real: Outcome) -> float:
             kept = np.abs(paid) < 0.1  # but for a decision that stood on a knife's edge
             curvature = real.held * moves_of(history, real.basis) ** 2  # of returns in logarithms
             # The returns are a term for positions that are sized by the moves, and so shrink or grow with them.
-            terms = np.column_stack([real.traded, np.append(real.traded[1:], 0.0), curvature, real.returns])[
-                kept
-            ]
+            next_traded = np.append(real.traded[1:], 0.0)
+            terms = np.column_stack([real.traded, next_traded, curvature, real.returns])[kept]
             weights = np.linalg.lstsq(terms, paid[kept])[0]
             cost = float(weights[:2].sum())
             error = float(np.std(paid[kept] - terms @ weights) / np.linalg.norm(real.traded))

@@ -75,10 +75,8 @@ class Outcome:
         series: dict[str, Any] = {
             name: np.mean([vars(each)[name] for each in members], axis=0) for name in SERIES
         }
-        inferred, inside = (
-            any(each.inferred for each in members),
-            any(each.fills_inside_bars for each in members),
-        )
+        inferred = any(each.inferred for each in members)
+        inside = any(each.fills_inside_bars for each in members)
         return replace(members[0], fills=None, inferred=inferred, fills_inside_bars=inside, **series)
 
     @property

@@ -7,9 +7,7 @@ from truetune.venues.bars.external.outcome import BASES, Basis, Outcome, earlier
 from truetune.venues.bars.history import History
 
 _TELLING = 0.2  # of a usual move; on a smaller one, costs would hide the position
-_COSTS = (
-    0.5  # of a usual return: what a bar may miss a neighbour's position by, and still be taken to hold it
-)
+_COSTS = 0.5  # of a usual return: what a bar may miss a neighbour's position by, and still hold it
 _LARGEST, _STEPS = 5, 10  # a position is at most so many of the usual one, and is rounded to a part of it
 _LAGS = (0, 1, 2)  # as held; as decided at the close; as decided, and held from open to open
 

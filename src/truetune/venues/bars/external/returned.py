@@ -98,8 +98,9 @@ def _positions_of_trades(trades: pd.DataFrame, times: Times) -> Floats:
     trades = trades.rename(columns=lambda name: str(name).lower())
     if not {"entry_time", "exit_time"} <= set(trades):
         raise StrategyError("the function's trades need the columns entry_time and exit_time")
-    sides = trades["side"].astype(str).str.lower() if "side" in trades else pd.Series("long", trades.index)
-    sizes = np.where(sides.str.match("short|sell|-"), -1.0, 1.0) * np.asarray(trades.get("size", 1.0), float)
+    sizes = np.broadcast_to(np.asarray(trades.get("size", 1.0), float), len(trades))
+    if "side" in trades:  # a short's size may be negative too
+        sizes = np.where(trades["side"].astype(str).str.match("(?i)short|sell|-"), -np.abs(sizes), sizes)
     changes = np.zeros(len(times) + 1)
     exits = np.searchsorted(times, _as_times(trades["exit_time"]))
     np.add.at(changes, np.searchsorted(times, _as_times(trades["entry_time"])), sizes)

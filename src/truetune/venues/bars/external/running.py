@@ -73,12 +73,8 @@ class Runner:
             return read_returned(result, history)
         outcome, bars = read_stats(result, history), len(history.time)
         # With `finalize_trades`, what is open at the last close is sold at the last open, which has passed.
-        if (
-            may_have_ended
-            and not isinstance(result, dict)
-            and outcome.fills
-            and outcome.fills.bar[-1] >= bars - 2
-        ):
+        fills_late = outcome.fills and outcome.fills.bar[-1] >= bars - 2
+        if may_have_ended and fills_late and not isinstance(result, dict):
             return _first(self._run(with_flat_bars(history, 2), params, may_have_ended=False), bars)
         return replace(outcome, cancelled=sum(_CANCELLED in str(each.message) for each in warned))
 

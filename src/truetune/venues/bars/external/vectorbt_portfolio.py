@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from truetune.core.errors import StrategyError
-from truetune.venues.bars.external.fills import outcome_of_fills
+from truetune.venues.bars.external.fills import outcome_of_fills, running_position
 from truetune.venues.bars.external.outcome import Fills, Outcome
 from truetune.venues.bars.external.returned import by_bar
 from truetune.venues.bars.history import History
@@ -40,7 +40,7 @@ def read_portfolio(portfolio: Any, history: History) -> Outcome:
     bar, price, fee = bars[np.searchsorted(rows, orders["idx"])], orders["price"], orders["fees"]
     units = np.where(orders["side"] == _SELL, -orders["size"], orders["size"])
     # The portfolio's own `value()` gives the same, and takes longer than its whole simulation.
-    held, spent = (np.cumsum(np.bincount(bar, each, len(close))) for each in (units, units * price + fee))
-    held[np.abs(held) < 1e-12 * np.abs(held).max()] = 0.0
+    held = running_position(np.bincount(bar, units, len(close)))
+    spent = np.cumsum(np.bincount(bar, units * price + fee, len(close)))
     fills = Fills(bar, units, price, fee, close, cash - spent + held * close)
     return outcome_of_fills(history, fills, cash, int(bars[0]))
