@@ -53,7 +53,10 @@ def test_tests_that_are_alike_add_no_evidence():
 
 def test_the_mix_is_its_members_accounts_and_the_holdout_sets_no_weight():
     first, second = walk(400, seed=1, memory=0.3), walk(400, seed=2, memory=0.3)
-    runs = [run(follow, first, "a", search_only=False), run(above_mean, second, "b", search_only=False)]
+    runs = [
+        run(follow, first, "a", search_only=False, note="Made up."),
+        run(above_mean, second, "b", search_only=False),
+    ]
     mix = tt.combine(runs)
     assert sum(mix.weights.values()) == pytest.approx(1) and min(mix.weights.values()) > 0
     held_out = [each.grades["holdout"].ledger for each in (*runs, mix)]
@@ -70,6 +73,7 @@ def test_the_mix_is_its_members_accounts_and_the_holdout_sets_no_weight():
     assert mix.members.loc["a", "holdout_adds"] == pytest.approx(
         mix.holdout["sharpe"] - runs[1].holdout["sharpe"]
     )
+    assert mix.note == "a: Made up." and "chosen here, so flattering" in repr(mix)
     assert mix.looks == 3 and mix.audit.charges["holdout"].times >= 100 and len(tt.history(first).runs) == 2
 
     second.iloc[300:, :4] = second.iloc[300:, :4].to_numpy()[::-1] * second.iloc[299, 3] / second.iloc[-1, 3]
@@ -79,9 +83,17 @@ def test_the_mix_is_its_members_accounts_and_the_holdout_sets_no_weight():
 def test_a_members_leak_and_its_looks_under_another_history_count(fresh_history):
     runs = [run(rule, walk(300), rule.__name__, search_only=False) for rule in (peek, follow)]
     fresh_history()
+    tt.backtest(lambda bars: np.arange(len(bars)) % 7 == 0, walk(300))  # unlike either
     mix = tt.combine(runs)
     assert mix.finding == "untrustworthy" and mix.reasons[0].startswith("peek: ")
-    assert mix.audit.charges["holdout"].times >= 3
+    assert mix.audit.charges["holdout"].times >= 4
+
+
+def test_each_member_is_held_to_its_own_rate_on_cash():
+    runs = [run(follow, walk(300, seed, memory=0.3), str(seed), risk_free=0.3 * seed) for seed in (0, 1)]
+    mix = tt.combine(runs, search_only=True)
+    assert mix.members["search_sharpe"].tolist() == pytest.approx([each.metrics["sharpe"] for each in runs])
+    assert mix.objective.risk_free == pytest.approx(0.3 * mix.weights["1"])
 
 
 def test_the_holdout_is_the_dates_that_none_searched_whatever_the_bars():
@@ -96,6 +108,8 @@ def test_the_holdout_is_the_dates_that_none_searched_whatever_the_bars():
     assert tt.reproduce("mix").reproduced
     with pytest.raises(tt.RunError, match="a mix of other runs"):
         tt.combine({"one": daily, "two": hourly}, out="mix")
+    with pytest.raises(tt.RunError, match="holds a mix"):
+        run(follow, walk(100), "mix")
 
 
 def test_what_cannot_be_mixed_is_named():
@@ -159,3 +173,22 @@ def test_bets_and_bars_mix_through_the_command(command):
     data = {"bars": walk(days, start=first, freq="D", memory=0.2)}
     recorded = tt.record_trades(told["out"], data, since=str(last.date()), max_age="none")
     assert recorded.recorded and tt.settle(told["out"], data).closed_trades
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("example", ["options", "ratings"])
+def test_options_and_exchange_bets_mix_with_bars(example):
+    copy_example(example, Path(example))
+    own = tt.backtest(f"{example}/study.toml", out="own")
+    times = own.equity.groupby("window")["time"]
+    first, split, last = times.min()["search"], times.min()["holdout"], times.max()["holdout"]
+    step = (last - first) / 400 if example == "ratings" else pd.Timedelta(days=1)
+    bars = walk(
+        (last - first) // step + 2, start=first.floor("D") if step.days else first, freq=step.floor("min")
+    )
+    run(follow, bars, "bars", holdout=str(split))
+    mix = tt.combine("own", "bars", out="mix", workers=1)
+    alone = mix.grades["holdout"].twins["own alone"]
+    assert alone.equity[-1] / alone.equity[0] - 1 == pytest.approx(own.holdout["total_return"], abs=0.01)
+    assert alone.trades["pnl"].sum() == pytest.approx(alone.pnl.sum()) and len(alone.trades)
+    assert mix.audit.charges["holdout"].times >= 100 and tt.reproduce("mix").reproduced

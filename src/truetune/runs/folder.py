@@ -21,32 +21,13 @@ from truetune.search.trials import Task
 STORE, RECORD, PARAMS, REPORT = "trials.sqlite", "record.json", "params.json", "report.html"
 TRIALS, TRADES, EQUITY, WALK_FORWARD = "trials.parquet", "trades.csv", "equity.csv", "walk_forward.csv"
 MODELS, FORECASTS, FILLS, UNMATCHED = "models.json", "forecasts.parquet", "fills.csv", "unmatched.csv"
+DATA_COPY = "data-{}.parquet"  # of each DataFrame that a run was given
 MEMBERS = "members"  # the copies that a mix keeps of its runs
-RESULT_FILES = (
-    RECORD,
-    PARAMS,
-    REPORT,
-    TRIALS,
-    TRADES,
-    EQUITY,
-    WALK_FORWARD,
-    MODELS,
-    FORECASTS,
-    FILLS,
-    UNMATCHED,
-)
+_OF_SOME_VENUES = (MODELS, FORECASTS, FILLS, UNMATCHED)
+RESULT_FILES = (RECORD, PARAMS, REPORT, TRIALS, TRADES, EQUITY, WALK_FORWARD, *_OF_SOME_VENUES)
 # These change what is done with the trials, or how many there are, but not the trials themselves.
-_MAY_CHANGE = (
-    "search.trials",
-    "search.seconds",
-    "search.timeout",
-    "audit",
-    "walk_forward",
-    "pick",
-    "note",
-    "data",
-    "strategy",
-)
+_MAY_CHANGE = {"search.trials", "search.seconds", "search.timeout", "audit", "walk_forward", "pick", "note"}
+_MAY_CHANGE |= {"data", "strategy"}  # as named: their contents are compared by digest
 
 
 @contextmanager
@@ -71,7 +52,9 @@ def open_run(folder: Path, setup: Setup) -> Iterator[Store]:
         yield store
 
 
-def require_room_for_backtest(folder: Path) -> None:
+def require_room_for_backtest(folder: Path, is_mix: bool = False) -> None:
+    if not is_mix and any(folder.glob(f"{MEMBERS}/*/{RECORD}")):
+        raise RunError(f"{folder} holds a mix, whose results would be overwritten; use another folder")
     if (folder / STORE).exists():
         raise RunError(
             f"{folder} holds a run of `tune`, whose results would be overwritten; use another folder"
@@ -81,9 +64,8 @@ def require_room_for_backtest(folder: Path) -> None:
 
 def _refuse_others_files(folder: Path, mark: str, kind: str) -> None:
     """A folder that holds the file `mark` is of this kind, and so are the results in it."""
-    if not (folder / mark).exists() and (
-        taken := [name for name in RESULT_FILES if (folder / name).exists()]
-    ):
+    taken = [name for name in (*RESULT_FILES, DATA_COPY.format(1)) if (folder / name).exists()]
+    if taken and not (folder / mark).exists():
         raise RunError(f"{folder} is not {kind}, and its {taken[0]} would be overwritten; use another folder")
 
 

@@ -16,7 +16,6 @@ from truetune.runs.replacing import begin_results, finish_results, results_in_pr
 from truetune.runs.result import Result
 from truetune.runs.setup import Setup
 
-_DATA_COPY = "data"
 _AFTER_THE_AUDIT = (
     *("verdict", "finding", "next_step", "expected", "p_value", "reasons"),
     *("audit", "evidence", "walk_forward", "previous"),
@@ -70,7 +69,7 @@ def save_rest(result: Result, record: dict[str, Any], folder: Path) -> None:
 def _keep_table(source: Any, folder: Path) -> dict[str, str] | str:
     """Data that came as DataFrames has no file to point to, so the run keeps a copy."""
     tables: Mapping[Any, Any] = source if isinstance(source, Mapping) else {"": source}
-    files = {str(key): f"{_DATA_COPY}-{number}.parquet" for number, key in enumerate(tables, start=1)}
+    files = {str(key): names.DATA_COPY.format(number) for number, key in enumerate(tables, start=1)}
     for file, table in zip(files.values(), tables.values(), strict=True):
         frame = table.to_frame("close") if isinstance(table, pd.Series) else table
         replace_file(folder / file, partial(frame.to_parquet, use_dictionary=False))

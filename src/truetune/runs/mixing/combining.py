@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,35 +16,31 @@ from truetune.audit.effective import Worth
 from truetune.audit.finished import evidence_of
 from truetune.audit.outlook import Stretch
 from truetune.audit.verdict import decide
-from truetune.core.clock import format_time
 from truetune.core.errors import InputError, RunError
-from truetune.core.metrics import measure
 from truetune.core.progress import Progress
 from truetune.core.report_items import Table
 from truetune.io.documents import plain_data
 from truetune.io.files import claimed
-from truetune.report.contents import WINDOW_NAMES
+from truetune.report.contents import WINDOW_NAMES, Graded
 from truetune.report.wording import number
 from truetune.runs.finished import FinishedRun
 from truetune.runs.folder import RECORD, require_room_for_backtest
 from truetune.runs.grading import grade
-from truetune.runs.mixing.data import MixData
 from truetune.runs.mixing.judging import case_of
 from truetune.runs.mixing.members import Member
-from truetune.runs.mixing.simulator import MixSimulator
-from truetune.runs.mixing.venue import OWN_DATA, Gathered, MixVenue
+from truetune.runs.mixing.prepared import PreparedMix, cash_rate
 from truetune.runs.mixing.weights import correlations, weights_of
 from truetune.runs.record import differences
 from truetune.runs.research import enter
 from truetune.runs.result import Result
 from truetune.runs.saving import save_rest, save_winner
-from truetune.runs.setup import MarketSetup, prepare_market
-from truetune.runs.study import Study
 from truetune.runs.venues import MIX
 from truetune.search.workers import Workers
 
 _MOST_MEMBERS = 50
-_FEWEST_PERIODS = 20  # to set weights by
+_NOT_REBALANCED = (
+    "Each run trades its share of the opening account and pays its own costs. Nothing is rebalanced."
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -57,6 +53,10 @@ class Mix(Result):
 
     correlation: pd.DataFrame
     members: pd.DataFrame
+
+    @property
+    def is_chosen(self) -> bool:
+        return True
 
     @property
     def weights(self) -> dict[str, float]:
@@ -80,29 +80,29 @@ def run_combine(
     members = _members(runs)
     if out:
         _require_room(out, members)
-    setup = _prepare(members, search_only)
-    assert isinstance(setup.venue, MixVenue)
-    simulator, risk_free = setup.venue.simulator, setup.settings.risk_free
-    stretches = _before_any_holdout(setup, simulator)
+    mix = PreparedMix.of(members, search_only, max(each.risk_free for each in members.values()))
+    stretches = mix.before_any_holdout()
     weights = _weigh(stretches)
-    grades = grade(setup, [weights], [SEARCH] if search_only else setup.windows)
+    if not math.isclose(rate := cash_rate(members, weights), mix.setup.settings.risk_free, abs_tol=1e-9):
+        mix = PreparedMix.of(members, search_only, rate)
+    setup, grades = mix.setup, _grades(mix, weights, search_only)
     # The members' luck tests have paid for their own trials.
-    entered = enter(
-        setup, [weights], grades, worth=Worth(1, sum(each.tries for each in members.values()), 1.0)
-    )
+    worth = Worth(1, sum(each.tries for each in members.values()), 1.0)
+    entered = enter(setup, [weights], grades, worth=worth)
     ledgers = {name: graded.ledger for name, graded in grades.items()}
-    traded = {name: weight for name, weight in weights.items() if weight}
     with Workers(workers) as pool:
-        case = case_of(setup, simulator, traded, ledgers, entered, progress, pool)
+        case = case_of(
+            mix, {name: own for name, own in weights.items() if own}, ledgers, entered, progress, pool
+        )
     entered.judge(verdict := decide(case))
-    correlation = pd.DataFrame(
-        correlations(np.array([each.excess for each in stretches.values()])), [*members], [*members]
+    alike = correlations(np.array([each.excess for each in stretches.values()]))
+    correlation = pd.DataFrame(alike, [*members], [*members])
+    shares, tries = _what_each_adds(mix, stretches, grades), case.tries * case.charges[SEARCH].times
+    note = " ".join(
+        f"{name}: {own}" for name, each in members.items() if (own := each.as_tuned.settings.note)
     )
-    shares = _what_each_adds(
-        setup, simulator, stretches, {name: each.metrics["sharpe"] for name, each in grades.items()}
-    )
-    tries = case.tries * case.charges[SEARCH].times
-    mix = Mix(
+    of_windows = [f"{WINDOW_NAMES[name]}: {own}" for name, each in ledgers.items() for own in each.notes]
+    result = Mix(
         name=MIX,
         about=(", ".join(f"{weight:.0%} {name}" for name, weight in weights.items()),),
         space=setup.scorer.space,
@@ -111,12 +111,10 @@ def run_combine(
         grades=grades,
         spent=entered.spent,
         audit=verdict,
-        evidence=evidence_of(ledgers, risk_free, math.ceil(tries), tries),
+        evidence=evidence_of(ledgers, setup.settings.risk_free, math.ceil(tries), tries),
         report_items=(_members_table(shares, [*grades]), _correlation_table(correlation)),
-        notes=(
-            "Each run trades its share of the opening account and pays its own costs. Nothing is rebalanced.",
-            *(f"{WINDOW_NAMES[name]}: {note}" for name, each in ledgers.items() for note in each.notes),
-        ),
+        note=note,
+        notes=(*filter(None, [note]), _NOT_REBALANCED, *of_windows),
         folder=out,
         correlation=correlation,
         members=shares,
@@ -125,8 +123,22 @@ def run_combine(
         with claimed(out):
             for member in members.values():
                 member.keep_in(out)
-            save_rest(mix, save_winner(mix, setup, out), out)
-    return mix
+            save_rest(result, save_winner(result, setup, out), out)
+    return result
+
+
+def _grades(mix: PreparedMix, weights: dict[str, float], search_only: bool) -> dict[str, Graded]:
+    """Each benchmark is measured against its own rate on cash."""
+    grades, benchmarks = (
+        grade(mix.setup, [weights], [SEARCH] if search_only else mix.setup.windows),
+        mix.simulator.benchmarks,
+    )
+    return {
+        window: replace(
+            graded, twin_metrics={name: mix.metrics(own, window) for name, own in benchmarks.items()}
+        )
+        for window, graded in grades.items()
+    }
 
 
 def _members(runs: Sequence[tuple[str, FinishedRun]]) -> dict[str, Member]:
@@ -152,52 +164,10 @@ def _members(runs: Sequence[tuple[str, FinishedRun]]) -> dict[str, Member]:
 
 def _require_room(out: Path, members: Mapping[str, Member]) -> None:
     """Another mix may be on paper from there, so it is never replaced."""
-    require_room_for_backtest(out)
+    require_room_for_backtest(out, is_mix=True)
     places = {name: each.place for name, each in members.items()}
     if (out / RECORD).exists() and FinishedRun(out).record["study"].get("members") != places:
         raise RunError(f"{out} holds another run, or a mix of other runs; use another folder")
-
-
-def _prepare(members: Mapping[str, Member], search_only: bool) -> MarketSetup:
-    """The mix's hold-out is the dates that no member searched. If it is to stay sealed, those that any held out."""
-    first = max(each.scored_from for each in members.values())
-    last = min(each.run.tuned.last for each in members.values())
-    splits = [each.held_out_from or each.run.tuned.last + 1 for each in members.values()]
-    if first >= min(splits):
-        spans = "; ".join(
-            f"{name}: {' to '.join(each.run.record['windows'][SEARCH])}" for name, each in members.items()
-        )
-        raise InputError(
-            f"the runs share no search dates to set weights on ({spans}); tune them on the same dates"
-        )
-    split = min(splits) if search_only else max(splits)
-    if search_only and split >= last:
-        raise InputError("search_only keeps a hold-out sealed, and these runs have none")
-    keys = {
-        "strategy": MIX,
-        "venue": MIX,
-        "data": OWN_DATA,
-        "holdout": format_time(split) if split < last else 0,
-        "risk_free": max(each.as_tuned.settings.risk_free for each in members.values()),
-    }
-    return prepare_market(Study.of(keys, Path.cwd()), files=Gathered(Path.cwd(), members))
-
-
-def _before_any_holdout(setup: MarketSetup, simulator: MixSimulator) -> dict[str, Stretch]:
-    data, window, members = setup.scorer.data, setup.windows[SEARCH], simulator.members
-    assert isinstance(data, MixData)
-    earliest = min(each.held_out_from or each.run.tuned.last + 1 for each in members.values())
-    # A period counts if the next begins by then, or else a part of it was held out.
-    ends = np.append(setup.data.times, setup.data.times[-1] + 1)[window.start + 1 : window.stop + 1]
-    if (count := int(np.searchsorted(ends, earliest, side="right"))) < _FEWEST_PERIODS:
-        raise InputError(
-            f"the runs share {count} period(s) of search dates, and weights need {_FEWEST_PERIODS}; tune them on "
-            "the same dates"
-        )
-    return {
-        name: Stretch.of(ledger, members[name].tries, setup.settings.risk_free, slice(count))
-        for name, ledger in simulator.alone(data, window).items()
-    }
 
 
 def _weigh(stretches: Mapping[str, Stretch]) -> dict[str, float]:
@@ -205,26 +175,16 @@ def _weigh(stretches: Mapping[str, Stretch]) -> dict[str, float]:
 
 
 def _what_each_adds(
-    setup: MarketSetup,
-    simulator: MixSimulator,
-    stretches: Mapping[str, Stretch],
-    sharpes: Mapping[str, float],
+    mix: PreparedMix, stretches: Mapping[str, Stretch], grades: Mapping[str, Graded]
 ) -> pd.DataFrame:
     """What a member adds is how far the mix's Sharpe ratio falls when the others are weighed without it."""
-
-    def sharpe(weights: Mapping[str, float], window: str) -> float:
-        ledger = setup.strategy.backtest(setup.data_for(window), [dict(weights)], setup.windows[window])
-        return measure(ledger, setup.settings.risk_free)["sharpe"]
-
     rows = {}
     for name, weight in _weigh(stretches).items():
         without = _weigh({other: own for other, own in stretches.items() if other != name})
         rows[name] = {"weight": weight}
-        for window, mixed in sharpes.items():
-            rows[name] |= {
-                f"{window}_sharpe": sharpe({name: 1.0}, window),
-                f"{window}_adds": mixed - sharpe(without, window),
-            }
+        for window, graded in grades.items():
+            rows[name][f"{window}_sharpe"] = graded.twin_metrics[f"{name} alone"]["sharpe"]
+            rows[name][f"{window}_adds"] = graded.metrics["sharpe"] - mix.metrics(without, window)["sharpe"]
     return pd.DataFrame.from_dict(rows, orient="index")
 
 

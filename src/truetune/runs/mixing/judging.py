@@ -21,33 +21,30 @@ from truetune.core.objective import State
 from truetune.core.progress import Progress
 from truetune.runs.mixing.data import MixData
 from truetune.runs.mixing.members import Member
-from truetune.runs.mixing.simulator import MixSimulator, Weights
+from truetune.runs.mixing.prepared import PreparedMix
+from truetune.runs.mixing.simulator import Weights
 from truetune.runs.mixing.weights import correlations
 from truetune.runs.research import Entered
-from truetune.runs.setup import MarketSetup
 from truetune.search.trials import Trials
 from truetune.search.workers import Workers
 
 
 def case_of(
-    setup: MarketSetup,
-    simulator: MixSimulator,
+    mix: PreparedMix,
     weights: Weights,
     ledgers: Mapping[str, Ledger],
     entered: Entered,
     progress: Progress,
     workers: Workers,
 ) -> Case:
-    members, last = simulator.members, [*ledgers][-1]
-    data = setup.data_for(last)
-    assert isinstance(data, MixData)
-    leaks = {name: _leaks_of(members[name], data, progress) for name in weights}
+    data, _ = mix.on([*ledgers][-1])
+    leaks = {name: _leaks_of(mix.members[name], data, progress) for name in weights}
     charges = entered.charges()
     if HOLDOUT in charges:
-        opened = sum(each.run.had_holdout for each in members.values())
+        opened = sum(each.run.had_holdout for each in mix.members.values())
         charges[HOLDOUT] = _paying_for_at_least(charges[HOLDOUT], opened)
     # Each member's search could have had another winner, whether or not the history holds that search.
-    log_tries = sum(math.log(members[name].tries) for name in weights)
+    log_tries = sum(math.log(mix.members[name].tries) for name in weights)
     case = Case(
         ledgers=ledgers,
         leaks=_joined_leaks(leaks),
@@ -55,15 +52,19 @@ def case_of(
         tries=max(math.exp(min(log_tries, 25)) / charges[SEARCH].times, 1.0),
         looks=entered.spent.looks,
         sealed=entered.entry.sealed,
-        risk_free=setup.settings.risk_free,
-        other_test=_on_the_search_dates(setup, simulator),
-        misjudged_lead=_misjudged_lead(setup, simulator, weights, [*ledgers]),
+        risk_free=mix.setup.settings.risk_free,
+        other_test=_on_the_search_dates(mix),
+        misjudged_lead=_misjudged_lead(mix, weights, [*ledgers]),
     )
     if HOLDOUT not in ledgers or case.carry_trade:
         return case
-    return replace(
-        case, holdout=_on_the_holdout(setup, simulator, weights, ledgers[HOLDOUT], leaks, progress, workers)
-    )
+    tests = [_own_holdout_test(mix, name, leaks[name], progress, workers) for name in weights]
+    leads = np.array([mix.ledger({name: 1.0}, HOLDOUT).lead for name in weights])
+    risks = np.array([*weights.values()]) * leads.std(axis=1)
+    p_value = joined_p(np.array([each.p_value for each in tests]), risks, leads)
+    timing, draws = float(ledgers[HOLDOUT].lead.sum()), sum(each.draws for each in tests)
+    method = "each member's own test, joined by its share of the risk"
+    return replace(case, holdout=HoldoutTest(timing, p_value, draws, method))
 
 
 def joined_p(p_values: Floats, weights: Floats, leads: Floats) -> float:
@@ -75,9 +76,10 @@ def joined_p(p_values: Floats, weights: Floats, leads: Floats) -> float:
 
 def _paying_for_at_least(charge: Charge, looks: int) -> Charge:
     """Runs that were made under another history have seen their hold-outs all the same."""
-    if charge.earlier or not looks:
+    if charge.earlier >= looks:
         return charge
-    return replace(charge, earlier=looks, pooled=2.0**looks, effective_looks=looks + 1)
+    pooled, effective = max(charge.pooled, 2.0**looks), max(charge.effective_looks, looks + 1)
+    return replace(charge, earlier=looks, pooled=pooled, effective_looks=effective)
 
 
 def _leaks_of(member: Member, data: MixData, progress: Progress) -> LeakCheck:
@@ -98,35 +100,28 @@ def _joined_leaks(leaks: Mapping[str, LeakCheck]) -> LeakCheck:
     )
 
 
-def _on_the_search_dates(setup: MarketSetup, simulator: MixSimulator) -> OtherTest | None:
+def _on_the_search_dates(mix: PreparedMix) -> OtherTest | None:
     """All the runs count alike, since their weights were chosen on these very dates."""
-    members = simulator.members.values()
+    members = mix.members.values()
     tests = [Luck(**each.luck) for each in members if each.luck and None not in each.luck["copies"]]
     if len(tests) < len(members):
         return None
     paid = [member.search_charge.paid(test.p_value) for member, test in zip(members, tests, strict=True)]
-    data = setup.scorer.data
-    assert isinstance(data, MixData)
-    leads = np.array([each.lead for each in simulator.alone(data, setup.windows[SEARCH]).values()])
+    leads = np.array([mix.ledger({name: 1.0}, SEARCH).lead for name in mix.members])
     finding = f"The luck tests of its {len(paid)} runs were joined, allowing for how alike they are"
     return OtherTest(joined_p(np.array(paid), np.ones(len(paid)), leads), finding)
 
 
-def _misjudged_lead(
-    setup: MarketSetup, simulator: MixSimulator, weights: Weights, windows: Sequence[str]
-) -> float | None:
+def _misjudged_lead(mix: PreparedMix, weights: Weights, windows: Sequence[str]) -> float | None:
     """The mix's lead when the members that trade at the close they decide on are shown it slightly wrong."""
     total, applies = 0.0, False
     for window, (name, weight) in product(windows, weights.items()):
-        data, periods, loaded = setup.data_for(window), setup.windows[window], simulator.members[name].loaded
-        assert isinstance(data, MixData)
-        lead = misjudged_lead(
-            loaded.strategy, data.members[name], loaded.pick, data.window_of(name, periods), 0
-        )
+        (data, periods), own = mix.on(window), mix.members[name].loaded
+        lead = misjudged_lead(own.strategy, data.members[name], own.pick, data.window_of(name, periods), 0)
         applies |= lead is not None
-        total += weight * (
-            float(simulator.own_ledger(data, name, periods).lead.sum()) if lead is None else lead
-        )
+        if lead is None:
+            lead = float(mix.simulator.own_ledger(data, name, periods).lead.sum())
+        total += weight * lead
     return total if applies else None
 
 
@@ -140,35 +135,18 @@ def _copies_mislead(member: Member, leaks: LeakCheck) -> bool:
     return why_copies_mislead(own.scorer, its_pick, pick, leaks.on_trust, own.settings.seed) is not None
 
 
-def _on_the_holdout(
-    setup: MarketSetup,
-    simulator: MixSimulator,
-    weights: Weights,
-    mixed: Ledger,
-    leaks: Mapping[str, LeakCheck],
-    progress: Progress,
-    workers: Workers,
+def _own_holdout_test(
+    mix: PreparedMix, name: str, leaks: LeakCheck, progress: Progress, workers: Workers
 ) -> HoldoutTest:
-    data, window, tests = setup.data, setup.windows[HOLDOUT], []
-    assert isinstance(data, MixData)
-    for name in weights:
-        member = simulator.members[name]
-        fixed_decisions = _copies_mislead(member, leaks[name])
-        tests.append(
-            holdout_test(
-                member.loaded.strategy,
-                data.members[name],
-                member.loaded.pick,
-                data.window_of(name, window),
-                simulator.own_ledger(data, name, window),
-                member.as_tuned.settings.seed,
-                fixed_decisions,
-                progress,
-                workers,
-            )
-        )
-    leads = np.array([simulator.ledger(data, {name: 1.0}, window).lead for name in weights])
-    risks = np.array([*weights.values()]) * leads.std(axis=1)
-    p_value = joined_p(np.array([each.p_value for each in tests]), risks, leads)
-    method = "each member's own test, joined by its share of the risk"
-    return HoldoutTest(float(mixed.lead.sum()), p_value, sum(each.draws for each in tests), method)
+    (data, window), member = mix.on(HOLDOUT), mix.members[name]
+    return holdout_test(
+        member.loaded.strategy,
+        data.members[name],
+        member.loaded.pick,
+        data.window_of(name, window),
+        mix.simulator.own_ledger(data, name, window),
+        member.as_tuned.settings.seed,
+        _copies_mislead(member, leaks),
+        progress,
+        workers,
+    )

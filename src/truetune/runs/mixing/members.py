@@ -23,19 +23,8 @@ from truetune.runs.recorded import copied_data, recorded_study
 from truetune.runs.setup import MarketSetup, prepare_market
 
 # The columns of trades, decisions and positions that grow with the account.
-AMOUNTS = (
-    "pnl",
-    "costs",
-    "fees",
-    "commission",
-    "units",
-    "order_units",
-    "contracts",
-    "stake",
-    "matched",
-    "shares",
-    "at_risk",
-)
+_MONEY = ("pnl", "costs", "fees", "commission", "stake", "matched", "at_risk")
+AMOUNTS = (*_MONEY, "units", "order_units", "contracts", "shares")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +46,14 @@ class Member:
         return parse_time(self.run.record["windows"][SEARCH][0])
 
     @property
-    def held_out_from(self) -> int | None:
+    def held_out_from(self) -> int:
+        """Just past its data, if it had no hold-out."""
         held_out = self.run.record["windows"].get(HOLDOUT)
-        return parse_time(held_out[0]) if held_out else None
+        return parse_time(held_out[0]) if held_out else self.run.tuned.last + 1
+
+    @property
+    def risk_free(self) -> float:
+        return self.as_tuned.settings.risk_free
 
     @property
     def tries(self) -> float:

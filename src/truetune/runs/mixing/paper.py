@@ -16,9 +16,7 @@ from truetune.runs.mixing.members import AMOUNTS, Member
 _OWN = "own_"  # before the name of a decision's column, as the member made it
 _SHARES = ("target", "size")  # a decision's columns that are shares of the account
 _ENDS = ("closes", "fresh_until")
-_WAITING = (
-    r"^(stop_price|target_price|until|order_.*)$"  # a position's columns for orders that are yet to fill
-)
+_WAITING = r"^(stop_price|target_price|until|order_.*)$"  # a position's columns for orders yet to fill
 EACH_ALONE = "paper trade each member by itself, with its share of the account"
 
 

@@ -55,9 +55,10 @@ class MixSimulator(Simulator[MixData, Weights]):
             data.backtests[name, window] = self.members[name].backtest(data.members[name], own)
         return data.backtests[name, window]
 
-    def alone(self, data: MixData, window: Window) -> dict[str, Ledger]:
-        """Each member with the whole account, on the mix's periods."""
-        return {name: self.ledger(data, {name: 1.0}, window) for name in self.members}
+    @property
+    def benchmarks(self) -> dict[str, Weights]:
+        equal = dict.fromkeys(self.members, 1 / len(self.members))
+        return {"equal weights": equal, **{f"{name} alone": {name: 1.0} for name in self.members}}
 
     def ledger(self, data: MixData, orders: Weights, window: Window) -> Ledger:
         times = data.times[window.periods]
@@ -116,10 +117,7 @@ class MixSimulator(Simulator[MixData, Weights]):
         )
 
     def twins(self, data: MixData, orders: Weights, window: Window) -> Mapping[str, Ledger]:
-        equal = self.ledger(data, dict.fromkeys(self.members, 1 / len(self.members)), window)
-        return {"equal weights": equal} | {
-            f"{name} alone": each for name, each in self.alone(data, window).items()
-        }
+        return {name: self.ledger(data, weights, window) for name, weights in self.benchmarks.items()}
 
     def decisions(self, data: MixData, orders: Weights) -> Decisions:
         raise NotSupported("tuning or checking as one strategy", "a mix", "use `truetune combine`")

@@ -58,10 +58,9 @@ class MixVenue(Venue):
             self.members = dict(resolve.members)
         else:
             raise NotSupported("a study file", "a mix", "use `truetune combine`")
-        self.simulator = MixSimulator(self.members)
 
     def strategy(self) -> Strategy[MixData, Any]:
-        return Strategy(MixSignal([*self.members.values()]), self.simulator, NullModel())
+        return Strategy(MixSignal([*self.members.values()]), MixSimulator(self.members), NullModel())
 
     def describe(self, data: MixData) -> dict[str, Any]:
         return {"members": {name: each.place for name, each in self.members.items()}, "period": data.period}
@@ -117,9 +116,7 @@ class MixVenue(Venue):
 
     def _feed_of(self, member: Member, request: FeedRequest) -> Feed:
         run, loaded = member.run, member.loaded
-        if (
-            run.record["study"]["venue"] == "exchange"
-        ):  # its bets stand for seconds, and wait for no other member
+        if run.record["study"]["venue"] == "exchange":  # its bets last seconds, and wait for no other member
             raise NotSupported("paper trading", "a mix that bets on an exchange", EACH_ALONE)
         options = {key: own for key, own in request.options.items() if key in loaded.venue.feed_options}
         if closed := options.get("closed"):
