@@ -145,7 +145,7 @@ class Broker:
             (self._key, window, with_shorts), self._tape, data, window, with_shorts
         )
         targets = np.empty((count, 0)) if are_bytes else signals
-        flags = signals.view(np.uint8) if are_bytes else scratch("changes", *signals.shape, np.uint8)
+        flags = signals.view(np.uint8) if are_bytes else scratch("changes", count, signals.shape[1], np.uint8)
         shape, room = (count, len(window) + 1), _FIRST_LOG if detail else 0
         equity = np.empty(shape) if detail else scratch("equity", *shape)
         while True:

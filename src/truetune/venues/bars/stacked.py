@@ -118,13 +118,13 @@ def _computed(series: Stacked, cache: StageCache, asked_for: set[Hashable]) -> N
     return values
 
 
-def _where(condition: Any, *choices: Any) -> NDArray[Any]:
+def _where(condition: Any, *choices: Any) -> Any:
     """`np.where`, whose own loop uses no vector registers. A number is given to ours as a series of one."""
     kind = np.where(False, *(each[:0] if isinstance(each, np.ndarray) else each for each in choices)).dtype
     if kind != np.float64 or not (isinstance(condition, np.ndarray) and condition.dtype == bool):
         return np.where(condition, *choices)
-    out = np.empty(len(condition))
-    _choose(condition, *(np.array(each, np.float64, copy=None, ndmin=1) for each in choices), out)
+    if_true, if_false = (np.atleast_1d(np.asarray(each, np.float64)) for each in choices)
+    _choose(condition, if_true, if_false, out := np.empty(len(condition)))
     return out
 
 
