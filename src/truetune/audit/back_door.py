@@ -12,13 +12,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from truetune.core.calling import is_users_file, name_of
+from truetune.core.calling import is_users_file, name_of, nested_code, words_in
 
 _FEWEST_DATED_ROWS = 30
 _UNDATED_ROWS = (100, 2000)  # half the data's periods, but within these
@@ -66,7 +66,7 @@ class _Reach:
             self.found += [] if f"`{name}` ({what})" in self.found else [f"`{name}` ({what})"]
         elif isinstance(value, FunctionType):
             if is_users_file(value.__code__.co_filename):
-                own = _words(value.__code__)
+                own = words_in(value.__code__)
                 self.found += [f"a file, through `{reader}`" for reader in sorted(own & _UNSEEN_READERS)]
                 words |= own
             for own_name, part in _reached_by(value):
@@ -123,18 +123,6 @@ def _is_date(value: Any) -> bool:
     return isinstance(value, datetime.date | np.datetime64 | pd.Period)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield from _nested(each)
-
-
-def _words(code: CodeType) -> frozenset[str]:
-    used = (word for each in _nested(code) for word in (*each.co_names, *each.co_consts))
-    return frozenset(word for word in used if isinstance(word, str))
-
-
 def _reached_by(function: FunctionType) -> Iterator[tuple[str, Any]]:
     code = function.__code__
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
@@ -143,12 +131,12 @@ def _reached_by(function: FunctionType) -> Iterator[tuple[str, Any]]:
                 yield name, value
     if not is_users_file(code.co_filename):
         return
-    for step in (step for each in _nested(code) for step in dis.get_instructions(each)):
+    for step in (step for each in nested_code(code) for step in dis.get_instructions(each)):
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             yield step.argval, function.__globals__.get(step.argval)
         elif step.opname == "IMPORT_NAME":
             yield step.argval, sys.modules.get(step.argval)
-    if {"globals", "eval"} & (words := _words(code)):
+    if {"globals", "eval"} & (words := words_in(code)):
         yield from ((name, function.__globals__[name]) for name in words & function.__globals__.keys())
     names = code.co_varnames[: code.co_argcount]
     yield from zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
@@ -187,7 +175,7 @@ def _attributes(name: str, value: Any, words: frozenset[str], is_root: bool) -> 
             members |= vars(kind)
     methods = [each for key, each in members.items() if isinstance(each, FunctionType)]
     # An object's own methods may use any attribute that they name.
-    used = words.union(*(_words(each.__code__) for each in methods if each.__name__ != "__init__"))
+    used = words.union(*(words_in(each.__code__) for each in methods if each.__name__ != "__init__"))
     own = {} if isinstance(value, type) else getattr(value, "__dict__", {})
     slots = {key: getattr(value, key, None) for key in members.get("__slots__", ())}
     for key, part in {**members, **slots, **own}.items():

@@ -6,10 +6,10 @@ import sysconfig
 import textwrap
 import threading
 import traceback
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from truetune.core.errors import InputError, TruetuneError, is_out_of_memory, unknown
@@ -93,6 +93,20 @@ def _is_bundle(argument: str, declared: Collection[str]) -> bool:
 
 def name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """`code`, and that of the functions, classes and comprehensions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_code(constant)
+
+
+def words_in(code: CodeType) -> frozenset[str]:
+    """The names and the strings that it spells."""
+    used = (word for each in nested_code(code) for word in (*each.co_names, *each.co_consts))
+    return frozenset(word for word in used if isinstance(word, str))
 
 
 def explain(error: BaseException) -> str:

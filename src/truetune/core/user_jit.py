@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
-from truetune.core.calling import name_of
+from truetune.core.calling import name_of, nested_code
 from truetune.core.compile_errors import explain_compiling
 from truetune.core.errors import StrategyError
 
@@ -62,18 +62,11 @@ def _codes_of(function: Callable[..., Any]) -> list[CodeType]:
     codes: list[CodeType] = []
     functions = [getattr(function, "py_func", function)]
     for each in functions:
-        codes += _nested(each.__code__)
-        named = (each.__globals__.get(name) for code in _nested(each.__code__) for name in code.co_names)
+        codes += nested_code(each.__code__)
+        named = (each.__globals__.get(name) for code in nested_code(each.__code__) for name in code.co_names)
         helpers = dict.fromkeys(filter(_is_helper, (getattr(one, "py_func", one) for one in named)))
         functions += [helper for helper in helpers if helper not in functions]
     return codes
-
-
-def _nested(code: CodeType) -> list[CodeType]:
-    return [
-        code,
-        *(inner for each in code.co_consts if isinstance(each, CodeType) for inner in _nested(each)),
-    ]
 
 
 def _is_helper(value: Any) -> bool:
@@ -94,7 +87,7 @@ def _with_helpers(function: Callable[..., Any], compiled: dict[Any, Any]) -> Any
             function.__code__, scope, function.__name__, function.__defaults__, function.__closure__
         )
         compiled[function] = numba.njit(nogil=True, boundscheck=True)(twin)
-        for name in {name for code in _nested(function.__code__) for name in code.co_names}:
+        for name in {name for code in nested_code(function.__code__) for name in code.co_names}:
             if _is_helper(helper := scope.get(name)):
                 scope[name] = _with_helpers(cast(FunctionType, helper), compiled)
     return compiled[function]

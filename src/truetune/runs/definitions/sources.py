@@ -18,7 +18,7 @@ from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any
 
-from truetune.core.calling import is_users_file
+from truetune.core.calling import is_users_file, nested_code
 from truetune.core.digest import digest
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -128,7 +128,9 @@ def _compile(source: str | ast.Module, file: str) -> CodeType:
 def _parsed(text: str) -> tuple[list[Definition], list[CodeType]]:
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(text)
-    return [node for node in ast.walk(tree) if isinstance(node, Definition)], [*_nested(_compile(tree, ""))]
+    return [node for node in ast.walk(tree) if isinstance(node, Definition)], [
+        *nested_code(_compile(tree, ""))
+    ]
 
 
 def _definition_in(text: str, code: CodeType, may_be_stale: bool) -> Definition | None:
@@ -184,26 +186,19 @@ def _compiled(text: str, file: str, qualname: str, closure: tuple[str, ...]) -> 
     first = f"global {own_name}" if own_name and own_name not in closure else "pass"
     wrapper: Any = ast.parse(f"class {owner}:\n def enclosing({', '.join(closure)}): {first}")
     wrapper.body[0].body[0].body.append(definition)
-    _module, _class, _enclosing, code, *_ = _nested(_compile(wrapper, file))
+    _module, _class, _enclosing, code, *_ = nested_code(_compile(wrapper, file))
     return code
 
 
 def _described(text: str | None, identity: str, code: CodeType, imports: Mapping[str, Import]) -> SourceCode:
     reads = {step.argval for step in _steps(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    names = {name for each in _nested(code) for name in each.co_names}
-    strings = {value for each in _nested(code) for value in each.co_consts if isinstance(value, str)}
+    names = {name for each in nested_code(code) for name in each.co_names}
+    strings = {value for each in nested_code(code) for value in each.co_consts if isinstance(value, str)}
     return SourceCode(text, identity, reads | imports.keys(), names, strings, imports)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:
-    return (step for each in _nested(code) for step in dis.get_instructions(each))
+    return (step for each in nested_code(code) for step in dis.get_instructions(each))
 
 
 def _shape(value: Any, docstring: str | None = None) -> Any:

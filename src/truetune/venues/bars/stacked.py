@@ -8,8 +8,8 @@ Since a series knows how it came about, conditions are cached as indicators are.
 import builtins
 import dis
 import math
-from collections.abc import Callable, Hashable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Callable, Hashable
+from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Floats, Ints
 from truetune.core.cache import StageCache
+from truetune.core.calling import nested_code
 from truetune.core.jit import kernel
 
 PLAIN = (int, float, str, type(None), np.number, np.bool_)
@@ -142,7 +143,7 @@ def is_pure(function: Any, seen: frozenset[Any] = frozenset()) -> bool:
     if not isinstance(function, FunctionType):
         return False
     names: set[str] = set()
-    for code in _codes(function.__code__):
+    for code in nested_code(function.__code__):
         if code.co_exceptiontable or "random" in code.co_names:
             return False
         for instruction in dis.get_instructions(code):
@@ -158,13 +159,6 @@ def is_pure(function: Any, seen: frozenset[Any] = frozenset()) -> bool:
     except ValueError:  # a name that has no value yet
         return False
     return all(_is_harmless(each, seen | {function}) for each in reached)
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield from _codes(each)
 
 
 def _is_harmless(value: Any, seen: frozenset[Any]) -> bool:

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from types import CodeType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from truetune.core.calling import words_in
 from truetune.core.costs import CostModel
 from truetune.core.errors import InputError, StrategyError, unknown
 from truetune.core.space import Params
@@ -72,11 +72,7 @@ def _words_of(strategy: type) -> list[str]:
     """The names and the strings in the user's own methods."""
     own = [kind for kind in strategy.__mro__ if kind.__module__.partition(".")[0] != BACKTESTING]
     codes = [each.__code__ for kind in own for each in vars(kind).values() if inspect.isfunction(each)]
-    for code in codes:
-        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
-    return sorted(
-        {word for code in codes for word in (*code.co_names, *code.co_consts) if isinstance(word, str)}
-    )
+    return sorted({word for code in codes for word in words_in(code)})
 
 
 def _bare_stats(*, equity: Any, strategy_instance: Any, **_: Any) -> dict[str, Any]:
