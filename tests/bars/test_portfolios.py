@@ -116,6 +116,13 @@ def sized(bars, period=3, low=30):
     return np.where(line > signal, low / 100, -np.clip(bars.std(period, bars.returns(1)) * 20, 0, 1))
 
 
+def laddered(bars, period=3, low=30):
+    move, calm = bars.returns(period), np.where(bars.std(period) < bars.std(9), 1, 0.5)
+    coarse = np.where(move > 0, (move * 9).astype(np.float32), 0.1) / 3
+    whole = np.where(bars.rsi(period) < low, 3, move < 0) // 2
+    return np.where(move > 0.01, calm, np.where(move < -0.01, -calm / 2, np.nan)) + np.where(whole, 0, coarse)
+
+
 def ordered(bars, period=3, low=30):
     weekly = bars.slower("W", lambda longer: longer.returns(2))
     side = (weekly > 0).astype(int) - (bars.rsi(period) > 100 - low)
@@ -147,6 +154,7 @@ def in_place(bars, period=3, low=30):
     [
         (dip, True),
         (sized, True),
+        (laddered, True),
         (ordered, True),
         *((each, False) for each in (peeks_at_its_ends, by_name, summed, in_place)),
     ],

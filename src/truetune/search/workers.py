@@ -160,9 +160,10 @@ class Workers:
         self._job = None
 
     def prepare(self, job: Any, seconds: float) -> None:
-        """Say that a job of about this length comes next. It is taken to use the cores as the last one did."""
+        """Say that a job of about this length comes next. If an earlier one needed processes, so will it."""
         self._adopt(job, None)
-        self._move_if_worthwhile(seconds)
+        if self._spawned:  # else it is judged by itself: whole searches share the cores better than trials do
+            self._move_if_worthwhile(seconds)
 
     def expect(self, seconds_left: float) -> None:
         """Judge how the job is doing on threads, given the work left at its present pace."""
