@@ -7,7 +7,7 @@ from tests.exchange.making import BACK, BACK_SP, CANCEL, LAY, LAY_SP, Do, Story,
 from truetune.core.clock import Window
 from truetune.venues.exchange import ledgers
 from truetune.venues.exchange.data import StreamData
-from truetune.venues.exchange.market import NO_SP, TOO_RISKY, TOO_SMALL_FOR_SP
+from truetune.venues.exchange.orders import NO_SP, TOO_RISKY, TOO_SMALL_FOR_SP
 from truetune.venues.exchange.settings import ExchangeSettings
 
 

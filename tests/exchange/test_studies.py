@@ -164,3 +164,4 @@ def test_the_report_shows_a_market_whose_bets_were_all_refunded():
     race = Story().at(1, atb=[[2.02, 50]], atl=[[2.04, 50]]).at(2, ltp=2.02).remove(3, 0, 40).close(1)
     result = tt.backtest(back_at_a_level, race.write(), holdout=0, out="run")
     assert result.trades["pnl"].tolist() == [0] and "prices and bets" in Path("run/report.html").read_text()
+    assert result.metrics["trades"] == 0

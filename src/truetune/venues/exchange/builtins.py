@@ -126,21 +126,8 @@ def _in_each_lane(batch: Batch) -> None:
     for lane in range(batch.lanes):
         market = batch.markets[lane]
         row, state = market._params, _state_in(market._state)
-        exchange_rsi(
-            market,
-            state,
-            row[0],
-            row[1],
-            row[2],
-            row[3],
-            row[4],
-            row[5],
-            row[6],
-            row[7],
-            int(row[8]),
-            row[9],
-            row[10],
-        )
+        of_rsi, of_activity = (row[0], row[1], row[2], row[3], row[4]), (row[5], row[6], row[7], int(row[8]))
+        exchange_rsi(market, state, *of_rsi, *of_activity, row[9], row[10])
 
 
 vars(exchange_rsi)["truetune_lanes"] = _in_each_lane

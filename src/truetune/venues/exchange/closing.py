@@ -6,7 +6,7 @@ import numpy as np
 
 from truetune.core.arrays import Floats, Ints
 from truetune.core.closing import ClosingValue, unproven_lean
-from truetune.venues.exchange.market import AT_SP
+from truetune.venues.exchange.orders import AT_SP
 from truetune.venues.exchange.replay import Played, all_orders
 from truetune.venues.exchange.tape import BACK
 

@@ -20,7 +20,8 @@ from truetune.venues.exchange import book, matching, settling, tape
 from truetune.venues.exchange.book import LANES, Book
 from truetune.venues.exchange.feed import Event, Job, MarketFeed
 from truetune.venues.exchange.ladder import DUST
-from truetune.venues.exchange.market import REFUSALS, Market
+from truetune.venues.exchange.market import Market
+from truetune.venues.exchange.orders import REFUSALS
 from truetune.venues.exchange.structs import ELSEWHERE, Struct, caller_of, link, pointer_to
 from truetune.venues.exchange.tape import BACK, LAY, MOST_RUNNERS, Cells
 
@@ -74,9 +75,8 @@ def _open(batch: Batch) -> None:
             runner = market._runners[number]
             runner.index, runner._lane, runner.active, runner._in_flight = number, lane, False, 0
             runner.if_wins = runner.if_loses = runner.unmatched = 0.0
-            runner.best_back = runner.best_lay = runner.mid = runner._true_mid = runner._first_chance = (
-                math.nan
-            )
+            runner.best_back = runner.best_lay = runner.mid = math.nan
+            runner._true_mid = runner._first_chance = math.nan
             runner._best[BACK] = runner._best[LAY] = 0
 
 
@@ -162,10 +162,9 @@ def _before_step(batch: Batch, cells: Cells, first_state: Floats) -> bool:
                     state[name * MOST_RUNNERS + number] = first_state[name]
     while feed.next_cell < job.last_cell and cells[feed.next_cell].known <= feed.now:
         cell = cells[feed.next_cell]
+        place = (job.first_column + cell.column) * MOST_RUNNERS + cell.runner
         for lane in range(batch.lanes):
-            batch.markets[lane]._state[(job.first_column + cell.column) * MOST_RUNNERS + cell.runner] = (
-                cell.value
-            )
+            batch.markets[lane]._state[place] = cell.value
         feed.next_cell += 1
     feed.stepped = feed.now
     feed.time, feed.to_start, feed.watched = feed.now / 1000, to_start / 1000, (feed.now - feed.since) / 1000

@@ -8,7 +8,7 @@ import numpy as np
 from truetune.core.arrays import Floats
 from truetune.venues.exchange.book import LANES, Book
 from truetune.venues.exchange.kernel import Batch
-from truetune.venues.exchange.market import FILLS_AN_ORDER, MOST_ORDERS, ExchangeOrder, Fill
+from truetune.venues.exchange.orders import FILLS_AN_ORDER, MOST_ORDERS, ExchangeOrder, Fill
 from truetune.venues.exchange.tape import MOST_RUNNERS
 
 _own = threading.local()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from truetune.core.arrays import Floats
+from truetune.learn.explaining import added_by_later
 from truetune.venues.exchange import tape
 from truetune.venues.exchange.tape import Events, Recording
 
@@ -84,19 +85,9 @@ def _tells_sp(runners: pd.DataFrame) -> str | None:
     # Logarithms see through odds and chances, and ranks through any other scale.
     for form in (table.where(table > 0).map(np.log), table.rank()):
         form = form.dropna(subset="value")
-        then = np.column_stack([np.ones(len(form)), form["price"].isna(), form["price"].fillna(0)])
-        before, after = (
-            _unexplained(form["value"].to_numpy(), inputs)
-            for inputs in (then, np.column_stack([then, form["sp"]]))
-        )
-        if (
-            len(form) >= _FEWEST_RUNNERS
-            and before > 1e-6 * len(form)
-            and 1 - after / before >= _A_LATER_PRICE
-        ):
-            return f"the starting price explains {1 - after / before:.0%} of what it adds to the price at the time"
+        if len(form) >= _FEWEST_RUNNERS:
+            then = form["price"].isna(), form["price"].fillna(0)
+            share = added_by_later(np.column_stack([form["value"], *then, form["sp"]]), len(then))
+            if share >= _A_LATER_PRICE:
+                return f"the starting price explains {share:.0%} of what it adds to the price at the time"
     return None
-
-
-def _unexplained(values: Floats, inputs: Floats) -> float:
-    return float(np.sum((values - inputs @ np.linalg.lstsq(inputs, values)[0]) ** 2))

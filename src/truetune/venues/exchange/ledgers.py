@@ -11,8 +11,8 @@ from truetune.core.clock import Window
 from truetune.core.ledger import Ledger, Ledgers
 from truetune.venues.exchange.closing import closing_value
 from truetune.venues.exchange.data import StreamData
-from truetune.venues.exchange.market import ALL_OR_NONE, AT_SP, HEDGE, IMMEDIATE, REFUSALS
-from truetune.venues.exchange.replay import Played, all_orders
+from truetune.venues.exchange.orders import ALL_OR_NONE, AT_SP, HEDGE, IMMEDIATE, REFUSALS
+from truetune.venues.exchange.replay import Played, all_orders, runners_of_orders
 from truetune.venues.exchange.settings import ExchangeSettings
 from truetune.venues.exchange.settling import COMMISSION, PNL, STAKED, TOTALS, TRADES
 from truetune.venues.exchange.tape import BACK, MILLISECOND
@@ -85,22 +85,16 @@ def _unmatched(markets: Sequence[Played], bets: pd.DataFrame) -> pd.DataFrame:
     """The orders that were not matched in full, and why."""
     orders = all_orders(markets)
     removed = np.concatenate([np.empty(0, bool), *(each.removed[each.orders["runner"]] for each in markets)])
-    reasons: list[tuple[Any, str]] = [
-        (removed, "the runner was removed"),
-        (bets["at_sp"], "no starting price within its limit"),
-        (np.isfinite(orders["_cancelled"]), "cancelled"),
-        (orders["_terms"] & (IMMEDIATE | ALL_OR_NONE) != 0, "too little on offer"),
-    ]
-    why = np.select(
-        [holds for holds, _ in reasons], [np.array(told) for _, told in reasons], np.array("lapsed")
-    )
+    reasons = {
+        "the runner was removed": removed,
+        "no starting price within its limit": bets["at_sp"].to_numpy(),
+        "cancelled": np.isfinite(orders["_cancelled"]),
+        "too little on offer": orders["_terms"] & (IMMEDIATE | ALL_OR_NONE) != 0,
+    }
+    why = np.select(list(reasons.values()), list(reasons), "lapsed")
     left = np.where(bets["at_sp"] & (bets["matched"] > 0), 0.0, (bets["stake"] - bets["matched"]).round(2))
     table = bets[_OF_UNMATCHED].assign(unmatched=left, reason=why.astype(object))
     return table[left > 0].reset_index(drop=True)
-
-
-def instruments(market: Played) -> list[str]:
-    return [f"{market.market.listing.market_id}/{runner}" for runner in market.market.listing.runners]
 
 
 def bet_table(markets: Sequence[Played]) -> pd.DataFrame:
@@ -119,9 +113,9 @@ def bet_table(markets: Sequence[Played]) -> pd.DataFrame:
     commission = share * each([market.totals[COMMISSION] for market in markets])
     settled = each([market.settled for market in markets], bool)
     closed = each([listing.last_time for listing in listings], "M8[ms]").astype("M8[ns]")
-    firsts = np.cumsum([0, *(len(listing.runners) for listing in listings)])[:-1]
-    runner = each(firsts.tolist(), np.int64) + orders["runner"]
-    names = np.array([name for market in markets for name in instruments(market)], dtype=object)
+    runner = runners_of_orders(markets)
+    starting_prices = np.concatenate([np.empty(0), *(market.starting_prices for market in markets)])
+    names = np.array([name for market in markets for name in market.instruments], dtype=object)
     runner_names = np.array([name for listing in listings for name in listing.runner_names], dtype=object)
     return pd.DataFrame(
         {
@@ -139,9 +133,7 @@ def bet_table(markets: Sequence[Played]) -> pd.DataFrame:
             "at_sp": orders["_terms"] & AT_SP != 0,
             "odds": average,
             "turnover": orders["_risked"],
-            "starting_price": np.concatenate([np.empty(0), *(market.starting_prices for market in markets)])[
-                runner
-            ],
+            "starting_price": starting_prices[runner],
             "clv": clv,
             "market": each([listing.market_id for listing in listings], object),
             "market_type": each([listing.market_type for listing in listings], object),

@@ -5,7 +5,8 @@ import math
 from truetune.core.jit import inner
 from truetune.venues.exchange import book
 from truetune.venues.exchange.ladder import DUST, HIGHEST, LOWEST, moved, pennies
-from truetune.venues.exchange.market import (
+from truetune.venues.exchange.market import Market
+from truetune.venues.exchange.orders import (
     ALL_OR_NONE,
     AT_SP,
     FILLS_AN_ORDER,
@@ -16,10 +17,9 @@ from truetune.venues.exchange.market import (
     NOT_OPEN,
     ExchangeOrder,
     Fill,
-    Market,
-    expect_at,
     gains,
 )
+from truetune.venues.exchange.sending import expect_at
 from truetune.venues.exchange.tape import (
     BACK,
     CAN_KEEP,
@@ -107,6 +107,24 @@ def _tidy(market: Market) -> None:
 
 
 @inner
+def _arrive(market: Market, number: int, reachable: float) -> None:
+    """`reachable` is how much is on offer within its limit."""
+    order = market._orders[number]
+    runner = market._runners[order.runner]
+    order._arrived, order._queue = True, book.queue_at(runner, order._side, order.price)
+    runner._in_flight -= 1
+    is_open = market._feed.flags & OPEN != 0 and runner.active
+    market._refused[NOT_OPEN] += not is_open
+    if is_open and order._terms & AT_SP:
+        is_open = market._feed.takes_sp
+        market._refused[NO_SP] += not is_open
+    elif is_open and (reachable > order.stake - DUST or not order._terms & ALL_OR_NONE):
+        _take_offers(market, number, not order._arrived)
+    if not is_open or order._terms & (IMMEDIATE | ALL_OR_NONE):
+        _withdraw(market, order, order.remaining)
+
+
+@inner
 def deliver(market: Market, time: float) -> None:
     """Act on the bets and cancels that reach the exchange before `time`, against the book as it stands."""
     market._next_due = math.inf
@@ -121,17 +139,7 @@ def deliver(market: Market, time: float) -> None:
             if not (order._delayed or skips_delay):
                 order._due, order._delayed = order._due + market._feed.bet_delay * 1000, True
             if order._due < time:
-                order._arrived, order._queue = True, book.queue_at(runner, order._side, order.price)
-                runner._in_flight -= 1
-                is_open = market._feed.flags & OPEN != 0 and runner.active
-                market._refused[NOT_OPEN] += not is_open
-                if is_open and order._terms & AT_SP:
-                    is_open = market._feed.takes_sp
-                    market._refused[NO_SP] += not is_open
-                elif is_open and (reachable > order.stake - DUST or not order._terms & ALL_OR_NONE):
-                    _take_offers(market, number, not order._arrived)
-                if not is_open or order._terms & (IMMEDIATE | ALL_OR_NONE):
-                    _withdraw(market, order, order.remaining)
+                _arrive(market, number, reachable)
         if order._arrived and order._cancel_at < time:
             if market._feed.flags & OPEN:  # the exchange takes no cancels while suspended
                 _withdraw(market, order, order.remaining)

@@ -12,7 +12,7 @@ from truetune.core.paper import OUTCOME, Paper, PaperFills, Recorded, decision_i
 from truetune.venues.exchange import ledgers
 from truetune.venues.exchange.data import StreamData
 from truetune.venues.exchange.ladder import HIGHEST, LOWEST
-from truetune.venues.exchange.market import ALL_OR_NONE, IMMEDIATE, KEEP
+from truetune.venues.exchange.orders import ALL_OR_NONE, IMMEDIATE, KEEP
 from truetune.venues.exchange.replay import Played, all_orders
 from truetune.venues.exchange.settings import ExchangeAccount
 from truetune.venues.exchange.settling import PNL
@@ -79,12 +79,11 @@ def _order_terms(bets: pd.DataFrame) -> dict[str, Any]:
     """In Betfair's words. A bet at the starting price has no stake, so that it cannot pass for a limit order."""
     at_sp, is_lay = bets["at_sp"], bets["side"] == "lay"
     any_price = at_sp & (bets["price"] == np.where(is_lay, HIGHEST, LOWEST))
+    kind = np.select([any_price, at_sp], ["MARKET_ON_CLOSE", "LIMIT_ON_CLOSE"], "LIMIT")
     return {
         "price": bets["price"].mask(any_price),
         "stake": bets["stake"].mask(at_sp),
-        "order_type": np.select([any_price, at_sp], ["MARKET_ON_CLOSE", "LIMIT_ON_CLOSE"], "LIMIT").astype(
-            object
-        ),
+        "order_type": kind.astype(object),
         "liability": bets["stake"].where(at_sp),
     }
 
@@ -130,7 +129,7 @@ def _positions(markets: Sequence[Played]) -> pd.DataFrame:
     rows = [
         row
         for market in markets
-        for row in zip(ledgers.instruments(market), market.if_wins, market.if_loses, strict=True)
+        for row in zip(market.instruments, market.if_wins, market.if_loses, strict=True)
         if any(row[1:])
     ]
     return pd.DataFrame(rows, columns=["instrument", "if_wins", "if_loses"])

@@ -22,7 +22,7 @@ from truetune.venues.exchange.data import StreamData
 from truetune.venues.exchange.feed import Job
 from truetune.venues.exchange.kernel import STEP, StepEntry, compiled_replay
 from truetune.venues.exchange.lanes import Lanes
-from truetune.venues.exchange.market import ExchangeOrder
+from truetune.venues.exchange.orders import ExchangeOrder
 from truetune.venues.exchange.settings import ExchangeSettings
 from truetune.venues.exchange.settling import TOTALS
 from truetune.venues.exchange.structs import address_of, stored_text
@@ -77,10 +77,21 @@ class Played:
     first_chances: Floats  # by the prices when the first bet was sent
     state: Floats  # a row for each name, a column for each runner
 
+    @property
+    def instruments(self) -> list[str]:
+        return [f"{self.market.listing.market_id}/{runner}" for runner in self.market.listing.runners]
+
 
 def all_orders(markets: Sequence[Played]) -> Records:
     # NumPy joins plain bytes many times faster than records.
     return np.frombuffer(b"".join(market.orders.tobytes() for market in markets), ExchangeOrder.dtype)
+
+
+def runners_of_orders(markets: Sequence[Played]) -> Ints:
+    """For each of `all_orders`, its runner's place among those of all the markets."""
+    firsts = np.cumsum([0, *(len(market.paid) for market in markets)])[:-1]
+    places: Ints = all_orders(markets)["runner"] + np.repeat(firsts, [len(each.orders) for each in markets])
+    return places
 
 
 @dataclass(frozen=True)
@@ -117,13 +128,11 @@ class Replayer:
             by_runner |= {name: after["_runners"][field] for name, field in _FROM_RUNNERS.items()}
             for row, market in enumerate(markets):
                 replay(table[row : row + 1], totals)
-                count = len(market.listing.runners)
+                count, sent = len(market.listing.runners), lanes.orders[: after["_order_count"]]
                 yield Played(
                     market=market,
                     totals=totals[0, row],
-                    orders=np.frombuffer(
-                        lanes.orders[: after["_order_count"]].tobytes(), ExchangeOrder.dtype
-                    ),
+                    orders=np.frombuffer(sent.tobytes(), ExchangeOrder.dtype),
                     refused=after["_refused"].copy(),
                     places=int(feed["places"]),
                     start=float(feed["start"]),

@@ -6,7 +6,8 @@ from truetune.core.arrays import Floats
 from truetune.core.jit import inner
 from truetune.venues.exchange.book import Book
 from truetune.venues.exchange.feed import MarketFeed
-from truetune.venues.exchange.market import MOST_ORDERS, Market, gains, worst_case
+from truetune.venues.exchange.market import Market, worst_case
+from truetune.venues.exchange.orders import MOST_ORDERS, gains
 
 TOTALS = ("pnl", "worst_case", "trades", "wins", "commission", "staked", "turnover", "clv", "clv_bets")
 PNL, WORST_CASE, TRADES, WINS, COMMISSION, STAKED, TURNOVER, CLV, CLV_BETS = range(len(TOTALS))
@@ -43,7 +44,7 @@ def settle(market: Market, totals: Floats) -> None:
     for number in range(market._order_count):
         order = market._orders[number]
         gross += order._pnl
-        totals[TRADES] += order.matched > 0
+        totals[TRADES] += order._risked > 0  # one that was refunded is no trade
         totals[WINS] += order._pnl > 0
         totals[STAKED] += order.matched
         totals[TURNOVER] += order._risked

@@ -1,39 +1,33 @@
-"""Steps replayed on exchange streams, under an account and its costs, beside the same bets on a timer."""
+"""Steps replayed on exchange streams, under an account and its costs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from truetune.core.bet_tables import bet_tables, unmatched_table
 from truetune.core.clock import Window
 from truetune.core.errors import StrategyError
-from truetune.core.jit import kernel
 from truetune.core.ledger import Decisions, Ledger, Ledgers
 from truetune.core.paper import Paper, Recorded
 from truetune.core.protocols import Simulator
 from truetune.core.report_items import ReportItem
 from truetune.venues.exchange import book, ledgers
 from truetune.venues.exchange.data import StreamData
-from truetune.venues.exchange.kernel import Batch
-from truetune.venues.exchange.market import HEDGE, IMMEDIATE, send
 from truetune.venues.exchange.paper import paper_account
-from truetune.venues.exchange.replay import Played, Replayer, all_orders
+from truetune.venues.exchange.replay import Played, Replayer, all_orders, runners_of_orders
 from truetune.venues.exchange.report import market_items
 from truetune.venues.exchange.settings import ExchangeSettings
 from truetune.venues.exchange.settling import TRADES
 from truetune.venues.exchange.signal import StepOrders
 from truetune.venues.exchange.tape import BACK, MILLISECOND, Recording
+from truetune.venues.exchange.twin import on_a_timer
 
 _MOMENTS = 400  # at which the report looks at its market
-
-
 OrdersFor = Callable[[Window], StepOrders]
-# A planned bet has the seconds to the start, the runner, the side, the stake, and whether it is a hedge.
-_FIELDS = 5
 
 
 class ExchangeSimulator(Simulator[StreamData, StepOrders]):
@@ -79,14 +73,12 @@ class ExchangeSimulator(Simulator[StreamData, StepOrders]):
     def decisions(self, data: StreamData, orders: StepOrders) -> Decisions:
         """Each bet sent, as what it adds if its runner wins rather than loses."""
         markets = self.play(data, orders, sorted(data.markets, key=lambda each: each.listing.market_id))
-        names = [ledgers.instruments(market) for market in markets]
-        firsts = np.cumsum([0, *map(len, names)])[:-1]
         sent = all_orders(markets)
         return Decisions(
             sent["_sent"].astype(np.int64) * MILLISECOND,
-            sent["runner"] + np.repeat(firsts, [len(market.orders) for market in markets]),
+            runners_of_orders(markets),
             np.where(sent["_side"] == BACK, 1, -1) * sent["stake"] * sent["_asked"],
-            tuple(name for own in names for name in own),
+            tuple(name for market in markets for name in market.instruments),
         )
 
     def twins(self, data: StreamData, orders: StepOrders, window: Window) -> Mapping[str, Ledger]:
@@ -126,46 +118,3 @@ class ExchangeSimulator(Simulator[StreamData, StepOrders]):
         spec = orders.step.spec
         rows = enumerate(spec.runner_state, start=len(spec.state))
         return market_items(end, times, moments, {name: row for row, name in rows if name[0] != "_"})
-
-
-@kernel
-def _follow_plan(batch: Batch) -> None:
-    """Take the best price once a bet is due, waiting until there is one."""
-    market = batch.markets[0]
-    state, plan = market._state, market._params
-    at = int(state[0])
-    if at < market._param_count and market.to_start <= plan[at] and market.is_open:
-        runner, side = market._runners[int(plan[at + 1])], int(plan[at + 2])
-        price = book.best_price(runner, side)
-        if (price > 0 and not runner.unmatched) or not runner.active:
-            state[0] += _FIELDS
-            if plan[at + 4]:
-                market.hedge(runner)
-            else:
-                send(market, runner, side, price, plan[at + 3], IMMEDIATE)
-
-
-def on_a_timer(
-    replayer: Replayer, data: StreamData, events: Sequence[Sequence[Played]]
-) -> list[list[Played]]:
-    """Each market's matched bets in their order, spread evenly over the times at which the pick usually bets."""
-    to_start = [(market.start - _matched(market)["_sent"]) / 1000 for event in events for market in event]
-    every = np.concatenate(to_start)
-    first, last = np.quantile(every, (0.95, 0.05)) if len(every) else (0.0, 0.0)
-    # Its place in the plan must outlast any gap in the data.
-    account = replayer.settings.account.model_copy(update={"max_gap": np.finfo(np.float32).max.item()})
-    settings = replayer.settings.model_copy(update={"account": account})
-    timer = replace(replayer, step=_follow_plan, first_state=np.zeros(1), settings=settings, columns=0)
-
-    def again(market: Played) -> Played:
-        bets = _matched(market)
-        due = first + (last - first) * (np.arange(len(bets)) + 0.5) / max(len(bets), 1)
-        plan = (due, bets["runner"], bets["_side"], bets["matched"], bets["_terms"] & HEDGE)
-        without_table = replace(market.market, cells=market.market.cells[:0])
-        return timer.play(data, [without_table], np.column_stack(plan).reshape(1, -1))[0]
-
-    return [[again(market) for market in event] for event in events]
-
-
-def _matched(market: Played) -> Any:
-    return market.orders[market.orders["matched"] > 0]

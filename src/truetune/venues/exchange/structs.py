@@ -84,10 +84,9 @@ class Struct:
                 lower_getattr(own, name)(partial(_follow_address, name))
             elif get_args(annotation)[:1] == (int,):
                 lower_getattr(own, name)(partial(_load_in_range, name, get_args(annotation)[1]))
-            stored, kind, length = (
-                (f"{name}_address", types.int64, 8) if name in remote else (name, kind, length)
-            )
-            fields.append((stored, {"type": kind, "offset": size}))
+            if name in remote:
+                name, kind, length = f"{name}_address", types.int64, 8
+            fields.append((name, {"type": kind, "offset": size}))
             size += length
         members = {name: each for name, each in vars(cls).items() if name[0] != "_" and name != "Type"}
         cls.layout = own(cls.__name__.lower(), fields, size, list(members), remote)
@@ -213,10 +212,8 @@ def linked(part: F, result: type, *arguments: type) -> F:
     Numba would otherwise optimise a copy of it inside every user's step, which takes seconds each time.
     """
     function = cast(Any, part).py_func
-    name, signature = (
-        f"truetune_{function.__name__}",
-        _field(result)[0](*(_field(each)[0] for each in arguments)),
-    )
+    name = f"truetune_{function.__name__}"
+    signature = _field(result)[0](*(_field(each)[0] for each in arguments))
     _LINKED[name] = function, signature
     return cast(F, types.ExternalFunction(name, signature))
 
