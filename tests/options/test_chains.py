@@ -156,7 +156,11 @@ def test_an_expiry_that_the_chains_lack_settles_on_the_bars_or_at_its_last_mark(
     )
     holed = rows[~rows.date.isin(DAYS[8:10])]
     assert traded(bars / 10, PUT, options={"chains": holed}).trades.made[0] == pytest.approx(credit - 7)
-    assert traded(rows[rows.date != EXPIRY], PUT).trades.made[0] == pytest.approx(credit - 1)  # a holiday
+    # The last day's time value is not handed to the seller, unless the quotes have ended, as before a holiday.
+    last_mid = rows.ask[at(rows, 8, "put", 97)].item() - 0.1
+    assert traded(rows[rows.date != EXPIRY], PUT).trades.made[0] == pytest.approx(credit - last_mid)
+    ended = rows[(rows.date != EXPIRY) & ((rows.date != DAYS[8]) | (rows.expiry != EXPIRY))]
+    assert traded(ended, PUT).trades.made[0] == pytest.approx(credit - 1)
     alone = traded(holed, PUT)
     assert -alone.trades.exit_price[0] == pytest.approx(rows.ask[at(rows, 7, "put", 97)].item() - 0.1)
     assert any("expired in a hole" in note for note in alone.notes)
@@ -282,7 +286,7 @@ def test_a_run_on_chains_is_recorded_reproduced_and_paper_traded(dear):
     paper = tt.record_trades("run", "XYZ.csv", max_age="none")
     (stock, call), *_ = (each["contract_id"] for each in paper.positions)
     assert (stock, call[:3], call[9]) == ("XYZ", "XYZ", "C")
-    assert float(call[10:]) / 1000 in set(dear.strike)
+    assert float(call[10:]) / 1000 in set(dear.strike) and "fraction of a contract" in str(paper)
 
     dear[dear.date < days[300]].assign(p_ask=dear.p_ask + 0.05).to_parquet("chains/xyz_1.parquet")
     assert "the option quotes of XYZ" in tt.reproduce("run").data

@@ -84,6 +84,12 @@ def test_an_expiry_on_a_holiday_settles_at_the_close_before():
     assert backtest(bars, once(tt.Leg("call"))).trades.exit_price[0] == pytest.approx(3)
 
 
+def test_an_expiry_in_a_hole_in_the_bars_hands_a_seller_no_time_value():
+    bars = table([100] * 14, iv=20.0)
+    sold = backtest(bars.drop(bars.index[3:11]), once(tt.Leg("put", 0.5, -1))).trades.iloc[0]
+    assert sold.exit_reason == "expiry" and sold.exit_price < 0.8 * sold.entry_price < 0
+
+
 def test_a_fall_to_nothing_is_paid_and_a_change_of_unit_is_not():
     sold = backtest(table([100, 100, 100, 100, 0], iv=20.0), once(tt.Leg("put", 0.5, -1)))
     assert sold.trades.return_on_risk[0] == pytest.approx(-1)

@@ -163,16 +163,7 @@ class OptionBroker:
             if detail:
                 made = slice(int(tally["trades"][0]))
                 kept[symbol] = trades[made], filled[made]
-        table = tallies.view(np.float64).reshape(len(tallies), -1)
-        totals = dict(zip(layout.TALLIED, table.sum(axis=0).tolist(), strict=True))
-        figures = {name: totals[name] for name in ("trades", "wins", "costs", "proxy_trades")}
-        count = figures["trades"]
-        figures |= {
-            "worst_case": float(tallies["worst_case"][tallies["trades"] > 0].min()) if count else 0.0,
-            "mean_return": totals["summed_returns"] / count if count else np.nan,
-            "twin_return": twin_return,
-            "ruined": 0.0,
-        }
+        figures = _figures(tallies) | {"twin_return": twin_return}
         interest = np.zeros(len(window))
         if (rates := self.cash_rates(data, window)) is not None:  # on the opening cash, as nothing compounds
             interest = rates * np.maximum(cash - spent[window.periods], 0)
@@ -189,12 +180,11 @@ class OptionBroker:
             "date": history.time // DAY,
             "period": own,
             "member": history.member,
-            **(
-                _quoted_days(history, data.chains[symbol])
-                if data.chains
-                else _modelled_days(history, data.smiles[symbol])
-            ),
         }
+        if data.chains:
+            columns |= _quoted_days(history, data.chains[symbol])
+        else:
+            columns |= _modelled_days(history, data.smiles[symbol])
         first, stop = np.searchsorted(own, (window.start, window.stop))
         for name, values in columns.items():
             days[name][first:stop] = values[first:stop]  # no others are read
@@ -217,6 +207,18 @@ class OptionBroker:
         for name, value in numbers.items():
             terms[name] = value or 0
         return Tape(days, terms, float(bar_returns(history)[first:stop].sum()))
+
+
+def _figures(tallies: Records) -> dict[str, float]:
+    table = tallies.view(np.float64).reshape(len(tallies), -1)
+    totals = dict(zip(layout.TALLIED, table.sum(axis=0).tolist(), strict=True))
+    count = totals["trades"]
+    return {
+        **{name: totals[name] for name in ("trades", "wins", "costs", "proxy_trades")},
+        "worst_case": float(tallies["worst_case"][tallies["trades"] > 0].min()) if count else 0.0,
+        "mean_return": totals["summed_returns"] / count if count else np.nan,
+        "ruined": 0.0,
+    }
 
 
 def _modelled_days(history: History, smile: Smile) -> dict[str, Any]:

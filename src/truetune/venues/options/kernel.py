@@ -41,7 +41,8 @@ def _reprice(day: Record, terms: Record, chain: Quotes, trade: Record, legs: Rec
     """Whether the prices are ones that can be traded at."""
     _price_stock(terms, trade, legs, day.spot * trade.basis, day.date)
     if terms.has_chain:
-        return price_listed(day, terms, trade, legs, chain[0], chain[1])
+        trade.is_quoted = price_listed(day, terms, trade, legs, chain[0], chain[1])
+        return bool(trade.is_quoted)
     price_modelled(day, terms, trade, legs)
     return True
 
@@ -129,17 +130,47 @@ def _mark(terms: Record, trade: Record, legs: Records) -> float:
 
 @inner
 def _expire(before: Record, day: Record, terms: Record, trade: Record, legs: Records, tally: Record) -> None:
-    """After a holiday, at the close before it. In a longer hole in the chains that would hand a seller the
-    time value for nothing, so the legs keep their last prices.
+    """After a holiday, at the close before it. If the data only lacks the day, that would hand a seller the time
+    value for nothing. So legs that were still quoted, or that had more than a day left, keep their last prices.
     """
     trade.reason = layout.EXPIRY
     unseen = trading_days(trade.expiry, terms.week) - trading_days(before.date, terms.week)
     if day.date == trade.expiry:
         _settle(terms, trade, legs, day.spot * trade.basis)
-    elif terms.has_chain and unseen > 1:
+    elif trade.is_quoted or unseen > 1:
         tally.holes += 1
     else:
         _settle(terms, trade, legs, before.spot * trade.basis)
+
+
+@inner
+def _carry(
+    before: Record, day: Record, terms: Record, chain: Quotes, trade: Record, legs: Records, tally: Record
+) -> tuple[float, bool]:
+    """Bring an open trade to this close. Returns what it would cost to leave, and whether it can be left."""
+    trade.proxy |= day.proxy
+    can_leave = day.tradable != 0
+    if day.date >= trade.expiry:
+        _expire(before, day, terms, trade, legs, tally)
+    elif terms.has_chain or not math.isnan(day.level):
+        is_firm = _reprice(day, terms, chain, trade, legs)
+        can_leave &= is_firm
+        tally.marks += 1
+        tally.estimates += not is_firm
+        tally.waits += trade.reason > 0 and not is_firm
+    else:  # with no volatility it keeps its last price
+        return trade.costs, can_leave
+    return _mark(terms, trade, legs), can_leave
+
+
+@inner
+def _show(seen: Floats, day: Record, entry: Record, trade: Record, bars_held: int, watch: float) -> None:
+    """Fill in the fields of an OpenTrade."""
+    profit = trade.value - trade.premium
+    trade.best_gain = max(trade.best_gain, profit / trade.net_premium)
+    seen[0], seen[1], seen[2] = profit / trade.net_premium, trade.best_gain, profit / trade.at_risk
+    seen[3], seen[4], seen[5] = trade.expiry - day.date, bars_held, day.spot / entry.spot - 1
+    seen[6], seen[7], seen[8], seen[9] = trade.delta, day.iv, entry.iv, watch
 
 
 @inner
@@ -207,21 +238,11 @@ def _simulate(
     for row in range(terms.first, terms.stop):
         day, last = days[row], row + 1 == terms.stop
         if holding:
-            before, shares, can_leave = trade.value, trade.contracts * terms.multiplier, day.tradable != 0
+            before, shares = trade.value, trade.contracts * terms.multiplier
             tally.exposure += trade.delta * days[row - 1].spot * trade.basis * shares
             for period in range(days[row - 1].period + 1, day.period + 1):
                 spent[period] += max(trade.premium, 0.0) * shares
-            is_priced = terms.has_chain or not math.isnan(day.level)  # or else it keeps its last price
-            if day.date >= trade.expiry:
-                _expire(days[row - 1], day, terms, trade, legs, tally)
-            elif is_priced:
-                is_firm = _reprice(day, terms, chain, trade, legs)
-                can_leave &= is_firm
-                tally.marks += 1
-                tally.estimates += not is_firm
-                tally.waits += trade.reason > 0 and not is_firm
-            toll = _mark(terms, trade, legs) if is_priced or trade.reason == layout.EXPIRY else trade.costs
-            trade.proxy |= day.proxy
+            toll, can_leave = _carry(days[row - 1], day, terms, chain, trade, legs, tally)
             if last and not (trade.reason == layout.EXPIRY or (trade.reason and can_leave)):
                 trade.reason = layout.END if day.period == terms.last_period else layout.DELISTED
             if trade.reason >= layout.EXPIRY or (trade.reason and can_leave):
@@ -245,11 +266,7 @@ def _simulate(
                     _close(terms, trade, toll, tally)
                     pnl[day.period] -= toll * trade.contracts * terms.multiplier
         if holding and not trade.reason:
-            entry, profit = days[trade.entry], trade.value - trade.premium
-            trade.best_gain = max(trade.best_gain, profit / trade.net_premium)
-            seen[0], seen[1], seen[2] = profit / trade.net_premium, trade.best_gain, profit / trade.at_risk
-            seen[3], seen[4], seen[5] = trade.expiry - day.date, row - trade.entry, day.spot / entry.spot - 1
-            seen[6], seen[7], seen[8], seen[9] = trade.delta, day.iv, entry.iv, series[trade.order, 1, row]
+            _show(seen, day, days[trade.entry], trade, row - trade.entry, series[trade.order, 1, row])
             trade.reason = _reason_to_leave(terms, seen)
             if not trade.reason and (series[trade.order, 0, row] or not day.member or exit(seen, params)):
                 trade.reason = layout.SIGNAL

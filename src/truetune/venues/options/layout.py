@@ -34,7 +34,7 @@ LEG = _record("side delta quantity distance strike mid half slope daily_volatili
 # trade is closed, and then for all its contracts.
 TRADE = _record(
     "basis spot contracts premium net_premium at_risk costs value delta best_gain traded_in traded_out pnl",
-    "order date entry exit expiry reason proxy",
+    "order date entry exit expiry reason proxy is_quoted",
 )
 TALLIED = (
     *("trades", "wins", "worst_case", "costs", "exposure", "summed_returns", "proxy_trades"),

@@ -25,8 +25,8 @@ _ESTIMATED = (
     "On {:.1%} of the days held a leg had no quote, and was marked at its neighbours' or its last volatility."
 )
 _IN_A_HOLE = (
-    "{:,.0f} trade(s) expired in a hole in the data, and were closed at their last marks. Set `data` to the "
-    "underlying's daily bars to settle them."
+    "{:,.0f} trade(s) expired in a hole in the data, and were closed at their last marks. To settle them, `data` "
+    "needs the underlying's bars for those days."
 )
 
 
@@ -45,10 +45,9 @@ def full_ledger(
         turnover[own[trades["exit"]]] += trades["traded_out"] * shares * (trades["reason"] != layout.EXPIRY)
     tables = [_trade_table(data, symbol, own, legs[:, 0]) for symbol, (own, legs) in run.trades.items()]
     table = pd.concat(tables).sort_values("entry_time", kind="stable", ignore_index=True)
+    unlisted = "no strike near a leg's delta was quoted, " if data.chains else ""
     told = {
-        _UNFILLED.format("no strike near a leg's delta was quoted, " if data.chains else ""): run.tallies[
-            "unfilled"
-        ].sum(),
+        _UNFILLED.format(unlisted): run.tallies["unfilled"].sum(),
         _ESTIMATED: run.tallies["estimates"].sum() / max(run.tallies["marks"].sum(), 1),
         "Exits waited {:,.0f} day(s) in all for every leg to be quoted.": run.tallies["waits"].sum(),
         _IN_A_HOLE: run.tallies["holes"].sum(),

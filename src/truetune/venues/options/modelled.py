@@ -13,11 +13,8 @@ _Surface = tuple[float, float, float, float]
 
 @inner
 def _surface(day: Record, terms: Record, trade: Record) -> _Surface:
-    years = (
-        (trading_days(trade.expiry, terms.week) - trading_days(day.date, terms.week))
-        * 7
-        / (365.25 * terms.week)
-    )
+    days = trading_days(trade.expiry, terms.week) - trading_days(day.date, terms.week)
+    years = days * 7 / (365.25 * terms.week)
     share = carried(years, terms.reversion) / terms.carried_by_the_index
     spread = math.exp(day.usual + (day.level - day.usual) * share) * math.sqrt(years)
     spot = day.spot * trade.basis * (math.exp(-terms.dividend * years) if terms.dividend else 1.0)

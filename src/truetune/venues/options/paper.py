@@ -21,6 +21,10 @@ from truetune.venues.options.settings import OptionSettings
 _SERIES = ("leave", "watch")
 _LEG = re.compile(r"(\S+) (call|put|stock) ?([^\s,]*)")  # as the trade table spells one
 _WIDEST_LIMIT = 0.1  # of the price
+_FRACTIONS = (
+    "No broker trades a fraction of a contract. For whole ones, tune with account.lot = 1, and with enough "
+    "account.cash and account.risk for one."
+)
 
 
 def paper_account(
@@ -48,6 +52,8 @@ def paper_account(
     multiplier, trades = settings.options.multiplier, ledger.trades
     edge = recorded.edge * ledger.equity[0] / multiplier
     positions = _positions(trades, np.datetime64(bars.now, "ns"), edge)
+    if (positions["contracts"].round(9) % 1).any():
+        ledger = replace(ledger, notes=(*ledger.notes, _FRACTIONS))
     at_risk = np.zeros(len(ledger.times) + 1)
     for name, sign in (("entry_time", 1), ("exit_time", -1)):  # both are at a close
         periods = np.searchsorted(ledger.times, trades[name].astype(np.int64), side="right")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from truetune.core.arrays import Floats, Ints, Times
+from truetune.core.arrays import Floats, Times
 from truetune.core.clock import DAY
 from truetune.venues.options import layout
 from truetune.venues.options.layout import Records
@@ -39,22 +39,16 @@ _MARGIN = 1.25  # with which it covers the miss of every built-in strategy on th
 
 def of_trades(trades: Records, legs: Records, times: Times) -> Floats:
     """For one share of each trade. An early exit trades every leg the other way, and a settlement has no error."""
+    from scipy.ndimage import map_coordinates
+
     days_left = (
         trades["expiry"][:, np.newaxis] - times[np.column_stack([trades["entry"], trades["exit"]])] // DAY
     )
     bought = legs["quantity"] * np.array([[1], [-1]])
     bought[trades["reason"] == layout.EXPIRY, 1] = 0
     bought[legs["is_stock"] != 0] = 0
-    kind, side = (legs["side"] > 0).astype(np.int64), (bought > 0).astype(np.int64)
-    miss = np.zeros(legs.shape)
-    for row, row_weight in _neighbours(days_left[..., np.newaxis], DAYS):
-        for column, column_weight in _neighbours(np.abs(legs["slope"]), DELTAS):
-            miss += _MISSES[kind, side, row, column] * row_weight * column_weight
+    by_days = np.interp(days_left[..., np.newaxis], DAYS, range(len(DAYS)))
+    by_delta = np.interp(np.abs(legs["slope"]), DELTAS, range(len(DELTAS)))
+    cells = np.broadcast_arrays(legs["side"] > 0, bought > 0, by_days, by_delta)
+    miss = map_coordinates(_MISSES, cells, np.float64, order=1, mode="nearest")
     return np.asarray((_MARGIN * miss / 100 * np.abs(bought) * legs["mid"]).sum(axis=(1, 2)))
-
-
-def _neighbours(values: Floats | Ints, axis: tuple[float, ...]) -> list[tuple[Ints, Floats]]:
-    """The two nearest places on the axis, with their weights."""
-    place = np.interp(values, axis, range(len(axis)))
-    low = np.minimum(place.astype(np.int64), len(axis) - 2)
-    return [(low, low + 1 - place), (low + 1, place - low)]

@@ -64,9 +64,8 @@ def compared(rivals: Mapping[str, tuple[int, str, Beside]], edges: Sequence[date
         for years, source, (own, always) in _eras(named, edges)
     ]
     header = ("Strategy", "Trials", *both)
-    brief = itemgetter(
-        *(at for at, name in enumerate(header) if "median" not in name.lower())
-    )  # to fit a terminal
+    # Without the medians it fits a terminal.
+    brief = itemgetter(*(at for at, name in enumerate(header) if "median" not in name.lower()))
     caption = (
         "Return on capital at risk of each strategy's best trial on the search dates, beside the same trade made "
         "whenever it is flat. Each was chosen there, so all flatter. The verdict pays for the choice among them, "

@@ -88,10 +88,8 @@ class Chain:
     def index(self, dates: Ints, at_the_money: bool = False) -> Floats:
         """The 30-day volatility on each date, as an index like VIX measures it; NaN where nothing is quoted."""
         usable = self._readable()
-        quoted_on, variance = (
-            self.listings["date"][usable],
-            self.variance_at_the_money if at_the_money else self.variance,
-        )
+        quoted_on = self.listings["date"][usable]
+        variance = self.variance_at_the_money if at_the_money else self.variance
         days = (self.listings["expiry"][usable] - quoted_on).astype(float)
         wanted = np.full(len(dates), float(_INDEX_DAYS))
         # Beyond the listed expiries both stop at the nearest, whose volatility is then taken as it is.
@@ -158,9 +156,8 @@ def _interpolated(group: Ints, x: Floats | Ints, y: Floats, wanted: Ints, at: Fl
     found, out = stop > first, np.full(len(wanted), np.nan)
     if found.any():
         first, last = first[found], stop[found] - 1
-        above = np.searchsorted(
-            group + 1j * x, wanted[found] + 1j * at[found]
-        )  # complex numbers sort by both parts
+        # Complex numbers sort by both parts.
+        above = np.searchsorted(group + 1j * x, wanted[found] + 1j * at[found])
         low, high = np.clip(above - 1, first, last), np.clip(above, first, last)
         share = np.divide(
             at[found] - x[low], x[high] - x[low], out=np.zeros(len(low)), where=x[high] > x[low]

@@ -73,10 +73,9 @@ def joined(
     quoted = np.where(np.isnan(readings), history.close * ratio, readings)
     _require_one_underlying(history, readings, name)
     chain = Chain.of(rows, quoted[np.searchsorted(dates, rows["date"])])
+    iv = pd.Series(np.where(np.isnan(index), chain.index(dates).round(8), index)).ffill()
     columns = {
-        volatility.IV: pd.Series(np.where(np.isnan(index), chain.index(dates).round(8), index))
-        .ffill()
-        .to_numpy(),
+        volatility.IV: iv.to_numpy(),
         volatility.QUOTED: quoted,
         volatility.TRACKING: ratio * _splits(ratio),
         volatility.LISTED: np.where(np.isin(dates, chain.listings["date"]), dates, np.nan),
