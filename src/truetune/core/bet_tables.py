@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from truetune.core.arrays import Bools, Floats
-from truetune.core.report_items import Table
+from truetune.core.report_items import WINDOW_LABELS, Table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_WINDOWS = {"search": "Search", "holdout": "Hold-out"}
 _ODDS = (1.5, 2, 3, 5, 10, 20)
 _BANDS = ("under 1.5", "1.5 to 2", "2 to 3", "3 to 5", "5 to 10", "10 to 20", "20 and over")
 _MOST_GROUPS, _MOST_ORDERS = 20, 50
@@ -27,14 +26,14 @@ def bet_tables(bets: Mapping[str, "pd.DataFrame"]) -> list[Table]:
     whole = pd.concat(bets.values())
     if whole.empty:
         return []
-    windows = np.repeat([_WINDOWS[name] for name in bets], [len(each) for each in bets.values()])
+    windows = np.repeat([WINDOW_LABELS[name] for name in bets], [len(each) for each in bets.values()])
     has_clv = "clv" in whole and bool(whole["clv"].notna().any())
     figures = whole[["odds", "turnover", "pnl", *(["clv"] if has_clv else [])]].to_numpy(np.float64)
     header: tuple[str, ...] = ("Bets", "Won", "Mean odds", "Turnover", "Profit", "On turnover")
     header += ("CLV", "Beat the close") if has_clv else ()
     caption = "Profit is after costs."
     caption += " CLV is the mean of fair closing chance x odds taken - 1." if has_clv else ""
-    in_window = {name: windows == name for name in _WINDOWS.values()}
+    in_window = {name: windows == name for name in WINDOW_LABELS.values()}
 
     def rows_of(chosen: Bools | bool) -> list[tuple[str, ...]]:
         slices = {name: figures[chosen & own] for name, own in in_window.items()}
@@ -82,7 +81,7 @@ def unmatched_table(orders: Mapping[str, "pd.DataFrame"]) -> list[Table]:
     """The latest of each window's orders that never filled, under whatever columns they have."""
     import pandas as pd
 
-    whole = pd.concat([each.assign(window=_WINDOWS[name]) for name, each in orders.items()])
+    whole = pd.concat([each.assign(window=WINDOW_LABELS[name]) for name, each in orders.items()])
     if whole.empty:
         return []
     rows = [

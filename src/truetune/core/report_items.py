@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from truetune.core.arrays import Floats, Times
 
+WINDOW_LABELS = {"search": "Search", "holdout": "Hold-out"}
+
 
 @dataclass(frozen=True)
 class Table:

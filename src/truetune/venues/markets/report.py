@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from truetune.core.bet_tables import bet_tables, unmatched_table
-from truetune.core.report_items import Chart, ReportItem, Series, Table
+from truetune.core.report_items import WINDOW_LABELS, Chart, ReportItem, Series, Table
 from truetune.venues.markets.forecasts import graded_rows
 from truetune.venues.markets.ledgers import Betting
 
-_WINDOWS = {"search": "Search", "holdout": "Hold-out"}
 _BEST, _MOST_SIDES = 5, 6
 _SCORES = {
     "brier": "Brier score",
@@ -38,13 +37,13 @@ def scorecard(runs: Mapping[str, Betting]) -> list[ReportItem]:
     columns = [_column(run) for run in runs.values()]
     table = Table(
         "Forecasts and profit",
-        ("", *(_WINDOWS[name] for name in runs)),
+        ("", *(WINDOW_LABELS[name] for name in runs)),
         [(label, *(column[label] for column in columns)) for label in columns[0]],
         "Lower scores are better. They cover every settled quote that no non-runner reduced, traded or not.",
         headline=True,
     )
     name, run = list(runs.items())[-1]
-    return [table, _calibration(run, _WINDOWS[name].lower())]
+    return [table, _calibration(run, WINDOW_LABELS[name].lower())]
 
 
 def _column(run: Betting) -> dict[str, str]:

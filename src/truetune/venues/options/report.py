@@ -9,9 +9,8 @@ from operator import itemgetter
 import numpy as np
 import pandas as pd
 
-from truetune.core.report_items import Table
+from truetune.core.report_items import WINDOW_LABELS, Table
 
-_WINDOWS = {"search": "Search", "holdout": "Hold-out"}
 _GRADES = ("Trades", "Mean", "Median", "Won", "Worst")
 Beside = Mapping[str, pd.DataFrame]  # the trades of a strategy, and then of its twin
 _DEARER = (0.25, 4.0)  # the multiples of the volatility between which a break-even is sought
@@ -37,7 +36,7 @@ def _eras(named: Beside, edges: Sequence[date]) -> Iterator[tuple[str, str, list
 def by_era(trades: Mapping[str, Beside], edges: Sequence[date]) -> Table:
     """`trades` are by window."""
     rows = [
-        (f"{_WINDOWS[window]} {years}", source, name, *cells)
+        (f"{WINDOW_LABELS[window]} {years}", source, name, *cells)
         for window, named in trades.items()
         for years, source, grades in _eras(named, edges)
         for name, cells in zip(named, grades, strict=True)
@@ -93,7 +92,7 @@ def spread_paid(trades: Mapping[str, pd.DataFrame]) -> Table:
     rows = []
     for window, table in trades.items():
         profit, costs = table["pnl"].sum(), table["costs"].sum()
-        rows.append((_WINDOWS[window], *(f"{each:,.2f}" for each in (profit + costs, costs, profit))))
+        rows.append((WINDOW_LABELS[window], *(f"{each:,.2f}" for each in (profit + costs, costs, profit))))
     return Table(
         "What the quotes cost",
         ("", "Profit at mid prices", "Spread and commissions", "Profit"),
@@ -112,7 +111,7 @@ def break_even(
         for source, group in table.groupby("iv_source"):
             iv, multiple = group["iv"].mean(), _multiple(partial(profits, window), str(source))
             found = ("none", "none") if multiple is None else (f"{iv * multiple:.1%}", f"{multiple:.2f}")
-            rows.append((_WINDOWS[window], str(source), f"{iv:.1%}", *found))
+            rows.append((WINDOW_LABELS[window], str(source), f"{iv:.1%}", *found))
     return Table(
         "Break-even implied volatility",
         ("", "Priced by", "Mean at entry", "Break-even", "Multiple"),
