@@ -284,7 +284,7 @@ def test_an_old_winner_that_stopped_working_is_replaced_only_by_a_go(memory, dec
     old = tt.load_model("old", strategy=signed)
     result = tt.tune(signed, pd.concat([early, later]), from_run=old, **settings)
     assert result.previous["decision"] == decision
-    assert "has stopped working" in str(result)
+    assert "has stopped working" in result.next_step
 
 
 def test_a_stray_file_has_no_say_in_a_promoted_model():

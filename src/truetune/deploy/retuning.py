@@ -77,7 +77,8 @@ class Retuning:
         }
         table = Table(f"Against {self.old}", header, shown, why, headline=True)
         items = (table, *result.report_items)
-        return replace(result, previous=told, report_items=items, notes=(why, *result.notes))
+        audit = result.audit and replace(result.audit, next_step=f"{why.partition('. ')[0]}.")
+        return replace(result, audit=audit, previous=told, report_items=items, notes=(why, *result.notes))
 
     def _contest(self, result: Result) -> tuple[list[Any], bool | None]:
         """Both on the dates that neither search saw, and whether the new one is ahead beyond chance."""
