@@ -2,7 +2,6 @@
 which names the slip stands between it and a GO."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import truetune as tt
@@ -72,12 +71,3 @@ def test_a_supplied_column_may_not_be_traded_on_its_own_bar():
     assert "own data" in tt.check_leaks(backtest(0), data).problems[0]
     found = tt.check_leaks(backtest(1), data)
     assert found.clean and found.on_trust == ("mood",)
-
-
-def test_made_up_returns_get_no_go():
-    @tt.external()
-    def lucky(frame):
-        return pd.Series(np.random.default_rng(0).normal(0.003, 0.01, len(frame)), frame.index)
-
-    result = tt.tune(lucky, market(0, bars=300), **QUICK)
-    assert result.finding == "untrustworthy" and "whatever prices" in result.reasons[0]

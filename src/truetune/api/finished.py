@@ -11,6 +11,7 @@ from truetune.deploy.registry.stored import StoredRun, find_run
 from truetune.report.bar import progress_display
 from truetune.runs.definitions.running import stop_if_loading
 from truetune.runs.definitions.working_state import watching
+from truetune.runs.folder import optional_path
 from truetune.runs.mixing.combining import Mix, run_combine
 from truetune.runs.result import Result
 from truetune.runs.verifying.verifying import Verification, VerifySettings, run_verify
@@ -56,7 +57,7 @@ def verify(
     stop_if_loading()
     given = {"real": real, "trials": trials, "capital": capital, "costs": costs, "risk_free": risk_free}
     settings = VerifySettings.parse(given | {"read": read or {}})
-    return run_verify(results, prices, settings, Path(out).expanduser() if out else None)
+    return run_verify(results, prices, settings, optional_path(out))
 
 
 @watching()
@@ -101,7 +102,7 @@ def combine(
         (name or (run.name if run.promoted else run.folder.resolve().name), run) for name, run in found
     ]
     with progress_display(progress) as display:
-        return run_combine(members, Path(out).expanduser() if out else None, search_only, workers, display)
+        return run_combine(members, optional_path(out), search_only, workers, display)
 
 
 def _stored(run: object, registry: Path) -> StoredRun:

@@ -16,6 +16,7 @@ from truetune.report.bar import progress_display
 from truetune.runs.checking import leaks_of, venue_for
 from truetune.runs.definitions.working_state import watching
 from truetune.runs.fetching import Download, run_fetch
+from truetune.runs.folder import optional_path
 from truetune.runs.history_listing import ResearchHistory, run_history
 from truetune.runs.keywords import StudyKeys
 from truetune.runs.loading_bars import bars_frame
@@ -66,7 +67,7 @@ def tune(
         (['fast', 'slow'], 40)
     """
     audit_table = {"audit": audit} if isinstance(audit, Mapping) else {}
-    study, folder = gather_study(strategy, data, {**settings, **audit_table}), _path(out)
+    study, folder = gather_study(strategy, data, {**settings, **audit_table}), optional_path(out)
     old, setup = load_model(from_run) if from_run else None, prepare(study)
     retune = (lambda: Retuning(old, setup, folder).judged) if old else None
     with progress_display(progress) as display:
@@ -102,7 +103,7 @@ def backtest(
         (True, None)
     """
     study, given = gather_study(strategy, data, settings), _params(params)
-    return run_backtest(prepare_market(study), given, _path(out), search_only)
+    return run_backtest(prepare_market(study), given, optional_path(out), search_only)
 
 
 @watching()
@@ -218,11 +219,7 @@ def fetch_data(
     """
     options = {"start": start, "end": end, "interval": interval, "address": address}
     with progress_display(progress) as display:
-        return run_fetch(source, names, _path(out), options, display)
-
-
-def _path(path: str | Path | None) -> Path | None:
-    return None if path is None else Path(path).expanduser()
+        return run_fetch(source, names, optional_path(out), options, display)
 
 
 def _params(params: Params) -> Mapping[str, Any]:

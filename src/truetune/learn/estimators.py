@@ -113,11 +113,8 @@ class Estimator(Model):
         with one_thread():
             estimator.fit(pd.DataFrame(rows.features, columns=rows.names), pd.Series(target), **weights)
         fitted = FittedEstimator(estimator, rows.names, rows.classes, np.unique(target))
-        return (
-            _Votes(fitted)
-            if self.votes and rows.classes and not hasattr(estimator, "predict_proba")
-            else fitted
-        )
+        must_vote = self.votes and rows.classes and not hasattr(estimator, "predict_proba")
+        return _Votes(fitted) if must_vote else fitted
 
 
 def _weights_for(estimator: Any, weights: Floats) -> dict[str, Floats]:

@@ -144,12 +144,14 @@ class Forecaster:
 
     def predictor(self, params: Params, split: Split) -> Callable[[Any], Floats]:
         """The split's model as a function of any rows of features, as `predict` is of its test rows."""
-        size = {**self.model.defaults, **params}[self.model.nested] if self.model.nested else None
         fits = [self.fitted(own, part, self.largest) for own, part in self._parts(params, split)]
-        return lambda features: self._joined([fit.predict(features, size) for fit in fits])
+        return lambda features: self._joined([fit.predict(features, self._size(params)) for fit in fits])
 
     def apply(self, state: Any, dataset: Dataset) -> Forecast:
         return Forecast.of(self._outputs(state, dataset))
+
+    def _size(self, params: Params) -> int | None:
+        return {**self.model.defaults, **params}[self.model.nested] if self.model.nested else None
 
     def _forecast(self, params: Params, split: Split) -> Forecast:
         return Forecast.of(self.predict(params, split))
@@ -169,10 +171,8 @@ class Forecaster:
         classes, seen = split.dataset.classes, split.dataset.target[split.train]
         if classes and len(seen) and np.ptp(seen) == 0:  # most libraries refuse to fit one class
             return np.tile(np.eye(classes)[int(seen[0])], (len(split.test), 1))
-        size = {**self.model.defaults, **params}[self.model.nested] if self.model.nested else None
-        predictions = self.fitted(params, split, self.largest).predict(
-            split.dataset.features[split.test], size
-        )
+        fit = self.fitted(params, split, self.largest)
+        predictions = fit.predict(split.dataset.features[split.test], self._size(params))
         expected = (len(split.test), classes) if classes else (len(split.test),)
         if predictions.shape != expected:
             raise StrategyError(f"the model's predictions have shape {predictions.shape}, not {expected}")

@@ -7,11 +7,8 @@ from truetune.core.space import Params
 from truetune.learn.dataset import Path
 from truetune.learn.forecasts import Forecaster
 
-_MOST_FOLDS, _ROWS_A_FOLD, _FEWEST_ROWS = (
-    5,
-    600,
-    20,
-)  # each fold costs a fit, and each row a forecast a feature
+_MOST_FOLDS = 5  # each costs a fit
+_ROWS_A_FOLD, _FEWEST_ROWS = 600, 20  # each costs a forecast for every feature
 
 
 def held_out_importance(forecaster: Forecaster, params: Params, path: Path, target: Floats) -> Floats:

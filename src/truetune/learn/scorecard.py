@@ -182,11 +182,8 @@ class Grader:
 
 def _paired(score: ArrayLike, outcome: ArrayLike) -> tuple[Floats, Floats]:
     """The rows that have both."""
-    if (
-        isinstance(score, pd.Series)
-        and isinstance(outcome, pd.Series)
-        and not score.index.equals(outcome.index)
-    ):
+    indexes = [each.index for each in (score, outcome) if isinstance(each, pd.Series)]
+    if indexes and not indexes[0].equals(indexes[-1]):
         raise InputError("the scores and the outcomes have different indexes; align them first")
     try:
         scores, outcomes = (

@@ -58,26 +58,22 @@ def sources(contents: Contents) -> list[Table]:
 
 
 def luck(contents: Contents) -> list[ReportItem]:
-    report_items: list[ReportItem] = []
+    statistics: list[ReportItem] = [_statistics(contents, contents.evidence)] if contents.evidence else []
     test = contents.audit.luck if contents.audit else None
-    if test and len(copies := np.array([copy for copy in test.copies if np.isfinite(copy)])):
-        report_items.append(
-            Chart(
-                "The real search against luck",
-                f"The bars are what the same search found on {len(test.copies)} copies of the data with no edge; "
-                "a real edge lies to the right of nearly all of them.",
-                [
-                    histogram("edge-free copies", copies, 1),
-                    Series("the real data", [test.timing], [0], "points", 0),
-                ],
-                "the best trial's lead over its twin",
-                "copies",
-                marker=(test.timing, "real"),
-                wide=True,
-                x_percent=True,
-            )
-        )
-    return report_items + ([_statistics(contents, contents.evidence)] if contents.evidence else [])
+    if not test or not len(copies := np.array([copy for copy in test.copies if np.isfinite(copy)])):
+        return statistics
+    chart = Chart(
+        "The real search against luck",
+        f"The bars are what the same search found on {len(test.copies)} copies of the data with no edge; "
+        "a real edge lies to the right of nearly all of them.",
+        [histogram("edge-free copies", copies, 1), Series("the real data", [test.timing], [0], "points", 0)],
+        "the best trial's lead over its twin",
+        "copies",
+        marker=(test.timing, "real"),
+        wide=True,
+        x_percent=True,
+    )
+    return [chart, *statistics]
 
 
 def _deflated(evidence: Evidence) -> tuple[str, str, str]:
@@ -88,10 +84,8 @@ def _deflated(evidence: Evidence) -> tuple[str, str, str]:
         value = evidence.deflated_by_effective_trials
         against = f"the best of the {counted(evidence.effective_trials, 'independent trial')} that the search is worth"
     else:
-        value, against = (
-            evidence.deflated_sharpe,
-            f"the best of {counted(evidence.trials, 'skill-free trial')}",
-        )
+        value = evidence.deflated_sharpe
+        against = f"the best of {counted(evidence.trials, 'skill-free trial')}"
     meaning = f"The chance that the true in-sample Sharpe ratio beats {against}."
     if abs(value - evidence.deflated_sharpe) >= 0.05:
         meaning += (

@@ -87,6 +87,10 @@ class Contents:
         return self.searched is not None
 
     @property
+    def other_notes(self) -> list[str]:
+        return [note for note in self.notes if note != self.note]
+
+    @property
     def latest_first(self) -> list[tuple[str, Graded]]:
         return list(self.grades.items())[::-1]
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def display_html(contents: Contents, report: str | None) -> str:
     """No script and no chart, so that a notebook of many results stays small."""
     tables = [*metric_tables(contents), *contents.headline_tables]
-    notes = [*(note for note in contents.notes if note != contents.note), *research_lines(contents)]
+    notes = [*contents.other_notes, *research_lines(contents)]
     more = f"The whole report is {report}" if report else "result.to_html() gives the whole report"
     return str(
         tag(

@@ -26,17 +26,8 @@ _OUTCOMES = {
 }
 # These mean nothing once the figures cannot be trusted.
 _OF_THE_FIGURES = (
-    "not luck",
-    "profit",
-    "timing pays",
-    "beats the close",
-    "covers costs",
-    "beats the price error",
-    "survives a wrong close",
-    "still there",
-    "enough trades",
-    "enough losses",
-    "hold-out",
+    *("not luck", "profit", "timing pays", "beats the close", "covers costs", "beats the price error"),
+    *("survives a wrong close", "still there", "enough trades", "enough losses", "hold-out"),
 )
 # Where the check's own detail would only repeat the figures that follow.
 _FAULTS = {

@@ -99,7 +99,7 @@ def page(contents: Contents) -> tuple[bytes, ...]:
         title: [_figure(item, contents, drawn) for item in items]
         for title, items in sections(contents).items()
     }
-    notes = [tag("li", note) for note in contents.notes if note != contents.note]
+    notes = [tag("li", note) for note in contents.other_notes]
     terms = (each for term, meaning in _TERMS.items() for each in (tag("dt", term), tag("dd", meaning)))
     parts = {
         "Results": figures.pop("Results", []),

@@ -86,7 +86,9 @@ def capacity_text(metrics: Mapping[str, float]) -> str:
     return " ".join(told)
 
 
-def _metric_table(title: str, times: Times, named: Mapping[str, Mapping[str, float]]) -> Table:
+def _metric_table(
+    where: str, times: Times, named: Mapping[str, Mapping[str, float]], remark: str = ""
+) -> Table:
     span, rows = int(times[-1] - times[0]), []
     yearly = spans_a_year(times)
     for name, metrics in named.items():
@@ -104,7 +106,7 @@ def _metric_table(title: str, times: Times, named: Mapping[str, Mapping[str, flo
     header = ("", "Return", *(["A year"] if yearly else []), "Sharpe", "Drawdown", "Trades", "Won")
     rough = f"Sharpe ratios from only {length_text(span)} are large and rough. " if span < 2 * MONTH else ""
     caption = (rough + capacity_text(next(iter(named.values())))).strip()
-    return Table(title.format(dates_text(times[0], times[-1])), header, rows, caption)
+    return Table(f"{where}, {dates_text(times[0], times[-1])}{remark}", header, rows, caption)
 
 
 def metric_tables(contents: Contents) -> list[Table]:
@@ -115,11 +117,11 @@ def metric_tables(contents: Contents) -> list[Table]:
         named = {pick_name(contents): graded.metrics}
         if graded.twin_holds:
             named[_twin_name(graded)] = measure(graded.twin, contents.objective.risk_free)
-        title = f"{contents.window_names[window]}, {{}}{flattering}"
-        tables.append(_metric_table(title, graded.ledger.times, named | dict(graded.twin_metrics)))
+        named |= graded.twin_metrics
+        tables.append(_metric_table(contents.window_names[window], graded.ledger.times, named, flattering))
     if walk := contents.walk_forward:
         named = {f"re-tuned {len(walk.stretches)} times": walk.metrics}
-        tables.append(_metric_table("Walk-forward, {}", walk.times, named))
+        tables.append(_metric_table("Walk-forward", walk.times, named))
     return tables
 
 
@@ -128,13 +130,8 @@ def _monthly(contents: Contents) -> Table:
     for window, graded in contents.latest_first:
         months, returns = returns_by(graded.ledger, "M")
         form = "+,.1%" if np.abs(returns).max() >= 0.02 else "+.2%"
-        cells = dict(
-            zip(
-                months.astype(np.int64).tolist(),
-                (format(each, form) if each else "0%" for each in returns.tolist()),
-                strict=True,
-            )
-        )
+        shown = (format(each, form) if each else "0%" for each in returns.tolist())
+        cells = dict(zip(months.astype(np.int64).tolist(), shown, strict=True))
         (years, own), (_, twin) = returns_by(graded.ledger, "Y"), returns_by(graded.twin, "Y")
         for at in reversed(range(len(years))):
             january = 12 * int(years[at].astype(np.int64))
@@ -218,20 +215,10 @@ def walk_forward(contents: Contents) -> list[ReportItem]:
         for name, dimension in contents.space.dimensions.items()
     ]
     curve = [Series("walk-forward", dates(walk.times), walk.growth[1:])]
-    report_items: list[ReportItem] = [
-        Chart(
-            "Joined curve",
-            "Every point was traded with parameters tuned on earlier dates only.",
-            curve,
-            y_label="growth of 1",
-        )
-    ]
+    caption = "Every point was traded with parameters tuned on earlier dates only."
+    charts = [Chart("Joined curve", caption, curve, y_label="growth of 1")]
     if drift and tuned:
         caption = "Lines that jump across their range mean that the best parameters are mostly noise."
-        report_items.append(
-            Chart("Parameter drift", caption, drift, y_label="place in its range", percent=True)
-        )
-    return [
-        *report_items,
-        Table("Windows", ("Traded", "Parameters", "Sharpe tuned", "Sharpe traded", "Return", "Trades"), rows),
-    ]
+        charts.append(Chart("Parameter drift", caption, drift, y_label="place in its range", percent=True))
+    header = ("Traded", "Parameters", "Sharpe tuned", "Sharpe traded", "Return", "Trades")
+    return [*charts, Table("Windows", header, rows)]

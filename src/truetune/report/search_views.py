@@ -30,9 +30,8 @@ def _using(space: Space, trials: Trials, names: tuple[str, ...]) -> Ints:
             rows = np.intersect1d(rows, _using(space, trials, (switch,)), assume_unique=True)
             codes, at = np.unique(trials.points[rows, [*space.dimensions].index(switch)], return_inverse=True)
             allowed = wanted if isinstance(wanted, list | tuple) else [wanted]
-            rows = rows[
-                np.array([space.dimensions[switch].value(code) in allowed for code in codes], bool)[at]
-            ]
+            is_on = np.array([space.dimensions[switch].value(code) in allowed for code in codes], bool)
+            rows = rows[is_on[at]]
     return rows
 
 
@@ -121,11 +120,8 @@ def _trade_off(contents: Contents, trials: Trials, best: int) -> Chart:
 
 
 def _by_parameter(contents: Contents, trials: Trials, name: str) -> Chart:
-    dimension, goal, rows = (
-        contents.space.dimensions[name],
-        objective_name(contents),
-        _using(contents.space, trials, (name,)),
-    )
+    dimension, goal = contents.space.dimensions[name], objective_name(contents)
+    rows = _using(contents.space, trials, (name,))
     values = contents.space.columns(trials.points[rows])[name]
     x = [*map(value_text, values)] if isinstance(dimension, Choice) else values
     points = [Series("trial", x, trials.scores[rows], "points")]

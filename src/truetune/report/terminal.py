@@ -1,6 +1,7 @@
 """The short summary for a terminal. Everything is printed as plain text, never as Rich markup."""
 
 import io
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -16,15 +17,17 @@ from truetune.report.performance import capacity_text, metric_tables
 from truetune.report.wording import value_text
 
 _TRADES_SHOWN = 10
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def _grid(table: Table) -> list[RenderableType]:
     grid = Grid(box=None, header_style="dim", pad_edge=False)
     for at, label in enumerate(table.header):
-        grid.add_column(Text(label), justify="right" if at else "left", overflow="fold")
+        is_dates = all(_DATE.fullmatch(cell) for row in table.rows for cell in row[at : at + 1])
+        grid.add_column(Text(label), justify="right" if at else "left", overflow="fold", no_wrap=is_dates)
     for row in table.rows:
         grid.add_row(*map(Text, row))
-    return [Text(), Text(table.title, "bold"), grid]
+    return [Text(), Text(table.title, "bold"), grid] if table.title else [grid]
 
 
 def _marked(lines: list[tuple[Text, Text]]) -> Grid:
@@ -71,14 +74,12 @@ def _last_trades(contents: Contents) -> Table:
 
 
 def summary(contents: Contents, report: str | None = None) -> Group:
-    parts, tables = (
-        _briefing(contents),
-        [*metric_tables(contents), *contents.headline_tables, *sources(contents)],
-    )
+    parts = _briefing(contents)
+    tables = [*metric_tables(contents), *contents.headline_tables, *sources(contents)]
     if contents.searched is None and contents.audit is None:
         tables.append(_last_trades(contents))
     parts += [line for table in tables if table.rows for line in _grid(table)]
-    notes = [note for note in contents.notes if note != contents.note]
+    notes = contents.other_notes
     for window, graded in contents.latest_first[:1]:
         if capacity := capacity_text(graded.metrics):
             notes.insert(0, f"{contents.window_names[window]}: {capacity}")
@@ -92,12 +93,8 @@ def summary(contents: Contents, report: str | None = None) -> Group:
     return Group(*parts)
 
 
-def summary_text(contents: Contents) -> str:
-    return as_text(summary(contents))
-
-
 def lines_and_tables(parts: Iterable[str | Table]) -> Group:
-    shown = [[Text(part)] if isinstance(part, str) else _grid(part)[2 * (not part.title) :] for part in parts]
+    shown = [[Text(part)] if isinstance(part, str) else _grid(part) for part in parts]
     return Group(*(line for lines in shown for line in lines))
 
 
@@ -115,9 +112,8 @@ def data_summary(found: Mapping[str, Any]) -> str:
             value = [f"{name} = {item}" for name, item in value.items()]
         if isinstance(value, list) and key not in ("notes", "findings"):
             listed = [str(item) for item in value[:12] if not isinstance(item, Mapping)]
-            value = (
-                ", ".join(listed) + f", ... ({len(value):,})" * (len(value) > 12) if listed else len(value)
-            )
+            more = f", ... ({len(value):,})" if len(value) > 12 else ""
+            value = ", ".join(listed) + more if listed else len(value)
         if not isinstance(value, list) and value is not None:
             lines.append(f"{key.replace('_', ' '):<18}{value_text(value)}")
     return "\n".join([*lines, "", *(f"- {note}" for note in found.get("notes") or ["Nothing looks wrong."])])

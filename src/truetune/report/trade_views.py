@@ -133,11 +133,7 @@ def trade_listing(trades: Trades) -> Listing:
         columns[str(name)] = column.array if column.dtype.kind in "Mfiu" else trades.key(str(name))
     order = [*(name for name in _FIRST_COLUMNS if name in columns), *columns]
     named = {"P&L" if name == "pnl" else name.replace("_", " "): columns[name] for name in order}
-    title = (
-        f"All {len(frame):,} trades"
-        if len(frame) <= MOST_ROWS
-        else f"The last {MOST_ROWS:,} of {len(frame):,} trades"
-    )
+    title = ("All" if len(frame) <= MOST_ROWS else f"The last {MOST_ROWS:,} of") + f" {len(frame):,} trades"
     caption = "Click a heading to sort. They are in trades.csv too."
     return Listing(title, caption, pd.DataFrame(named, copy=False).iloc[:MOST_ROWS])
 
@@ -148,15 +144,10 @@ def breakdowns(trades: Trades, has_sides: bool) -> list[Table | Chart | Listing]
     known = np.isfinite(trades.pnl)
     if known.any():
         window = trades.window[known][0]
-        items.append(
-            Chart(
-                f"Profit by trade, {trades.windows[window].lower()}",
-                "A profit that rests on the few trades at the far right is unlikely to come again.",
-                [histogram("trades", trades.pnl[known & (trades.window == window)])],
-                "P&L after costs",
-                "trades",
-            )
-        )
+        title = f"Profit by trade, {trades.windows[window].lower()}"
+        caption = "A profit that rests on the few trades at the far right is unlikely to come again."
+        bars = [histogram("trades", trades.pnl[known & (trades.window == window)])]
+        items.append(Chart(title, caption, bars, "P&L after costs", "trades"))
     if "side" in trades.frame and not has_sides:
         items.append(_by_kind(trades, "side"))
     if "exit_reason" in trades.frame and len(trades.key("exit_reason").categories) > 1:

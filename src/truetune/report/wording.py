@@ -11,14 +11,7 @@ from truetune.report.contents import Contents
 
 ABSENT = "-"
 MONTH = YEAR // 12
-_UNITS = (
-    (YEAR, "year"),
-    (MONTH, "month"),
-    (DAY, "day"),
-    (HOUR, "hour"),
-    (MINUTE, "minute"),
-    (SECOND, "second"),
-)
+_UNITS = {"year": YEAR, "month": MONTH, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
 
 
 def number(value: float | None, form: str = "{:.2f}") -> str:
@@ -41,8 +34,8 @@ def counted(count: float, thing: str) -> str:
 
 def length_text(length: float) -> str:
     """Nanoseconds, in the largest unit of which there are two."""
-    size, unit = next((each for each in _UNITS if length >= 2 * each[0]), _UNITS[-1])
-    return f"{length / size:.1f} years" if unit == "year" else counted(length / size, unit)
+    unit = next((unit for unit, size in _UNITS.items() if length >= 2 * size), "second")
+    return f"{length / YEAR:.1f} years" if unit == "year" else counted(length / _UNITS[unit], unit)
 
 
 def time_text(time: int) -> str:

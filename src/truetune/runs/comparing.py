@@ -4,15 +4,14 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from truetune.audit.sharpe import TrackRecord
 from truetune.core.errors import StrategyError
-from truetune.core.metrics import excess_returns, measure
+from truetune.core.metrics import measure, rate_per_period
 from truetune.core.report_items import Chart, ReportItem, Series, Table
 from truetune.core.space import Params
 from truetune.learn.scorecard import SCORECARD
-from truetune.report.wording import number
+from truetune.report.wording import ABSENT, length_text, number
 from truetune.search.backtests import BacktestScorer
 from truetune.search.pruning import rung_column
 from truetune.search.trials import Trials
@@ -40,35 +39,13 @@ def _ranked(scorer: BacktestScorer, trials: Trials) -> Iterator[Params]:
 
 def _race(scorer: BacktestScorer, trials: Trials, parameter: str) -> Table:
     """Each rival's best trial. One whose trials were all pruned has the most promising run to the end."""
-    space, year, risk_free = scorer.space, scorer.data.periods_per_year, scorer.objective.risk_free
-    sharpes = trials.columns.get("sharpe", np.empty(0))
-    sharpes = sharpes[np.isfinite(sharpes)] / math.sqrt(year)
-    spread = float(sharpes.std(ddof=1)) if len(sharpes) > 1 else 0.0
     early = np.nan_to_num(trials.columns.get(rung_column(0), np.zeros(len(trials))), nan=-np.inf)
     ranked = np.lexsort((-early, -scorer.objective.merits(trials.columns)))
-    rivals, rows = space.columns(trials.points)[parameter], []
-    for rival in space.dimensions[parameter].describe()["choices"]:
+    rivals, rows = scorer.space.columns(trials.points)[parameter], []
+    for rival in scorer.space.dimensions[parameter].describe()["choices"]:
         own = ranked[rivals[ranked] == rival]
-        cells = [str(rival), str(len(own))]
-        try:
-            if len(own) and own[0] in trials.errors:  # it may have hung, and would again
-                cells.append("failed")
-            elif len(own):
-                pick = space.batch(trials.points[own[:1]])
-                ledger = scorer.strategy.backtest(scorer.data, pick, scorer.window)
-                metrics = measure(ledger, risk_free)
-                record = TrackRecord.of(excess_returns(ledger, risk_free))
-                cells += [
-                    number(metrics["sharpe"], "{:.2f}"),
-                    number(record.deflated(len(trials), spread), "{:.2f}"),
-                    f"{metrics['trades']:,.0f}",
-                    number(metrics["hit_rate"], "{:.1%}"),
-                    _held(ledger.trades),
-                    *("-" if math.isnan(metrics[name]) else f"{metrics[name]:.1%}" for name in SCORECARD),
-                ]
-        except StrategyError:
-            cells.append("failed")
-        rows.append((*cells, *["-"] * (len(_HEADER) - len(cells))))
+        cells = [str(rival), str(len(own)), *(_figures(scorer, trials, own[0]) if len(own) else [])]
+        rows.append((*cells, *[ABSENT] * (len(_HEADER) - len(cells))))
     caption = (
         f"Each model's best trial on the search dates, on the same splits. The deflated Sharpe ratio is the chance "
         f"of a true one above the best of all {len(trials):,} trials without skill."
@@ -76,10 +53,28 @@ def _race(scorer: BacktestScorer, trials: Trials, parameter: str) -> Table:
     return Table("Models compared", _HEADER, rows, caption, headline=True)
 
 
-def _held(trades: pd.DataFrame) -> str:
-    if trades.empty:
-        return "-"
-    minutes = (trades["exit_time"] - trades["entry_time"]).dt.total_seconds().mean() / 60
-    if minutes < 180:
-        return f"{minutes:.0f} min"
-    return f"{minutes / 60:.1f} h" if minutes < 2880 else f"{minutes / 1440:.1f} d"
+def _figures(scorer: BacktestScorer, trials: Trials, trial: int) -> list[str]:
+    if trial in trials.errors:  # it may have hung, and would again
+        return ["failed"]
+    try:
+        ledger = scorer.strategy.backtest(
+            scorer.data, scorer.space.batch(trials.points[[trial]]), scorer.window
+        )
+    except StrategyError:
+        return ["failed"]
+    year, risk_free, trades = scorer.data.periods_per_year, scorer.objective.risk_free, ledger.trades
+    sharpes = trials.columns.get("sharpe", np.empty(0))
+    sharpes = sharpes[np.isfinite(sharpes)] / math.sqrt(year)
+    spread = float(sharpes.std(ddof=1)) if len(sharpes) > 1 else 0.0
+    metrics, record = (
+        measure(ledger, risk_free),
+        TrackRecord.of(ledger.returns - rate_per_period(risk_free, year)),
+    )
+    return [
+        number(metrics["sharpe"]),
+        number(record.deflated(len(trials), spread)),
+        f"{metrics['trades']:,.0f}",
+        number(metrics["hit_rate"], "{:.1%}"),
+        length_text((trades["exit_time"] - trades["entry_time"]).mean().value) if len(trades) else ABSENT,
+        *(ABSENT if math.isnan(metrics[name]) else f"{metrics[name]:.1%}" for name in SCORECARD),
+    ]

@@ -105,12 +105,10 @@ def forecasts_of(
     setup: MarketSetup, signal: ModelSignal[Any, Any], params: Params, grades: Mapping[str, Graded]
 ) -> pd.DataFrame | None:
     windows, tables = pd.CategoricalDtype(list(grades)), []
-    for code, name in enumerate(grades):
+    for name in grades:
         if (table := signal.out_of_sample(setup.data_for(name), params, setup.windows[name])) is None:
             return None
-        tables.append(
-            table.assign(window=pd.Categorical.from_codes([code], dtype=windows).repeat(len(table)))
-        )
+        tables.append(table.assign(window=pd.Series(name, table.index, windows)))
     return pd.concat(tables, ignore_index=True)
 
 

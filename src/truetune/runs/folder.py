@@ -97,9 +97,8 @@ def _settings(setup: Setup) -> dict[str, Any]:
 def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in table.items():
-        flat |= (
-            flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
-        )
+        name = f"{prefix}{key}"
+        flat |= flattened(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
     return flat
 
 
@@ -137,3 +136,7 @@ def continued_plan(store: Store, plan: Plan) -> Plan:
         plan = plan.after(earlier, done)
     store.remember("plan", plain_data(plan.choices()))
     return plan
+
+
+def optional_path(path: str | Path | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()

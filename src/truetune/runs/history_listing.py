@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from truetune.core.clock import format_time
+from truetune.core.protocols import Pick
 from truetune.core.report_items import Table
 from truetune.report.wording import value_text
 from truetune.runs.checking import venue_for
@@ -16,18 +17,8 @@ from truetune.runs.printed import Printed
 from truetune.runs.research import data_set, open_history
 
 _SHOWN = 50
-_COLUMNS = (
-    "when",
-    "data",
-    "strategy",
-    "params",
-    "trials",
-    "effective_trials",
-    "first",
-    "last",
-    "holdout",
-    "verdict",
-)
+_COLUMNS = ["when", "data", "strategy", "params", "trials", "effective_trials", "first", "last", "holdout"]
+_COLUMNS += ["verdict"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,9 +37,7 @@ class ResearchHistory(Printed):
                 run["when"][:10],
                 run["data"],
                 run["strategy"],
-                "blend"
-                if len(run["params"]) > 1
-                else ", ".join(map(value_text, dict(*run["params"]).values())),
+                _pick_text(run["params"]),
                 f"{run['trials']:,}",
                 run["last"][:10],
                 run["holdout"],
@@ -62,6 +51,10 @@ class ResearchHistory(Printed):
             f"opened a hold-out. Kept in {self.file}."
         )
         return [Table(f"The last {_SHOWN}" if len(runs) > _SHOWN else "", header, rows), told]
+
+
+def _pick_text(pick: Pick) -> str:
+    return "blend" if len(pick) > 1 else ", ".join(value_text(own) for each in pick for own in each.values())
 
 
 def run_history(source: Any, venue: Any, tables: Mapping[str, Any]) -> ResearchHistory:

@@ -33,7 +33,7 @@ def _completed(space: Space, given: Mapping[str, Any], notes: list[str]) -> Para
         is_fixed = name in space.fixed
         if name in given:
             # JSON turns a tuple into a list and a function into its name: take the original back.
-            own = [space.fixed[name]] if is_fixed else getattr(space.dimensions[name], "choices", ())
+            own = [space.fixed[name]] if is_fixed else getattr(space.dimensions[name], "choices", [])
             params[name] = next((each for each in own if plain_data(each) == given[name]), given[name])
             if is_fixed and params[name] is not own[0]:
                 notes.append(f"{name} = {given[name]!r} from the parameters replaces the study's {own[0]!r}.")

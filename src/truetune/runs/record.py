@@ -23,21 +23,8 @@ READ_OTHERWISE = (
 )
 # Those whose version can change a number.
 _LIBRARIES = (
-    "truetune",
-    "numpy",
-    "numba",
-    "pandas",
-    "pyarrow",
-    "scipy",
-    "ta-lib",
-    "optuna",
-    "scikit-learn",
-    "lightgbm",
-    "torch",
-    "chronos-forecasting",
-    "backtesting",
-    "vectorbt",
-    "freqtrade",
+    *("truetune", "numpy", "numba", "pandas", "pyarrow", "scipy", "ta-lib", "optuna", "scikit-learn"),
+    *("lightgbm", "torch", "chronos-forecasting", "backtesting", "vectorbt", "freqtrade"),
 )
 
 

@@ -35,13 +35,8 @@ def open_history(study_folder: Path) -> HistoryFile:
 def data_set(data: Data, fingerprint: Mapping[str, str]) -> DataSet:
     name = ", ".join(data.instruments[:3]) + (", ..." if len(data.instruments) > 3 else "")
     times = int(data.times[0]), int(data.times[-1])
-    return DataSet(
-        digest(sorted(fingerprint.values())),
-        name,
-        *times,
-        np.unique(data.landmarks()),
-        np.unique(data.faint_marks()),
-    )
+    marks = np.unique(data.landmarks()), np.unique(data.faint_marks())
+    return DataSet(digest(sorted(fingerprint.values())), name, *times, *marks)
 
 
 @dataclass(frozen=True)
@@ -110,11 +105,8 @@ class Research:
             if look.get("format_version") != 1 or not {"pick", "first", "last", "instruments"} <= look.keys():
                 raise RunError(f"{path} is damaged, or was written by a newer truetune")
             first, last = parse_time(look["first"]), parse_time(look["last"])
-            if (
-                names.isdisjoint(look["instruments"])
-                or first > self._data_set.last
-                or last < self._data_set.first
-            ):
+            is_apart = first > self._data_set.last or last < self._data_set.first
+            if is_apart or names.isdisjoint(look["instruments"]):
                 continue
             # It did not say what was searched. A look that starts late is at a hold-out, after some search.
             at_a_holdout = first - self._data_set.first > (last - self._data_set.first) / 3

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
+from rich.console import Group
 
 from truetune.audit.case import HOLDOUT, SEARCH
 from truetune.audit.outlook import ExpectedSharpe
@@ -18,7 +19,7 @@ from truetune.io.documents import plain_data
 from truetune.report.contents import Contents
 from truetune.report.notebook import Charts, display_html
 from truetune.report.page import page
-from truetune.report.terminal import summary, summary_text
+from truetune.report.terminal import as_text, summary
 from truetune.runs import folder as names
 from truetune.runs.fitted import FittedModel
 from truetune.runs.picks import exported
@@ -101,10 +102,8 @@ class Result(Contents):
         trials = self.searched.trials
         errors = np.full(len(trials), None, dtype=object)
         errors[list(trials.errors)] = list(trials.errors.values())
-        states = np.array([each.name.lower() for each in State], dtype=object)[
-            trials.columns["state"].astype(int)
-        ]
-        results = {**trials.columns, "state": states, "error": errors}
+        states = np.array([each.name.lower() for each in State], dtype=object)
+        results = {**trials.columns, "state": states[trials.columns["state"].astype(int)], "error": errors}
         params = {
             f"param_{name}" if name in ("trial", *results) else name: values
             for name, values in self.space.columns(trials.points).items()
@@ -206,7 +205,7 @@ class Result(Contents):
         if self.previous:
             told["previous"] = self.previous
         if self.folder:
-            told |= {"out": str(self.folder), "report": str(self.folder / names.REPORT)}
+            told |= {"out": str(self.folder), "report": self._report}
         plain: dict[str, Any] = plain_data(told | {"notes": self.notes})
         return plain
 
@@ -214,12 +213,12 @@ class Result(Contents):
     def _report(self) -> str | None:
         return str(self.folder / names.REPORT) if self.folder else None
 
-    def shown(self) -> Any:
+    def shown(self) -> Group:
         """What the command prints."""
         return summary(self, self._report)
 
     def __repr__(self) -> str:
-        return summary_text(self)
+        return as_text(summary(self))
 
     def _repr_html_(self) -> str:
         return display_html(self, self._report)

@@ -160,9 +160,8 @@ def is_study_file(source: object) -> bool:
 
 def read_study_file(path: Path) -> dict[str, Any]:
     if not path.is_file():
-        raise InputError(
-            f"in {path.parent}: {unknown('study file', path.name, [each.name for each in path.parent.glob('*.toml')])}"
-        )
+        beside = [each.name for each in path.parent.glob("*.toml")]
+        raise InputError(f"in {path.parent}: {unknown('study file', path.name, beside)}")
     if path.stat().st_size > _LARGEST_FILE:
         raise InputError(f"{path} is over 1 MB, so it is not a study file")
     try:
@@ -170,9 +169,6 @@ def read_study_file(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        hint = (
-            "; write Windows paths with / or in 'single quotes'"
-            if "escape" in str(error).lower() or "hex" in str(error)
-            else ""
-        )
+        has_backslash = "escape" in str(error).lower() or "hex" in str(error)
+        hint = "; write Windows paths with / or in 'single quotes'" if has_backslash else ""
         raise InputError(f"{path} is not valid TOML: {error}{hint}") from None

@@ -173,10 +173,8 @@ class TunedForecaster:
         self._signal, self._data = cast(_Suggested, setup.strategy.signal), cast(Panel, setup.data)
         self._result = result
         (self._point,) = result.space.batch(trials.points[[best or 0]])
-        self.best_params_, self.best_score_ = (
-            self._signal.expanded(self._point),
-            float(trials.scores[best or 0]),
-        )
+        self.best_params_ = self._signal.expanded(self._point)
+        self.best_score_ = float(trials.scores[best or 0])
         vars(self).pop("_final", None)
         return self
 

@@ -109,8 +109,8 @@ class Slot:
         held = running_position(np.bincount(fills.bar, fills.units, len(fills.close)))[self.rows]
         units, price = held * self._scales(fills, equity[self.periods]), fills.close[self.rows]
         weight = units * price / np.maximum(equity[self.periods + 1], 1e-300)
-        place = {"time": self.times, "instrument": self.history.symbol}
-        return pd.DataFrame({**place, "units": units, "price": price, "weight": weight})[units != 0]
+        columns = {"time": self.times, "instrument": self.history.symbol, "units": units, "price": price}
+        return pd.DataFrame(columns | {"weight": weight}).query("units != 0")
 
     def _runs(self, pnl: Floats) -> Floats:
         """Without fills, a trade is a run of bars on one side. Its costs may fall on the bars beside it."""

@@ -184,10 +184,8 @@ def tables_by_symbol(
     """
     for symbol, history in enumerate(data.noisy or data.histories):
         if len(history.time):
-            bars, rows = (
-                Bars(history, data.bar_length, StageCache()),
-                slice(*data.offsets[symbol : symbol + 2]),
-            )
+            bars = Bars(history, data.bar_length, StageCache())
+            rows = slice(*data.offsets[symbol : symbol + 2])
             parts = {each.name: each.of_one_symbol(data, bars, rows) for each in features}
             sources = {column: name for name, own in parts.items() for column in own}
             yield symbol, _table(_joined(parts.values()), len(bars)), sources

@@ -20,11 +20,8 @@ _TAKER_COLUMNS = ("taker_buy_volume", "taker_buy_base_asset_volume", "taker_buy_
 def order_flow(bars: Bars, period: int = 1) -> Floats:
     """Buying less selling as a share of the volume: takers' where the file has it, else body over range."""
     taken = [bars[name] for name in _TAKER_COLUMNS if name in bars.columns]
-    net = (
-        2 * taken[0] - bars.volume
-        if taken
-        else over(bars.close - bars.open, bars.high - bars.low) * bars.volume
-    )
+    lean = over(bars.close - bars.open, bars.high - bars.low)
+    net = 2 * taken[0] - bars.volume if taken else lean * bars.volume
     return over(mean(net, period), mean(bars.volume, period))
 
 
@@ -99,11 +96,8 @@ def quoted_spread(bars: Bars) -> Floats:
 
 def microprice(bars: Bars) -> Floats:
     """How far the size-weighted quote lies above the middle, in basis points; needs `bid_size` and `ask_size`."""
-    return (
-        quoted_spread(bars)
-        / 2
-        * over(bars["bid_size"] - bars["ask_size"], bars["bid_size"] + bars["ask_size"])
-    )
+    imbalance = over(bars["bid_size"] - bars["ask_size"], bars["bid_size"] + bars["ask_size"])
+    return quoted_spread(bars) / 2 * imbalance
 
 
 def basis(bars: Bars) -> Floats:

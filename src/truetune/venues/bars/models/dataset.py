@@ -17,7 +17,7 @@ from truetune.venues.bars.data import BarData
 from truetune.venues.bars.features.catalogue import usable
 from truetune.venues.bars.features.feature import Feature, feature_names, feature_table
 from truetune.venues.bars.features.prices import log_return, volatility
-from truetune.venues.bars.labels import labels_of, uniqueness
+from truetune.venues.bars.labels import Labels, labels_of, uniqueness
 from truetune.venues.bars.models.own_label import OwnLabel
 from truetune.venues.bars.models.settings import Label, LearnSettings
 
@@ -155,17 +155,12 @@ class RowMaker:
         due &= np.concatenate([history.member for history in data.histories])
         deciding = due & (move > 0) & ~(np.isnan(table).any(axis=1) | np.isnan(beside).any(axis=1))
         rows = np.flatnonzero(deciding)
+        rows = rows[np.argsort(periods[rows], kind="stable")]
         firsts = np.repeat(data.offsets[:-1], np.diff(data.offsets))
         labels = labels_of(data, params["horizon"], widths)
-        rows = rows[np.argsort(periods[rows], kind="stable")]
-
         if isinstance(self.label, OwnLabel):
             labels = self.label.in_place_of(labels, data, params)
-            target, classes = self.label.as_target(labels.value[rows])
-        else:
-            value = (labels.directions() if self.label == "direction" else labels).value[rows]
-            classes = _CLASSES[self.label]
-            target = (value + 1) * (classes - 1) / 2 if classes else value / move[rows]
+        target, classes = self._target(labels, rows, move)
         weights = None  # labels of one length overlap alike, and need none
         if widths is not None:
             ends = np.maximum(labels.end[rows], rows)
@@ -175,7 +170,6 @@ class RowMaker:
             table, names = feature_table(data, [Feature("log_return", log_return)]), ("log_return",)
             target, classes, weights = np.full(len(rows), np.nan), 0, None
         shown: Any = table[rows] if inputs == "rows" else Windows(table, firsts[rows], rows)
-        timing = {"starts": periods[rows], "ends": periods[labels.end[rows]]}
         dataset = Dataset(
             shown,
             names,
@@ -185,7 +179,8 @@ class RowMaker:
             returns=labels.returns[rows],
             context=beside[rows],
             standardised=classes > 0 or not isinstance(self.label, OwnLabel),
-            **timing,
+            starts=periods[rows],
+            ends=periods[labels.end[rows]],
         )
 
         standing = np.full(len(periods), -1)
@@ -198,3 +193,13 @@ class RowMaker:
         return ModelRows(
             dataset, data.times, self.settings, learns, rows, standing, widths, blank, 2 * table.nbytes
         )
+
+    def _target(self, labels: Labels, rows: Ints, usual_move: Floats) -> tuple[Floats, int]:
+        """What to learn on these rows, and its number of classes."""
+        if isinstance(self.label, OwnLabel):
+            return self.label.as_target(labels.value[rows])
+        value, classes = (
+            (labels.directions() if self.label == "direction" else labels).value[rows],
+            _CLASSES[self.label],
+        )
+        return (value + 1) * (classes - 1) / 2 if classes else value / usual_move[rows], classes

@@ -11,11 +11,10 @@ from truetune.core.dimensions import Dimension
 from truetune.core.report_items import Chart, Series, Table
 from truetune.core.space import Params
 from truetune.learn.dataset import Split
-from truetune.learn.forecasts import Forecast
 from truetune.learn.forest import ForestForecaster
 from truetune.learn.scorecard import SCORECARD, figure_rows, precisions
 from truetune.venues.bars.data import BarData
-from truetune.venues.bars.models.trial import Traded
+from truetune.venues.bars.models.trial import Traded, by_row
 
 _MOST_LINES = 5
 _SIGNALS = {1: "long signal", -1: "short signal", 0: "flat signal"}
@@ -48,9 +47,9 @@ def forecasts(figures: Mapping[str, Mapping[str, float]], classes: int) -> Table
 def against_the_close(data: BarData, window: Window, equity: Floats, targets: Floats, name: str) -> Chart:
     series = [Series("strategy", data.times[window.periods].view("M8[ns]"), equity[1:] / equity[0])]
     marks: list[Series] = []
-    for history, periods, first in list(zip(data.histories, data.periods, data.offsets, strict=False))[
-        :_MOST_LINES
-    ]:
+    for history, periods, first in zip(
+        data.histories[:_MOST_LINES], data.periods, data.offsets, strict=False
+    ):
         rows = slice(*np.searchsorted(periods, (window.start, window.stop)))
         if len((own := history.rows(rows)).time):
             times, closes = own.time.view("M8[ns]"), own.close / own.open[0]
@@ -100,8 +99,7 @@ def meta_precision(judged: Mapping[str, tuple[Floats, Floats]], params: Params) 
     levels = sorted({0.0, *_META_LEVELS, params.get("veto", 0.0)})
     cards = {
         _WINDOWS[name].capitalize(): [
-            precisions(Forecast(*forecast[:, :-1]), returns, params.get("threshold", 0.0), level)
-            for level in levels
+            precisions(by_row(forecast), returns, params.get("threshold", 0.0), level) for level in levels
         ]
         for name, (forecast, returns) in judged.items()
     }

@@ -23,7 +23,6 @@ from truetune.core.space import Params
 from truetune.core.venue import Resolver, StrategySpec
 from truetune.learn.chronos import Chronos
 from truetune.learn.dataset import Path, thrifty_paths
-from truetune.learn.forecasts import Forecast
 from truetune.learn.forest import ForestForecaster
 from truetune.learn.importance import held_out_importance
 from truetune.learn.scorecard import SCORECARD
@@ -39,7 +38,7 @@ from truetune.venues.bars.models.label_checks import known_later, read_early
 from truetune.venues.bars.models.own_label import OwnLabel
 from truetune.venues.bars.models.policies import POLICIES
 from truetune.venues.bars.models.settings import LABELS, Label, LearnSettings
-from truetune.venues.bars.models.trial import Traded, Trial
+from truetune.venues.bars.models.trial import Traded, Trial, by_row
 from truetune.venues.bars.signal import BarSignal, BarStrategy
 
 _LATER_ROWS = (
@@ -225,7 +224,7 @@ class BarModelSignal(BarSignal, ModelSignal[BarData, BarOrders]):
 
     def out_of_sample(self, data: BarData, params: Params, window: Window) -> pd.DataFrame:
         trial = self.trial(data, params)
-        table = trial.frame(Forecast(*self._median_path(trial, window).forecast[:, :-1]))
+        table = trial.frame(by_row(self._median_path(trial, window).forecast))
         table["label"], table["return"] = trial.outcomes(window)
         starts = trial.rows.dataset.starts  # a decision is traded in the next period
         traded: pd.DataFrame = table[(starts >= window.start - 1) & (starts < window.stop - 1)]

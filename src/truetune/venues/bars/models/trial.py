@@ -26,6 +26,11 @@ from truetune.venues.bars.rules import as_targets, running_user_code
 _SHOWN = ("score", "confidence", "predicted", "meta", "p_short", "p_neutral", "p_long")
 
 
+def by_row(forecast: Floats) -> Forecast:
+    """`Trial.forecast`'s table without its blank last column."""
+    return Forecast(*forecast[:, :-1])
+
+
 class Traded(NamedTuple):
     """The path with the median Sharpe ratio, which could have been traded as a mean could not."""
 
@@ -92,5 +97,5 @@ class Trial:
             for name, value in (own | forecaster.figures(self.model_params, split)).items():
                 told.setdefault(name, []).extend([] if math.isnan(value) else [value])
         veto = self.params.get("veto") if isinstance(forecaster, Stack) else None
-        card = precisions(Forecast(*forecast[:, :-1]), returns, self.params.get("threshold", 0.0), veto)
+        card = precisions(by_row(forecast), returns, self.params.get("threshold", 0.0), veto)
         return {name: sum(values) / len(values) for name, values in told.items() if values} | card
