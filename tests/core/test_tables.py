@@ -23,6 +23,7 @@ from truetune.io.tables import (
     read_times,
     read_values,
     snake_case,
+    spelled_alike,
 )
 
 CLEAN = "Day,Team,Odds\n2024-01-30,Ajax,1.5\n2024-01-31,Roma,2.25\n2024-02-01,Lyon,10\n"
@@ -318,3 +319,15 @@ def test_a_file_reads_the_same_in_blocks_of_any_size(note, monkeypatch):
     for size in (9, 10, 40, 75):
         monkeypatch.setattr("truetune.io.tables.delimited._BLOCK_CHARACTERS", size)
         assert read() == whole
+
+
+def test_a_loss_as_accountants_and_word_processors_write_it(table):
+    cells = ["$(1,200.50)", "$ -", "ND", "($3.00)", "\u20134.5", "6.25-"]
+    np.testing.assert_array_equal(
+        read_numbers(*column_of(table, cells)), [-1200.5, 0, np.nan, -3, -4.5, -6.25]
+    )
+
+
+def test_a_pasted_name_takes_its_first_spelling_and_an_id_keeps_its_case():
+    names = ["Nott'm Forest", "NOTT\u2019M\u00a0 FOREST", "SPY", "SPY.", "aB3", "Ab3"]
+    assert spelled_alike(np.array(names, object)).tolist() == [names[0], names[0], "SPY", "SPY", "aB3", "Ab3"]

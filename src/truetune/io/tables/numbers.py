@@ -16,11 +16,18 @@ from truetune.io.tables.table import Column, TextTable
 
 # What vendors and spreadsheets write where they have no value, in lower case.
 BLANKS = ("", ".", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "n/d", "nan", "nat", "null", "none")
+_NO_NUMBER = (*BLANKS, "nd")  # the Federal Reserve's "no data", which as text may be a name
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
     ("0", "0.0", "false", "f", "no", "n", *BLANKS), False
 )
 _SUFFIXES = {"k": "e3", "m": "e6", "b": "e9", "%": "e-2"}
 _DECORATION = r"[\s\p{Zs}\p{Sc}'\x{2019}]"  # spaces, currency signs and Swiss thousands marks
+_SIGNS = (  # as word processors, accountants and banks write them
+    (r"[\x{2212}\x{2013}]", "-"),
+    (r"^\p{Sc}\s*-$|^-\s*\p{Sc}$", "0"),
+    (r"^(?:\p{Sc}\s*)?\((.*)\)$", r"-\1"),
+    (r"^([^-]*\d)-$", r"-\1"),
+)
 _SAMPLE, _CODE_SAMPLE = 50, 1000
 _SIZE_LABEL, _MOST_LABELS = re.compile(r"\d{1,3} ?[kmb]", re.I), 12
 _CODE = r"^(0\d{4,}|\d{2,}[eE]\d+)$"  # with leading zeros, or an E that is no exponent
@@ -52,7 +59,7 @@ def _proof(mark: str, group: str) -> str:
         rf"\d+(({group}|[\p{{Zs}}'])\d{{2,3}})+{mark}\d+",
         rf"\d+({group}\d{{2,3}})+{group}\d{{3}}",
     )
-    return rf"^[+-]?\p{{Sc}}?({'|'.join(forms)})\p{{Zs}}?[\p{{Sc}}KMB%]?$"
+    return rf"^[\p{{Sc}}\x{{2212}}\x{{2013}}(+-]*({'|'.join(forms)})\p{{Zs}}?[\p{{Sc}}KMB%]?[)-]?$"
 
 
 def _count(cells: pa.Array, pattern: str) -> int:
@@ -81,9 +88,9 @@ def read_numbers(table: TextTable, column: Column) -> Floats:
 def _plain(table: TextTable, column: Column) -> pa.Array:
     """The cells without grouping, currency signs and suffixes, with a decimal point."""
     cells = pc.utf8_lower(pc.utf8_normalize(column.cells, "NFKC"))
-    cells = pc.if_else(pc.is_in(cells, pa.array(BLANKS)), None, cells)
-    cells = pc.replace_substring(cells, "\u2212", "-")
-    cells = pc.replace_substring_regex(cells, r"^\((.*)\)$", r"-\1")
+    cells = pc.if_else(pc.is_in(cells, pa.array(_NO_NUMBER)), None, cells)
+    for pattern, replacement in _SIGNS:
+        cells = pc.replace_substring_regex(cells, pattern, replacement)
     mark, group = (",", ".") if table.decimal == "," else (".", ",")
     gap = rf"[{group}\p{{Zs}}'\x{{2019}}]"
     digits = rf"((\d+|\d{{1,3}}({gap}\d{{2,3}})*{gap}\d{{3}})([{mark}]\d*)?|[{mark}]\d+)"
@@ -100,6 +107,30 @@ def _plain(table: TextTable, column: Column) -> pa.Array:
     for old, new in {mark: ".", **_SUFFIXES}.items():
         cells = pc.replace_substring(cells, old, new)
     return cells
+
+
+def read_percent(table: TextTable, column: Column) -> tuple[Floats, bool]:
+    """For a column that may be in percent with no sign of it: its numbers, and whether its cells have a %.
+
+    Those that have are read as shares already.
+    """
+    numbers = read_numbers(table, column)
+    if not column.is_text:
+        return numbers, False
+    marked = pc.match_substring(column.cells, "%").fill_null(False).to_numpy(zero_copy_only=False)
+    if marked.any():
+        table.refuse(
+            column, ~marked & (np.abs(numbers) > 0), "has no %, unlike others; write them all one way"
+        )
+    return numbers, bool(marked.any())
+
+
+def mostly_numbers(column: Column) -> bool:
+    """Whether it is meant as numbers, so that any other cell is a fault to name, and no reason to pass it over."""
+    if not column.is_text:
+        return not pa.types.is_temporal(column.cells.type)
+    cells = column.cells.drop_null()[:_SAMPLE]
+    return 2 * _count(cells, r"^[\p{Sc}(+-]*\d+([.,]\d+)*([eE][+-]?\d+)?[\p{Sc}\s%)]*$") > len(cells)
 
 
 def read_values(table: TextTable, column: Column) -> NDArray[Any]:

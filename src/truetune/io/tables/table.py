@@ -76,6 +76,7 @@ class Spelling(Settings):
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8-sig"
     undecodable: ClassVar[str] = "strict"  # as `errors` in `bytes.decode`
     ragged: ClassVar[bool] = False  # cells past the last name are dropped, and are no sign of a shifted row
+    day_first: ClassVar[bool] = False  # where the dates fit both orders
 
     def wanted_part(self, text: str) -> str:
         """For files that hold more than one table: the text of the one to read."""

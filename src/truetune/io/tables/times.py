@@ -275,7 +275,7 @@ def _read_dates(table: TextTable, column: Column, texts: pa.Array) -> Times:
         mend = 'correct it, or set date_format, such as "%d/%m/%Y"'
         raise table.fault(column, int((codes == furthest).argmax()), f"{problem}; {mend}")
     sample = encoded.dictionary[0].as_py()
-    choices = _supported(readings, dotted="." in sample)
+    choices = _supported(readings, day_first=table.spelling.day_first or "." in sample)
     dates, other = readings[choices[0]], readings[choices[-1]]
     if (differs := dates != other).any():
         mark = next((character for character in sample if not character.isalnum()), "/")
@@ -296,7 +296,7 @@ def _parse(words: list[str], form: str) -> Times:
     return np.asarray(in_range, dtype="M8[ns]").view(np.int64)
 
 
-def _supported(readings: dict[str, Times], dotted: bool) -> list[str]:
+def _supported(readings: dict[str, Times], day_first: bool) -> list[str]:
     """The formats that remain once the spread of the dates has had its say."""
     forms = list(readings)
     if "%y %m %d" in forms and len(forms) > 1:
@@ -304,7 +304,7 @@ def _supported(readings: dict[str, Times], dotted: bool) -> list[str]:
         forms.remove("%y %m %d")
         if 3 * int(np.ptp(readings["%y %m %d"])) < min(int(np.ptp(readings[form])) for form in forms):
             return ["%y %m %d"]
-    if dotted:  # no country writes month.day.year
+    if day_first:  # by the source's habit; and no country writes month.day.year
         return forms[:1]
     # Monthly rows taken the wrong way round fall on twelve days of each January.
     unevenness = {form: _unevenness(readings[form]) for form in forms}
