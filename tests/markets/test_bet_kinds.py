@@ -9,6 +9,7 @@ from pytest import approx
 
 import truetune as tt
 from tests.markets.panels import ready
+from truetune.examples.value_bets.make_matches import make_matches
 from truetune.venues.markets.null_model import RedrawnWinners
 
 EVERY_BET = {"selection": "all", "min_ev": -1, "sides": "back", "stake": 100, "bankroll": 1e6}
@@ -112,3 +113,51 @@ def test_a_place_market_pays_each_placed_runner_and_reduces_only_the_winnings():
     assert data.fair_price.sum() == approx(2) and data.contracts.closing is None
     drawn = np.array([RedrawnWinners(None).copy(data, seed, 0, False).payout for seed in range(400)])
     assert (drawn.sum(axis=1) == 2).all() and drawn.mean(axis=0) == approx(data.fair_price, abs=0.07)
+
+
+@pytest.mark.parametrize("lines", [["-1\u00bc", "+1\u00bc"], ["-1/1,5", "1,0/1,5"]])
+def test_a_line_as_a_page_shows_it_and_a_pasted_name_is_the_same_match(lines):
+    pasted = {"market": ["Ayr v Bury", "Ayr\u00a0v  bury"], "bin": ["Ayr", "Bury"], "line": lines}
+    assert profits(pd.DataFrame(SCORE | pasted)) == approx({"Ayr": -50, "Bury": 50})
+    assert tt.check_data(pd.DataFrame(SCORE | pasted))["markets"] == 1
+
+
+@pytest.mark.parametrize(
+    ("changed", "told"),
+    [
+        ({"line": ["1/2", "-1/2"]}, "row 1, column 'line'"),
+        ({"line": [None, 0.5]}, "a blank is not allowed"),
+        ({"home_score": -1}, "is no score"),
+        ({"odds": [0.95, 0.9]}, "Hong Kong"),
+        ({"market": None}, "no column says which market"),
+    ],
+)
+def test_a_table_of_lines_that_would_be_misread_is_refused(changed, told):
+    table = pd.DataFrame(SCORE | {"bin": ["Ayr", "Bury"], "line": [-0.5, 0.5]} | changed)
+    with pytest.raises(tt.DataError, match=told):
+        tt.check_data(table.dropna(axis="columns", how="all"))
+
+
+@pytest.mark.parametrize("kind", ["win", "totals"])
+def test_the_sites_fixtures_are_bet_on_and_then_settled_by_a_season_with_new_bookmakers(kind):
+    matches, study = (
+        make_matches().assign(Div="E0"),
+        {"read": {"book": "Max", "market": kind}, "audit": False},
+    )
+    last = matches[matches.Date == matches.Date[100]]
+    Path("seasons").mkdir()
+    matches[: last.index[0]].to_csv("seasons/E0_1.csv", index=False)
+    policy, space = {"selection": "top_prob"}, {"column": "PS"}
+    tt.tune("column", "seasons", policy=policy, space=space, out="run", **study)
+
+    last = last.join(last.filter(like="PS").rename(columns=lambda name: name.replace("PS", "NEW")))
+    others = last.assign(Div="SP1", HomeTeam="Real " + last.HomeTeam)
+    pd.concat([last, others]).drop(columns=["FTHG", "FTAG", "FTR"]).to_csv(
+        "seasons/fixtures.csv", index=False
+    )
+    assert len(tt.record_trades("run", max_age="none").decisions) == len(last)
+    assert tt.settle("run").open_trades == len(last)
+    last.to_csv("seasons/E0_2.csv", index=False)
+    assert tt.settle("run").closed_trades == len(last)
+    assert tt.check_data("seasons", read=study["read"])["rows"] == last.index[-1] + 1
+    assert tt.reproduce("run").reproduced

@@ -121,13 +121,13 @@ class MarketVenue(Venue):
     def feed(self, request: FeedRequest) -> Feed:
         panel, tuned = self.load(request.source), request.tuned
         tuned.require_all_history(panel)
-        was, given = set(tuned.named_in_fingerprint("feature ")), set(panel.feature_names)
-        if was != given:
-            raise InputError(
-                f"{tuned.name} was tuned on other features: the data lacks {some_of(was - given)}, "
-                f"and has {some_of(given - was)} besides"
-            )
-        return Feed(panel)
+        was, given = tuned.named_in_fingerprint("feature "), panel.feature_names
+        if lacking := {*was} - {*given}:
+            raise InputError(f"{tuned.name} was tuned on other features: the data lacks {some_of(lacking)}")
+        # Each season of football brings new bookmakers.
+        quotes = replace(panel.quotes, features=panel.quotes.features.take([*map(given.index, was)], axis=1))
+        strays = [f"the feature {name}" for name in given if name not in was]
+        return Feed(replace(panel, quotes=quotes, feature_names=tuple(was)), strays)
 
     def check(self, source: Any) -> dict[str, Any]:
         return check_panel(source, self.settings)

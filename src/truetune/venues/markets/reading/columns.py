@@ -59,6 +59,8 @@ def panel_rows(table: TextTable, settings: ReadSettings) -> QuoteRows:
 def read_goals(table: TextTable, column: Column, settles_bets: bool) -> Floats:
     """A score that settles nothing may be written in any way, and is then left out."""
     values = read_numbers(table, column) if settles_bets else read_values(table, column)
+    if settles_bets:
+        table.refuse(column, values < 0, "is no score; leave it blank until the match is played")
     return values if values.dtype.kind == "f" else np.full(len(table), np.nan)
 
 

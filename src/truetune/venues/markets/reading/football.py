@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from truetune.core.arrays import Floats, Times
@@ -27,6 +28,8 @@ _BINS = {"win": ("H", "D", "A"), "totals": ("over", "under"), "handicap": ("H", 
 _ENDINGS = {"win": ("H", "D", "A"), "totals": (">25", "<25"), "handicap": ("AHH", "AHA")}  # of their columns
 _FLAGS = {"H": "is_home", "D": "is_draw", "over": "is_over"}
 _TOTAL = 2.5
+_GOALS = (("fthg", "hg"), ("ftag", "ag"))
+_FIXTURE = "is_fixture"  # marks the rows of a file that has no results
 # Days from the taking of early odds to the match, for Thursday (1 January 1970) onwards: they are taken on
 # Friday for matches up to Monday, and on Tuesday for the rest.
 _DAYS_AHEAD = np.array([2, 0, 1, 2, 3, 0, 1])
@@ -42,6 +45,7 @@ class FootballSpelling(PanelReadOptions):
     # A few of the site's files are not UTF-8, in names alone, and names only label the matches.
     undecodable: ClassVar[str] = "replace"
     ragged: ClassVar[bool] = True  # old seasons' rows carry odds that the header never names
+    day_first: ClassVar[bool] = True  # one week's fixtures cannot show it
 
 
 def is_football(keys: set[str]) -> bool:
@@ -108,7 +112,11 @@ def football_rows(table: TextTable, settings: ReadSettings) -> QuoteRows:
             'read.market: these files have no place markets; choose "win", "totals" or "handicap"'
         )
     bins, books = _BINS[kind], _books(table, kind)
-    home, away, result = map(table.column, max(_LAYOUTS, key=lambda layout: len(table.find(layout))))
+    *teams, result_key = max(_LAYOUTS, key=lambda layout: len(table.find(layout)))
+    home, away = map(table.column, teams)
+    # The site's list of fixtures has no results, and no score. A season that has lost only its results is faulty.
+    is_played = bool(table.find([result_key, *_GOALS[0], *_GOALS[1]]))
+    result = table.column(result_key) if is_played else Column("FTR", pa.nulls(len(table), pa.string()))
     dates = read_times(table, table.column("Date")).local
     table.refuse(table.column("Date"), dates == NO_TIME, "is no date; fill it in or remove the row")
     for shots in table.find(["hs"]):  # a stray comma in a name shifts text into it, and the odds after it
@@ -122,7 +130,12 @@ def football_rows(table: TextTable, settings: ReadSettings) -> QuoteRows:
         "kick_off": _kick_offs(table, dates),
         "home": home.text(),
         "away": away.text(),
-        **_goals(table, is_needed=kind != "win"),
+        **(
+            _goals(table, is_needed=kind != "win")
+            if is_played
+            else dict.fromkeys(GOALS, np.full(len(table), np.nan))
+        ),
+        _FIXTURE: np.full(len(table), not is_played),
         **_own_columns(table, settings),
     }
     if league := table.find(["div", "league"]):
@@ -149,7 +162,8 @@ def football_rows(table: TextTable, settings: ReadSettings) -> QuoteRows:
         if _is_closing(traded) or not _is_closing(book):
             chances = without_margin(1 / odds[book].T.ravel(), starts, settings.margin)
             columns[FEATURE + book] = chances.reshape(-1, len(bins)).T.ravel()
-    names = {"winner": result.name, "price": f"{traded}'s odds"}
+    names = {"winner": result.name} if kind == "win" else {"won": "the score"}
+    names["price"] = f"{traded}'s odds"
     if wanted := _closing_books(settings):
         columns["closing"] = _first_whole(
             [odds[book] for book in wanted if book in odds], len(columns["bin"])
@@ -161,7 +175,7 @@ def football_rows(table: TextTable, settings: ReadSettings) -> QuoteRows:
 
 def _goals(table: TextTable, is_needed: bool) -> dict[str, Floats]:
     goals = {}
-    for role, keys in zip(GOALS, (("fthg", "hg"), ("ftag", "ag")), strict=True):
+    for role, keys in zip(GOALS, _GOALS, strict=True):
         if found := table.find(keys) or ([table.column(keys[0].upper())] if is_needed else []):
             goals[role] = read_goals(table, found[0], is_needed)
     return goals
@@ -207,7 +221,28 @@ def _first_whole(books: list[Floats], rows: int) -> Floats:
     return chosen
 
 
-def chosen_features(rows: QuoteRows, settings: ReadSettings) -> QuoteRows:
+def joined_seasons(files: list[QuoteRows], settings: ReadSettings, until: int | None) -> QuoteRows:
+    """A season that starts after `until` is left out whole, since its new bookmakers would be new features."""
+    begun = [each for each in files if until is None or (each["time"] <= until).any()]
+    return _chosen_features(_with_wanted_fixtures(QuoteRows.join(begun or files)), settings)
+
+
+def _with_wanted_fixtures(rows: QuoteRows) -> QuoteRows:
+    """The site's fixtures are of all its leagues. Keep those of the seasons' own, until a season's file has them."""
+    is_fixture = rows[_FIXTURE]
+    if is_fixture.all() or not is_fixture.any():
+        return rows
+    is_wanted = ~pd.Index(rows["market"]).isin(rows["market"][~is_fixture])
+    if "league" in rows and (leagues := {*rows["league"][~is_fixture]} - {""}):
+        is_wanted &= pd.Index(rows["league"]).isin([*leagues, ""])
+    return rows.take(~is_fixture | is_wanted)
+
+
+def rows_a_match(settings: ReadSettings) -> int:
+    return len(_BINS[settings.read.market])
+
+
+def _chosen_features(rows: QuoteRows, settings: ReadSettings) -> QuoteRows:
     """`rows` with only the features that the study names, from among those on offer in any of its files."""
     offered = [name.removeprefix(FEATURE) for name in rows.columns if name.startswith(FEATURE)]
     if np.isnan(rows["price"]).all():

@@ -10,13 +10,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Floats
-from truetune.io.tables import Column, TextTable, read_numbers
+from truetune.io.tables import Column, TextTable, as_typed, read_numbers
 from truetune.venues.markets.reading.results import each_distinct, identity
 from truetune.venues.markets.reading.rows import QuoteRows
 
 _RESULTS = np.array(["lost", "half lost", "push", "half won", "won", ""], dtype=object)
 _HOME, _AWAY = ("home", "h", "1"), ("away", "a", "2")
 _TWO_LINES = re.compile(r"([+-]?\d+(?:\.\d+)?)\s*(?:/|,(?=.*\.)|(?<=\.\d),)\s*([+-]?\d+(?:\.\d+)?)")
+_FRACTIONS = {"\u00bc": 0.25, "\u00bd": 0.5, "\u00be": 0.75}
+_WITH_A_FRACTION = re.compile(rf"[+-]?(\d*) ?([{''.join(_FRACTIONS)}])")
 
 
 def line_results(cover: Floats) -> NDArray[Any]:
@@ -30,21 +32,27 @@ def is_off_the_quarters(line: Floats) -> Bools:
 
 
 def read_lines(table: TextTable, column: Column) -> Floats:
-    """A quarter line may be written as its two halves, such as "-0.5/1" or "0, +0.5"."""
+    """A quarter line may be written as its two halves, such as "-0.5/1" or "0, +0.5", or with a fraction."""
     if not column.is_text:
         return read_numbers(table, column)
     texts = each_distinct(lambda text: text.replace("\u2212", "-"), column.text())
-    halves = each_distinct(_between_halves, texts, float)
+    halves = each_distinct(_spelled_line, texts, float)
     others = replace(column, cells=pa.array(texts, pa.string(), mask=~np.isnan(halves) | (texts == "")))
     return np.where(np.isnan(halves), read_numbers(table, others), halves)
 
 
-def _between_halves(text: str) -> float:
+def _spelled_line(text: str) -> float:
+    """NaN where it may be a plain number."""
     if text.lower() in ("pk", "pick", "level"):
         return 0.0
-    if not (found := _TWO_LINES.fullmatch(text)):
-        return np.nan
-    return (abs(float(found[1])) + abs(float(found[2]))) / 2 * (-1 if "-" in text else 1)
+    sign = -1 if "-" in text else 1
+    if found := _WITH_A_FRACTION.fullmatch(text):
+        return sign * (int(found[1] or 0) + _FRACTIONS[found[2]])
+    if found := _TWO_LINES.fullmatch(text.replace(",", ".") if "/" in text else text):
+        one, other = abs(float(found[1])), abs(float(found[2]))
+        if abs(one - other) == 0.5:  # 1/2 is no pair of lines
+            return sign * (one + other) / 2
+    return np.nan
 
 
 def with_lines(rows: QuoteRows) -> QuoteRows:
@@ -56,7 +64,7 @@ def with_lines(rows: QuoteRows) -> QuoteRows:
         each_distinct(re.compile(rf"({word[0]}|{word})\b").match, label, bool) for word in ("over", "under")
     )
     home, away = (
-        np.isin(label, words) | (role in rows and label == each_distinct(identity, rows[role]))
+        np.isin(label, words) | (role in rows and _team(rows["bin"]) == _team(rows[role]))
         for role, words in (("home", _HOME), ("away", _AWAY))
     )
     is_total = (over | under) & ~(home | away)
@@ -79,6 +87,10 @@ def with_lines(rows: QuoteRows) -> QuoteRows:
     total, lead = rows["home_goals"] + rows["away_goals"], rows["home_goals"] - rows["away_goals"]
     cover = np.select([home, away, over], [lead + line, line - lead, total - line], line - total)
     return rows.adding(won=line_results(cover))
+
+
+def _team(names: NDArray[Any]) -> NDArray[Any]:
+    return each_distinct(lambda name: as_typed(name).casefold(), names)
 
 
 def _gives_the_home_line(rows: QuoteRows, home: Bools, away: Bools) -> bool:

@@ -21,7 +21,7 @@ _FEWEST_TO_DOUBT = 10
 
 def as_decimal_odds(table: TextTable, column: Column, unit: str | None) -> Floats | None:
     """None where the column is in neither format. `unit` is the study's `read.prices`."""
-    if unit == "fractional" or (unit in (None, "odds") and _holds(column, _PLAINLY_A_FRACTION)):
+    if unit == "fractional" or (unit in (None, "odds") and are_fractions(column)):
         return _from_fractions(table, column)
     if unit not in (None, "odds", "american"):
         return None
@@ -42,6 +42,10 @@ def as_decimal_odds(table: TextTable, column: Column, unit: str | None) -> Float
     table.refuse(column, (np.abs(values) < 100) & (values != 0), mend)
     with np.errstate(divide="ignore"):
         return np.where(values == 0, np.nan, 1 + np.where(values > 0, values / 100, -100 / values))
+
+
+def are_fractions(column: Column) -> bool:
+    return _holds(column, _PLAINLY_A_FRACTION)
 
 
 def _holds(column: Column, pattern: str) -> bool:

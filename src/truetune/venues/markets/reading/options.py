@@ -82,10 +82,10 @@ Unit = Literal["probability", "cents", "odds"]
 
 
 def has_roles(keys: set[str]) -> bool:
-    """Whether these name keys are plainly a panel's: they have a market and its result."""
+    """Whether these name keys are plainly a panel's: they have a market or odds, and a result."""
     found = {role for role, names in ROLES.items() if keys.intersection(names)}
     has_result = found & {"won", "winner"} or found >= {"line", *GOALS} or keys & {"placeresult", "placed"}
-    return bool(("market" in found or "placemarketid" in keys) and has_result)
+    return bool(("market" in found or keys & {"placemarketid", "odds"}) and has_result)
 
 
 def find_roles(table: TextTable, options: "PanelReadOptions") -> dict[str, Column]:

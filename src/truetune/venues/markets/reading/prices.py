@@ -21,11 +21,17 @@ def unit_of(rows: QuoteRows) -> Unit:
     if rows.converted.intersection(PRICES):
         return "odds"
     values = rows[role][rows[role] > 0]
-    if np.mean(values < 1) > 0.5 or values.max() <= 1:
-        return "probability"
-    if any(word in name_key(rows.names.get(role, "")) for word in ("odds", "back", "lay", "bsp", "place")):
-        return "odds"
+    name = name_key(rows.names.get(role, ""))
     starts = run_starts(rows["time"][rows[role] > 0], rows["market_code"][rows[role] > 0])
+    if np.mean(values < 1) > 0.5 or values.max() <= 1:
+        if "odds" in name and "place" not in name and np.median(np.add.reduceat(values, starts[:-1])) > 1.5:
+            mend = 'for Hong Kong odds add 1, or else set read.prices = "probability"'
+            raise rows.fault(
+                rows[role] > 0, role, f"is neither decimal odds nor its market's share of 1; {mend}"
+            )
+        return "probability"
+    if any(word in name for word in ("odds", "back", "lay", "bsp", "place")):
+        return "odds"
     several = np.diff(starts) > 1
     as_prices: dict[Unit, Floats] = {"cents": values / 100, "odds": 1 / values}
     sums = {unit: np.add.reduceat(each, starts[:-1])[several] for unit, each in as_prices.items()}

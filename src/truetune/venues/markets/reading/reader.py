@@ -54,14 +54,14 @@ def is_panel(source: Any) -> bool:
     return has_roles(keys) or football.is_football(keys)
 
 
-def _rows(source: Any, settings: ReadSettings) -> tuple[QuoteRows, bool]:
+def _rows(source: Any, settings: ReadSettings, until: int | None) -> tuple[QuoteRows, bool]:
     """All rows in order of time, market and bin, with a number for each market and contract."""
     is_football = settings.read.columns.keys() <= {"closing"} and football.is_football(peek(source))
     read = football.football_rows if is_football else panel_rows
     spelling = football.FootballSpelling(**settings.read.model_dump()) if is_football else settings.read
     tables = read_source(source, "the panel", spelling, KNOWN | football.KNOWN)
-    rows = QuoteRows.join([read(table, settings) for table in tables])
-    rows = football.chosen_features(rows, settings) if is_football else rows
+    files = [read(table, settings) for table in tables]
+    rows = football.joined_seasons(files, settings, until) if is_football else QuoteRows.join(files)
     for role in (role for role in ("market", "bin", "time") if role in rows):
         is_blank = rows[role] == (NO_TIME if role == "time" else "")
         rows.refuse(is_blank, role, "is not allowed; fill it in or remove the row")
@@ -92,7 +92,7 @@ def _without_repeats(rows: QuoteRows) -> QuoteRows:
 
 
 def _read(source: Any, settings: ReadSettings, until: int | None) -> tuple[Panel, dict[str, Any]]:
-    given, is_football = _rows(source, settings)
+    given, is_football = _rows(source, settings, until)
     firsts = np.unique(given["contract"], return_index=True)[1]
     market, is_place = given["market_code"][firsts], settings.read.market == "place"
     payout, notes = read_payouts(given, market, given["label"][firsts], is_place)
@@ -129,7 +129,8 @@ def _read(source: Any, settings: ReadSettings, until: int | None) -> tuple[Panel
         laid = "" if unit == "cents" or rows["bid"].any() else "; with no lay odds, only YES can be bought"
         odds = "American or fractional odds" if rows.converted.intersection(PRICES) else "decimal odds"
         notes.insert(0, f"Prices are read as {'cents' if unit == 'cents' else odds}{laid}.")
-    facts = {"rows": len(given) // (3 if is_football else 1), "prices": unit, "columns": given.names}
+    count = len(given) // football.rows_a_match(settings) if is_football else len(given)
+    facts = {"rows": count, "prices": unit, "columns": given.names}
     rows = rows if settings.decide_at else in_snapshots(rows)
     panel = _panel(rows, field, closing, settings, [*notes, *settlement_notes])
     usual_fee = football.usual_fee(settings) if is_football else _usual_fee(rows, unit)

@@ -60,7 +60,7 @@ def _payout(word: str) -> float:
         # Some markets settle a hair from 0 or 1.
         if word not in _PAYOUTS and 0 <= (number := float(word.replace(",", "."))) <= 1:
             return round(number) if min(number, 1 - number) < 1e-4 else number
-    return _PAYOUTS.get(word, _UNKNOWN)
+    return _PAYOUTS.get(word.rstrip("."), _UNKNOWN)
 
 
 def _agreed(rows: QuoteRows, role: str, values: Floats, owner: Ints, problem: str) -> Floats:

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from truetune.core.arrays import Bools, Ints, Times
 from truetune.core.clock import DAY, SECOND
 from truetune.core.errors import DataError
-from truetune.io.tables import NO_TIME, TextTable
+from truetune.io.tables import NO_TIME, TextTable, spelled_alike
 from truetune.io.tables.table import Columns, join_columns
 
 FEATURE = "feature:"  # starts the name of a feature among the other columns
 DETAIL, RESULT = "detail:", "result:"  # the same for a study's `names` and `results`
+_NAMES = ("market", "group", "league", "home", "away")
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,9 @@ class QuoteRows:
         """The error for the first `wrong` row: its place, its value for `role`, then `problem`."""
         row = int(wrong.argmax())
         value = self[role][row]
-        shown = (
-            "a blank" if value in ("", NO_TIME) else f"{value:g}" if isinstance(value, float) else repr(value)
-        )
+        shown = f"{value:g}" if isinstance(value, float) else repr(value)
+        if value in ("", NO_TIME) or pd.isna(value):
+            shown = "a blank"
         return DataError(f"{self.place(row)}, column {self.names.get(role, role)!r}: {shown} {problem}")
 
     def refuse(self, wrong: Bools, role: str, problem: str) -> None:
@@ -69,9 +70,10 @@ class QuoteRows:
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        """A column that a part lacks is blank there."""
+        """A column that a part lacks is blank there, and a name is spelled one way in them all."""
         parts = [part.adding(source=part["source"] + number) for number, part in enumerate(parts)]
         columns = join_columns([part.columns for part in parts], [len(part) for part in parts])
+        columns |= {role: spelled_alike(columns[role]) for role in _NAMES if role in columns}
         names = {role: name for part in reversed(parts) for role, name in part.names.items()}
         converted = frozenset(role for part in parts for role in part.converted)
         return cls(columns, tuple(part.sources[0] for part in parts), names, converted)
