@@ -289,3 +289,61 @@ def test_what_vectorbt_saves():
         assert tt.verify(source, capital=10_000).metrics["total_pnl"] == pytest.approx(
             portfolio.total_profit()
         )
+
+
+THREE = {"date": ["2024-01-15", "2024-01-16", "2024-01-17"]}
+ROUND_TRIPS = THREE | {"entry date": "2024-01-13", "size": 1, "entry price": 10, "exit price": [11, 12, 9]}
+WAGERS = THREE | {"odds": 5, "stake": 10, "result": ["won", "lost", "won"]}
+FOUR_FILLS = {"date": pd.bdate_range("2024-01-15", periods=4), "size": 1, "price": [10, 12, 12, 15]}
+
+
+@pytest.mark.parametrize(
+    ("columns", "pnl"),
+    [
+        (THREE | {"symbol": "A", "Profit": ["$20.00", None, "$5.00"], "Loss": [0, 10, None]}, [20, -10, 5]),
+        (THREE | {"odds": 3, "stake": 10, "Profit": [20, 0, 20], "Loss": [0, -10, 0]}, [20, -10, 20]),
+        (ROUND_TRIPS | {"side": ["L", "S", "L"]}, [1, -2, -1]),
+        (ROUND_TRIPS | {"direction": ["1.0", "-1.0", "1.0"]}, [1, -2, -1]),
+        (WAGERS | {"bet": ["Lay", "Lay", "Back"]}, [10, -40, 40]),
+        (WAGERS | {"liability": 40}, [10, -40, 10]),
+        (WAGERS | {"odds": ["5-2", "6/4F", "4"]}, [25, -10, 40]),
+        (FOUR_FILLS | {"side": ["Open Long", "Close Long", "Open Short", "Close Short"]}, [2, -3]),
+        (FOUR_FILLS | {"side": ["Buy", "Sell", "Short", "Cover"], "symbol": ["A.", "a", "A", "A"]}, [2, -3]),
+    ],
+)
+def test_a_record_kept_by_hand_gives_its_true_results(columns, pnl):
+    assert read_results(pd.DataFrame(columns), ResultsOptions()).table["pnl"].tolist() == pytest.approx(pnl)
+
+
+@pytest.mark.parametrize(
+    ("columns", "told"),
+    [
+        (THREE | {"symbol": "A", "result": ["Win", "Loss", "Win"], "pnl": [20, 10, 5]}, "minus sign"),
+        (THREE | {"return": ["1.2%", "0.5", "0.3%"]}, "row 2.*has no %"),
+        (THREE | {"a": ["#DIV/0!", "0.01", "0.02"], "b": [0.01, -0.02, 0.01]}, "row 1, column 'a'"),
+        (WAGERS | {"commission": "5%"}, "is a rate"),
+        (ROUND_TRIPS | {"side": ["Long", "Shrot", "Long"]}, "row 2.*neither long nor short"),
+    ],
+)
+def test_a_record_that_would_flatter_is_refused(columns, told):
+    with pytest.raises(tt.DataError, match=told):
+        read_results(pd.DataFrame(columns), ResultsOptions())
+
+
+def test_a_spreadsheets_serial_dates_are_no_bar_numbers():
+    trades = pd.DataFrame(
+        {"EntryBar": [1, 5], "ExitBar": [3, 9], "EntryTime": [45306, 45310], "PnL": [1, -2]}
+    )
+    read = read_results(trades.assign(ExitTime=[45308, 45316]), ResultsOptions())
+    assert read.dated and str(read.table["exit_time"][0].date()) == "2024-01-17"
+
+
+def test_exports_that_overlap_are_refused_and_a_bet_placed_twice_is_not():
+    bets = pd.DataFrame(
+        {"date": pd.date_range("2024-01-13", periods=30), "odds": 2, "result": ["won", "lost"] * 15}
+    )
+    assert (
+        len(read_results(bets.loc[bets.index.repeat(2)].reset_index(drop=True), ResultsOptions()).table) == 60
+    )
+    with pytest.raises(tt.DataError, match="row 21 and the rows after it repeat those from row 11"):
+        read_results(pd.concat([bets[:20], bets[10:]], ignore_index=True), ResultsOptions())

@@ -1,14 +1,12 @@
 """A list of bets: a bookmaker's or an exchange's export, or a spreadsheet."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from truetune.core.arrays import Bools, Floats
 from truetune.core.errors import DataError
 from truetune.io.tables import NO_TIME, Column, read_numbers
+from truetune.runs.verifying.reading.losses import LOST
 from truetune.runs.verifying.reading.options import Roles
 from truetune.runs.verifying.reading.results import UNDATED, Closed
 from truetune.runs.verifying.reading.trades import (
@@ -20,11 +18,12 @@ from truetune.runs.verifying.reading.trades import (
     opening_balance,
     words,
 )
+from truetune.venues.markets.reading.odds_formats import are_fractions, as_decimal_odds
 
 # The share of a bet that each result wins; below 0, the share that it loses.
 _RESULTS = {
     1.0: r"w|win|won|winner|y|yes|true|1|1\.0",
-    -1.0: r"l|lose|loss|lost|loser|n|no|false|0|0\.0|-1|-1\.0",
+    -1.0: rf"{LOST}|n|no|false|0|0\.0|-1|-1\.0",
     0.5: r"hw|half[ -]?(?:win|won)",
     -0.5: r"hl|half[ -]?(?:lose|loss|lost)",
     0.0: r"v|void|voided|p|push|refund|refunded|cancell?ed|nr|non[ -]?runner",
@@ -37,8 +36,8 @@ def read_bets(roles: Roles) -> Closed:
     odds, how = _decimal_odds(roles, of_odds)
     stake = roles.get("stake") or roles.get("size")
     stakes = np.ones(len(odds)) if stake is None else np.abs(numbers(roles, stake))
-    lays, is_exchange = _lays(roles)
     liabilities = stakes * (odds - 1)
+    lays, is_exchange = _lays(roles, liabilities)
     risks, wins = np.where(lays, liabilities, stakes), np.where(lays, stakes, liabilities)
     shares, strange = _shares_won(roles)
     pnl, fees = _results(roles, risks, wins, shares, strange), fees_of(roles)
@@ -114,33 +113,26 @@ def _forgotten(roles: Roles, settled: Bools) -> dict[str, str]:
 
 
 def _decimal_odds(roles: Roles, column: Column) -> tuple[Floats, str]:
-    said = words(column).str.replace(r"^ev(?:ens?|s)?$", "1/1", regex=True)
-    fractions = said.str.extract(r"^(\d+)\s*/\s*([1-9]\d*)$").astype(float).to_numpy()
-    is_fraction = ~np.isnan(fractions[:, 0])
-    if is_fraction.any():
-        others = pa.array(column.text(), pa.string(), mask=is_fraction | (said == "").to_numpy())
-        column = replace(column, cells=others)
-    odds, how = read_numbers(roles.table, column), "decimal"
-    given = odds[~np.isnan(odds)]
-    looks_american = (given < 0).any() or said.str.startswith("+").any() or "american" in column.key
-    if len(given) and (np.abs(given) >= 100).all() and looks_american:
-        odds, how = np.where(odds > 0, 1 + odds / 100, 1 - 100 / odds), "American"
-    elif len(given) and ((given > 0) & (given < 1)).all():
-        odds, how = 1 / odds, "prices from 0 to 1"
+    odds, how = as_decimal_odds(roles.table, column, "odds"), "decimal"
+    if odds is not None:
+        how = "fractional" if are_fractions(column) else "American"
+    elif np.nanmax(odds := read_numbers(roles.table, column), initial=0) < 1:
+        odds, how = 1 / np.where(odds > 0, odds, np.nan), "prices from 0 to 1"
     mend = "write them all as decimal (2.5), fractional (6/4) or American (+150)"
     roles.table.refuse(column, odds <= 1, f"is not odds; {mend}")
-    if is_fraction.any():
-        return np.where(is_fraction, 1 + fractions[:, 0] / fractions[:, 1], odds), "fractional"
     return odds, how
 
 
-def _lays(roles: Roles) -> tuple[Bools, bool]:
-    """Which bets are lays, and whether the list is an exchange's."""
-    for column in roles.all("side"):
+def _lays(roles: Roles, liabilities: Floats) -> tuple[Bools, bool]:
+    """Which bets are lays, and whether the list is an exchange's. `liabilities` are theirs if they all were."""
+    for column in roles.all("side") or roles.named(["bet"]):
         if (said := words(column)).isin(["back", "lay", "b", "l"]).any():
             if (lays := said.isin(["lay", "l"]).to_numpy()).any():
                 strange = ~lays & ~said.isin(["back", "b"]).to_numpy()
                 roles.table.refuse(column, strange, "is neither back nor lay; correct it")
+            return lays, True
+    for column in roles.named(["liability"]):  # a layer's own sheet need not say so
+        if (lays := np.isclose(np.abs(numbers(roles, column)), liabilities, rtol=0.01)).mean() > 0.5:
             return lays, True
     return np.zeros(len(roles.table), bool), False
 

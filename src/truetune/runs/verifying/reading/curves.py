@@ -9,7 +9,7 @@ import pandas as pd
 from truetune.core.arrays import Floats, Ints, Times
 from truetune.core.clock import YEAR, format_time
 from truetune.core.errors import DataError
-from truetune.io.tables import NO_TIME, Column, read_numbers, read_values
+from truetune.io.tables import NO_TIME, Column, mostly_numbers, read_numbers, read_percent, read_values
 from truetune.runs.verifying.reading.options import Roles, plain_name
 from truetune.runs.verifying.reading.results import UNDATED, Curves, made_up_times
 
@@ -117,7 +117,7 @@ def _result_columns(roles: Roles, stamps: Column | None) -> tuple[list[Column], 
     numbers = [each for each, own in values.items() if own.dtype.kind == "f" and not _counts_rows(own)]
     numbers = [each for each in numbers if np.isfinite(values[each]).any()] or roles.all("benchmark")[:1]
     for column in (each for each, own in values.items() if own.dtype.kind != "f"):
-        if any(map(str.isdigit, str(column.first())[:2])) and ":" not in str(column.first()):
+        if mostly_numbers(column):
             read_numbers(table, column)  # a trial with one faulty cell must not be passed over
     is_whole = [bool(np.all(np.nan_to_num(values.get(each, 0.5)) % 1 == 0)) for each in numbers]
     if not numbers or (stamps is None and len(numbers) > 1 and any(is_whole)):
@@ -228,7 +228,7 @@ def bank_for(gains: Floats, at_least: float = 0.0) -> float:
 
 
 def _is_percent(roles: Roles, column: Column, values: Floats, times: Times) -> bool:
-    if column.is_text and "%" in str(column.first()):  # those cells have been read as fractions already
+    if read_percent(roles.table, column)[1]:
         return False
     if roles.options.unit:
         return roles.options.unit == "percent"

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from truetune.core.arrays import Floats
-from truetune.core.errors import DataError
+from truetune.core.errors import DataError, some_of
+from truetune.io.tables import as_typed
 from truetune.runs.verifying.reading.options import Roles
 from truetune.runs.verifying.reading.results import UNDATED, Closed
 from truetune.runs.verifying.reading.trades import (
@@ -19,6 +20,7 @@ from truetune.runs.verifying.reading.trades import (
     numbers,
     require_one_currency,
     sides_of,
+    words,
 )
 
 _DUST = 1e-9  # of a fill's size
@@ -42,7 +44,7 @@ class _Lot:
 
 
 def read_fills(roles: Roles) -> Closed:
-    sides, rows = sides_of(roles), len(roles.table)
+    sides, said = _bought_or_sold(roles), names_of(roles, "side")
     if np.isnan(sides).all():
         sides = np.sign(numbers(roles, roles.get("size")))
         if not (sides < 0).any():
@@ -56,15 +58,16 @@ def read_fills(roles: Roles) -> Closed:
     roles.table.refuse(size, ~(units > 0), "is no size; fill it in, or remove the row")
     roles.table.refuse(price, ~(prices > 0), "is no price; fill it in, or remove the row")
     fees, multipliers = fees_of(roles) / units, np.nan_to_num(_multipliers(roles, units * prices), nan=1)
-    symbols = pd.Series(names_of(roles), dtype="str").str.normalize("NFKC").str.upper()
+    symbols = [as_typed(name).upper() for name in names_of(roles)]
     fills = list(map(_Lot, symbols, times.tolist(), sides, units, prices, fees, multipliers))
     fills = fills[::-1] if times[0] > times[-1] else fills
     closed, still_open = _matched(sorted(fills, key=lambda fill: fill.time))
     if closed.empty:
         raise DataError(f"{roles.table.source} closes no position, so it has no results yet")
     notes = [f"{len(fills):,} fills were matched into trades, first in, first out, from an empty account."]
-    if rows > len(fills):
-        notes.append(f"{rows - len(fills):,} row(s) that are no purchase or sale were left out.")
+    if others := len(said) - len(fills):
+        kinds = some_of({each or "blank" for each in said[~is_trade]})
+        notes.append(f"{others:,} row(s) that are no purchase or sale were left out: {kinds}.")
     return Closed(
         kind="fills",
         dated=dated,
@@ -74,6 +77,15 @@ def read_fills(roles: Roles) -> Closed:
         is_gross=not closed["costs"].any(),
         still_open=None if still_open.empty else still_open,
     )
+
+
+def _bought_or_sold(roles: Roles) -> Floats:
+    """Some venues name the position, and not the order: "Close long" is a sale."""
+    sides = sides_of(roles)
+    for column in roles.all("side"):
+        if (closes := words(column).str.fullmatch(r"(?:close|exit)[ _](?:long|short)").to_numpy()).any():
+            return np.where(closes, np.where(words(column).str.endswith("long"), -1.0, 1.0), sides)
+    return sides
 
 
 def _multipliers(roles: Roles, quoted: Floats) -> Floats:

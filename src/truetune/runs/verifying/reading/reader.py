@@ -17,18 +17,43 @@ from truetune.io.unpacking import UNREADABLE, members
 from truetune.runs.verifying.reading.bets import read_bets
 from truetune.runs.verifying.reading.curves import read_curves
 from truetune.runs.verifying.reading.fills import read_fills
+from truetune.runs.verifying.reading.losses import with_losses
 from truetune.runs.verifying.reading.options import FEES, KNOWN, ResultsOptions, Roles
 from truetune.runs.verifying.reading.results import Closed, Curves
 from truetune.runs.verifying.reading.statements import trades_in_json
 from truetune.runs.verifying.reading.trades import read_trades
 
 _LABEL = "the table"
+_LONGEST_REPEAT = 8  # rows
 _FREQTRADE = re.compile(r"backtest-result-[\d_-]+\.json")  # among the files of its archive
 
 
 def read_results(source: Any, options: ResultsOptions) -> Curves | Closed:
-    roles = Roles(_table(source, options), options)
-    if options.kind or any(map(roles.was_given, ("returns", "equity", "cumulative"))):
+    table = _table(source, options)
+    results = _read_by_kind(with_losses(Roles(table, options)))
+    if isinstance(results, Closed):
+        _refuse_overlap(table)
+    return results
+
+
+def _refuse_overlap(table: TextTable) -> None:
+    """Two like rows may be two bets. A long run of them is exports pasted together, and would count as proof twice."""
+    cells = pd.DataFrame({at: column.cells.to_pandas() for at, column in enumerate(table.columns)})
+    _, firsts, kinds = np.unique(
+        pd.util.hash_pandas_object(cells, index=False), return_index=True, return_inverse=True
+    )
+    original = firsts[kinds]
+    goes_on = (original < np.arange(len(table))) & (np.diff(original, append=-1) == 1)
+    if len(ends := np.flatnonzero(pd.Series(goes_on).rolling(_LONGEST_REPEAT).sum() == _LONGEST_REPEAT)):
+        start = int(ends[0]) - _LONGEST_REPEAT + 1
+        raise DataError(
+            f"{table.place(start)} and the rows after it repeat those from {table.unit} "
+            f"{table.lines[original[start]]}; remove the overlap"
+        )
+
+
+def _read_by_kind(roles: Roles) -> Curves | Closed:
+    if roles.options.kind or any(map(roles.was_given, ("returns", "equity", "cumulative"))):
         return read_curves(roles)
     has_outcomes = any(map(roles.has, ("pnl", "result", "payout")))
     if roles.has("odds") or (has_outcomes and roles.has("stake", "price")):

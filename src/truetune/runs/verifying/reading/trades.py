@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from truetune.core.arrays import Bools, Floats, Times
 from truetune.core.errors import DataError, some_of
-from truetune.io.tables import NO_TIME, Column, read_numbers
+from truetune.io.tables import NO_TIME, Column, read_numbers, read_percent, spelled_alike
 from truetune.runs.verifying.reading.curves import running_total, wanders
 from truetune.runs.verifying.reading.options import FEES, Roles, plain_name
 from truetune.runs.verifying.reading.results import UNDATED, Closed, made_up_times
@@ -16,6 +16,7 @@ from truetune.runs.verifying.reading.results import UNDATED, Closed, made_up_tim
 _TRANSFERS = r"balance|credit|deposit|withdraw|transfer|bonus"
 _NEVER_FILLED = r"(?:buy|sell) (?:limit|stop)"
 _NET = ("net", "profitabs", "pnlcomm", "pnlnet", "realizedpl", "fifopnl", "gainloss", "realizedgainloss")
+_FIRST_SERIAL = 20_000  # 1954
 _STAKE = 100.0  # in each trade, where only its return is given
 
 
@@ -30,7 +31,12 @@ def numbers(roles: Roles, column: Column | None) -> Floats:
 
 def fees_of(roles: Roles) -> Floats:
     """Exports write a fee with either sign. A swap may also be earned."""
-    paid = [np.abs(numbers(roles, column)) for column in roles.named(FEES)]
+    paid = []
+    for column in roles.named(FEES):
+        amounts, is_rate = read_percent(roles.table, column)
+        mend = "write the fee in money, or remove the column and give --commission or --fee-bps"
+        roles.table.refuse(column, is_rate & (np.abs(amounts) > 0), f"is a rate; {mend}")
+        paid.append(np.abs(amounts))
     paid += [-numbers(roles, column) for column in roles.named(["swap", "swaps"])]
     fees: Floats = np.nansum([np.zeros(len(roles.table)), *paid], axis=0)
     return fees
@@ -39,7 +45,7 @@ def fees_of(roles: Roles) -> Floats:
 def sides_of(roles: Roles) -> Floats:
     """1 for long or bought, -1 for short or sold, and NaN where it is not said."""
     for column in roles.all("side"):
-        said = words(column)
+        said = words(column).str.removesuffix(".0")
         if said.isin(["0", "1", "true", "false"]).all():
             signs = np.where(said.isin(["1", "true"]), 1.0, -1.0)
             if plain_name(column) == "isshort" or roles.named(["idx", "entryidx"]):  # freqtrade; vectorbt
@@ -47,7 +53,7 @@ def sides_of(roles: Roles) -> Floats:
             if not roles.has("pnl"):
                 roles.table.refuse(column, signs < 0, "could be long or short; write that, or 1 and -1")
             return signs
-        buys = said.str.contains(r"buy|bought|^(?:b|bot|bto|btc|1)$")
+        buys = said.str.contains(r"buy|bought|cover|^(?:b|l|bot|bto|btc|\+?1)$")
         buys |= said.str.contains(r"^(?!.*sell).*long")
         sells = said.str.contains(r"sell|sold|short|^(?:s|sld|sto|stc|-1)$")
         if (buys | sells).any():
@@ -57,7 +63,7 @@ def sides_of(roles: Roles) -> Floats:
 
 def names_of(roles: Roles, role: str = "instrument") -> NDArray[Any]:
     column = roles.get(role)
-    return np.full(len(roles.table), "", dtype=object) if column is None else column.text()
+    return np.full(len(roles.table), "", dtype=object) if column is None else spelled_alike(column.text())
 
 
 def require_one_currency(roles: Roles) -> None:
@@ -71,7 +77,7 @@ def require_one_currency(roles: Roles) -> None:
 def entries_and_exits(roles: Roles) -> tuple[Times | None, Times, bool]:
     """The entries' times if they are given, the exits', and whether these are real dates. An exit may be blank."""
     entry, exit_, plain = roles.get("entry_time"), roles.get("exit_time"), roles.stamps()
-    if roles.has("exit_bar") and (exit_ is None or str(exit_.first()).isdecimal()):
+    if roles.has("exit_bar") and (exit_ is None or _counts_bars(exit_)):
         bars = [np.nan_to_num(numbers(roles, roles.get(role))) for role in ("entry_bar", "exit_bar")]
         return made_up_times(bars[0]) if roles.has("entry_bar") else None, made_up_times(bars[1]), False
     if entry is None and plain and (exit_ is not None or (len(plain) > 1 and plain[0].key == plain[1].key)):
@@ -86,6 +92,11 @@ def entries_and_exits(roles: Roles) -> tuple[Times | None, Times, bool]:
     if entries is not None:
         entries = np.where(entries == NO_TIME, exits, entries)
     return entries, exits, True
+
+
+def _counts_bars(column: Column) -> bool:
+    """As the times of a backtest on rows with no dates do. A spreadsheet's dates are larger."""
+    return str(column.first()).isdecimal() and int(str(column.first())) < _FIRST_SERIAL
 
 
 def read_trades(roles: Roles) -> Closed:
@@ -125,6 +136,9 @@ def _as_written(roles: Roles, entries: Times, exits: Times) -> pd.DataFrame:
     size, sides, prices = numbers(roles, roles.get("size")), sides_of(roles), roles.all("price")
     if np.isnan(sides).all() and (size < 0).any():
         sides = np.sign(size)
+    if not np.isnan(sides).all() and not roles.has("pnl") and not roles.has("trade_return"):
+        side = roles.get("side") or roles.need("size", "each trade's size")
+        roles.table.refuse(side, np.isnan(sides), "is neither long nor short; correct it")
     first = roles.get("entry_price") or (prices[0] if len(prices) > 1 else None)
     last = roles.get("exit_price") or (prices[-1] if prices else None)
     paid = np.array([numbers(roles, first), numbers(roles, last)])
@@ -240,7 +254,7 @@ def _with_net_pnl(roles: Roles, table: pd.DataFrame) -> tuple[pd.DataFrame, bool
 
 def _are_percent(roles: Roles, returns: "pd.Series[float]") -> bool:
     column = roles.get("trade_return")
-    if column is None or (column.is_text and "%" in str(column.first())):
+    if column is None or read_percent(roles.table, column)[1]:
         return False
     if roles.options.unit:
         return roles.options.unit == "percent"
