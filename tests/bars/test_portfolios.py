@@ -7,6 +7,8 @@ from pytest import approx
 
 import truetune as tt
 from tests.making import only, ready, table, trade, walk
+from truetune.io.tables import Spelling
+from truetune.venues.bars.rates import DatedRates
 from truetune.venues.bars.stacked import is_pure
 
 PLAIN = {"costs": "free", "holdout": 0, "warmup": 0}
@@ -353,3 +355,22 @@ def test_at_its_capacity_the_stated_impact_uses_up_the_edge():
         fills.units * fills.price / equity * moves[fills.index] * np.sqrt(grown * fills.units / 5000)
     ).sum()
     assert impact == approx(min(ledger.lead.sum(), ledger.returns.sum()), rel=0.01)
+
+
+def rates_in(name, **columns):
+    pd.DataFrame({"Date": pd.bdate_range("2021-01-04", periods=10), **columns}).to_csv(name, index=False)
+    return DatedRates.read(name, Spelling()).rates
+
+
+def test_a_low_rate_in_percent_is_never_taken_for_a_share():
+    low = [0.08, 0.05] * 5
+    assert rates_in("^IRX.csv", Close=low) == approx(np.divide(low, 100)) == rates_in("a.csv", SONIA=low)
+    assert rates_in("a.csv", Rate=np.linspace(0.05, 0.04, 10))[0] == 0.05
+    for told, columns in {
+        r"may be 0\.08% or 8%": {"Rate": low},
+        "may be a price or basis points": {"Close": 91.5},
+        "line 3.*has no %": {"Rate": ["4%", "4.5"] * 5},
+        "line 3.*has a second rate": {"Date": "2021-01-15", "Rate": [4, 1] * 5},
+    }.items():
+        with pytest.raises(tt.DataError, match=told):
+            rates_in("rates.csv", **columns)

@@ -142,6 +142,14 @@ def test_a_row_with_no_runner_is_for_them_all(seen):
             "line 3 gives a runner a second 'rating'",
         ),
         (f"{HEAD}1.195453610,100,{at(0)},7\n1.195453610,101,{at(0)},scr\n", "line 3, column 'rating'"),
+        (
+            f"{HEAD}1.195453610,100,{at(0)},#REF!\n" + f"1.195453610,101,{at(0)},7\n" * 2,
+            "line 2, column 'rating'",
+        ),
+        (
+            f"market,Tip,known,rating\n1.195453610,Red Rum,{at(0)},7\n",
+            'set runner_table.columns.runner = "Tip"',
+        ),
         (f"{HEAD}1.195454,100,{at(0)},7\n", r"its markets \(1.195454\) are not"),
         (f"{HEAD}1.195453610,1,{at(0)},7\n", "neither the streams' selection ids"),
         (f"{HEAD}1.195453610,100,{START[:10]},7\n", "counts from the end of that day"),

@@ -6,17 +6,32 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from truetune.core.arrays import Floats, Times
-from truetune.core.clock import DAY, format_time
+from truetune.core.clock import DAY, YEAR, format_time
 from truetune.core.errors import DataError
-from truetune.io.tables import NO_TIME, Spelling, holds_dates, name_key, read_numbers, read_table, read_times
+from truetune.io.tables import (
+    NO_TIME,
+    Spelling,
+    file_stem,
+    holds_dates,
+    name_key,
+    read_percent,
+    read_table,
+    read_times,
+)
 
-# The series of FRED and Yahoo, which are in percent however low they stand.
-_IN_PERCENT = re.compile(r"dtb\d+|tb\d+ms|dgs\d+(mo)?|gs\d+m?|dff|effr|fedfunds|sofr|irx|.*(percent|pct)")
+# Published series, which are in percent however low they stand.
+_IN_PERCENT = re.compile(
+    r"dtb\d+|tb\d+ms|dgs\d+(mo)?|gs\d+m?|dff|effr|fedfunds|sofr|irx|sonia|eonia|estr|saron|\d+mo"
+    r"|.*(euribor|libor).*|.*(percent|pct)"
+)
 _NAMES = ("rate", "cashrate", "yield", "value", "close")
 _DATES = ("date", "time", "observationdate", "timestamp")
 _LARGEST_SHARE = 0.25  # a year
+_LARGEST_PERCENT = 50  # unless it is said to be one
+_LONGEST_TRAVEL, _FEWEST_MOVES = 0.15, 7  # all of a year's changes together, were the rates shares
 _GRACE = 10 * DAY
 
 
@@ -46,12 +61,15 @@ class DatedRates(NamedTuple):
                 f"account.cash_rate: {table.source} needs a column of dates, and one named `rate`"
             )
         (column,) = named or others
-        times, rates = read_times(table, dated[0]).utc, read_numbers(table, column)
+        times, (rates, is_marked) = read_times(table, dated[0]).utc, read_percent(table, column)
         table.refuse(dated[0], (times == NO_TIME) & ~np.isnan(rates), "is no date for this rate; fill it in")
-        if "%" in str(column.first()):  # read as shares already
-            rates = rates * 100
-        is_said = "%" in column.name + str(column.first()) or _IN_PERCENT.fullmatch(name_key(column.name))
-        return _as_shares(times, rates, bool(is_said), table.source)
+        given = pd.DataFrame({"time": times, "rate": rates}).dropna().drop_duplicates()
+        again = given.duplicated("time").reindex(range(len(table)), fill_value=False).to_numpy()
+        table.refuse(dated[0], again, "has a second rate; keep one series, with one rate a date")
+        # A download of prices calls its column Close, and names the series in the file's name.
+        name = file_stem(Path(path)) if column.key == "close" else column.name
+        is_said = is_marked or "%" in name or bool(_IN_PERCENT.fullmatch(name_key(name)))
+        return _as_shares(times, rates * 100 if is_marked else rates, is_said, table.source)
 
     def at(self, times: Times) -> Floats:
         """The latest rate from before each time. Outside the series' dates there is none, and cash earns nothing."""
@@ -80,9 +98,20 @@ def _as_shares(times: Times, rates: Floats, in_percent: bool, source: str) -> Da
     if not len(rates):
         raise DataError(f"{source} has no rates")
     largest, order = np.abs(rates).max(), np.argsort(times, kind="stable")
-    if not in_percent and _LARGEST_SHARE <= largest < 1:
+    times, rates = times[order], rates[order]
+    if in_percent:
+        return DatedRates(times, rates / 100)
+    mend = "write them in percent, with % in the name of their column"
+    if largest > _LARGEST_PERCENT:
+        raise DataError(f"{source}: its highest rate, {largest:g}, may be a price or basis points; {mend}")
+    if largest < 1 and (largest >= _LARGEST_SHARE or _are_restless(times, rates)):
         raise DataError(
-            f"{source}: its highest rate, {largest:g}, may be {largest:g}% or {largest:.0%}; write 1% as 0.01, or "
-            "put % in the name of its column"
+            f"{source}: its highest rate, {largest:g}, may be {largest:g}% or {largest:.0%}; {mend}"
         )
-    return DatedRates(times[order], rates[order] / (100 if in_percent or largest >= 1 else 1))
+    return DatedRates(times, rates / (100 if largest >= 1 else 1))
+
+
+def _are_restless(times: Times, rates: Floats) -> bool:
+    """Bills paid 0.02% to 0.2% for years. Taken as shares, such rates would swing as no real one does."""
+    moves, years = np.abs(np.diff(rates)), max((times[-1] - times[0]) / YEAR, 1)
+    return bool(np.count_nonzero(moves) >= _FEWEST_MOVES and moves.sum() > _LONGEST_TRAVEL * years)

@@ -19,7 +19,9 @@ from truetune.io.tables import (
     Column,
     Spelling,
     TextTable,
+    as_typed,
     find_files,
+    mostly_numbers,
     name_key,
     read_flags,
     read_numbers,
@@ -40,6 +42,10 @@ _ROLES = {
         "runnername",
         "selectionname",
         "horse",
+        "horsename",
+        "dog",
+        "dogname",
+        "greyhound",
         "name",
     ),
     "known_at": (
@@ -156,6 +162,7 @@ class RunnerTable:
     ) -> tuple[list[Recording], list[str]]:
         """`markets` with their cells of these `columns`, and notes on the fit."""
         listed = _listed(markets)
+        self._refuse_unmapped_runners(listed)
         rows = self._rows.assign(row=np.arange(len(self._rows))).merge(listed, on=["market", "runner"])
         if self.settings.known_before:
             rows["known"] = rows["start"] - parse_duration(self.settings.known_before) / MILLISECOND
@@ -177,6 +184,20 @@ class RunnerTable:
             cells[field] = found[name]
         own = np.split(cells, np.searchsorted(found["at"], np.arange(1, len(markets))))
         return [replace(market, cells=each) for market, each in zip(markets, own, strict=False)], notes
+
+    def _refuse_unmapped_runners(self, listed: pd.DataFrame) -> None:
+        """Or a list of tips, with one row a race, would be taken as a tip for every runner."""
+        runners = {*listed["runner"]} - {_EVERY_RUNNER}
+        for table in self._tables:
+            roles = self._roles(table)
+            if "runner" in roles and roles["runner"].first() is not None:
+                continue
+            for column in table.columns:
+                if not mostly_numbers(column) and runners.intersection(map(_runner_key, {*column.text()})):
+                    raise DataError(
+                        f"{table.source}, column {column.name!r} names runners. If each row is for that runner, set "
+                        f'runner_table.columns.runner = "{column.name}"; if it is for them all, remove the column'
+                    )
 
     def _notes(self, rows: pd.DataFrame, listed: pd.DataFrame) -> list[str]:
         covered, runners = (len(each[["at", "number"]].drop_duplicates()) for each in (rows, listed))
@@ -208,7 +229,9 @@ class RunnerTable:
 
 
 def _reader(table: TextTable, column: Column) -> Callable[[TextTable, Column], Any] | None:
-    """How the column's first value can be read, if it is no text."""
+    """How the column can be read, if it is no text."""
+    if column.is_text and mostly_numbers(column):
+        return read_numbers
     first = np.flatnonzero(column.cells.is_valid().to_numpy(zero_copy_only=False))[:1]
     for read in (read_numbers, read_flags):
         with suppress(DataError):
@@ -233,7 +256,7 @@ def _market_key(text: str) -> float:
 
 def _runner_key(text: str) -> str:
     """A selection id, or a name without its cloth number."""
-    return name_key(_CLOTH_NUMBER.sub("", text.removesuffix(".0")))
+    return name_key(_CLOTH_NUMBER.sub("", as_typed(text).removesuffix(".0")))
 
 
 def _known_at(table: TextTable, column: Column) -> Any:

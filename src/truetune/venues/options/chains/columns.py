@@ -14,7 +14,17 @@ from pydantic import Field
 from truetune.core.arrays import Floats, Times
 from truetune.core.clock import DAY
 from truetune.core.errors import DataError, some_of
-from truetune.io.tables import NO_TIME, Column, Spelling, TextTable, name_key, peek, read_numbers, read_times
+from truetune.io.tables import (
+    NO_TIME,
+    Column,
+    Spelling,
+    TextTable,
+    as_typed,
+    name_key,
+    peek,
+    read_numbers,
+    read_times,
+)
 from truetune.io.tables.table import column_roles
 
 
@@ -48,7 +58,9 @@ KNOWN = frozenset(name for names in ROLES.values() for name in names)
 FRAME = "the DataFrame of quotes"
 _SIDES = {"c": 1.0, "call": 1.0, "calls": 1.0, "ce": 1.0, "p": -1.0, "put": -1.0, "puts": -1.0, "pe": -1.0}
 _CONTRACT = re.compile(r"\s*\d{6}[CP]\d+$")  # what follows the root in an OCC symbol
+_VENDORS_MARKS = re.compile(r"^([OI]:|[$.^]+)|( [A-Z]{2})? (INDEX|EQUITY)$")
 _ROOTS_OF_AN_INDEX = {
+    "GSPC": "SPX",
     "SPXW": "SPX",
     "SPXPM": "SPX",
     "SPXQ": "SPX",
@@ -84,7 +96,7 @@ def lists_options(source: Any, spelling: ChainSpelling | None) -> bool:
 
 
 def standard_symbol(name: str) -> str:
-    plain = name.strip().upper().lstrip("^$.")
+    plain = _root(name)
     return _ROOTS_OF_AN_INDEX.get(plain, plain)
 
 
@@ -126,7 +138,7 @@ def quotes_in(table: TextTable, roles: dict[str, Column]) -> pd.DataFrame:
         both = np.array([numbers("underlying_bid"), numbers("underlying_ask")])
         spot = np.where(both.min(axis=0) > 0, both.mean(axis=0), both.max(axis=0))
     shared = {
-        "symbol": _labels(table, roles.get("symbol"), lambda name: standard_symbol(_CONTRACT.sub("", name))),
+        "symbol": _symbols(table, roles.get("symbol")),
         "root": _labels(table, roles.get("root", roles.get("symbol")), _root),
         "date": stamp // DAY,
         "stamp": numbers("clock") if "clock" in roles else stamp % DAY,
@@ -159,7 +171,18 @@ def name_from_file(table: TextTable) -> str:
 
 
 def _root(name: str) -> str:
-    return _CONTRACT.sub("", name.upper()).removeprefix("O:").lstrip("^$.")
+    return _VENDORS_MARKS.sub("", _CONTRACT.sub("", as_typed(name).upper()))
+
+
+def _symbols(table: TextTable, column: Column | None) -> "pd.Categorical[Any]":
+    """A blank is the file's only symbol, as under a merged cell."""
+    symbols = _labels(table, column, standard_symbol)
+    named = symbols.categories.drop("", errors="ignore")
+    if column and len(named) == 1:
+        return pd.Categorical.from_codes(np.zeros(len(table), np.int8), named)
+    if column and len(named):
+        table.refuse(column, np.asarray(symbols == ""), "is no symbol; fill it in or remove the row")
+    return symbols
 
 
 def _labels(table: TextTable, column: Column | None, tidy: Callable[[str], str]) -> "pd.Categorical[Any]":
@@ -171,7 +194,7 @@ def _labels(table: TextTable, column: Column | None, tidy: Callable[[str], str])
 
 
 def _sides(table: TextTable, column: Column) -> Floats:
-    words = _labels(table, column, str.lower)
+    words = _labels(table, column, lambda word: as_typed(word).lower())
     sides = np.array([_SIDES.get(word, np.nan) for word in words.categories])[words.codes]
     table.refuse(column, np.isnan(sides), "is neither a call nor a put; correct it")
     return np.asarray(sides)

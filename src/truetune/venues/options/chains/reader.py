@@ -97,11 +97,12 @@ def read_chains(sources: Mapping[str, Any], spelling: ChainSpelling, last: int) 
         rows = pd.concat(parts.pop(symbol), ignore_index=True)
         if len(usable := _one_a_contract(_usable(rows, left_out), left_out)):
             quotes[symbol], closes[symbol] = usable, _closes(symbol, rows)
+    tables_read = QuoteTables(quotes, closes, columns, count, {why: n for why, n in left_out.items() if n})
     if not quotes:
         raise DataError(
-            "options.chains holds no usable quote on the study's dates: each needs an ask above 0"
+            " ".join(["options.chains holds no usable quote on the study's dates.", *tables_read.notes])
         )
-    return QuoteTables(quotes, closes, columns, count, {why: n for why, n in left_out.items() if n})
+    return tables_read
 
 
 def _named(by_word: dict[str, list[pd.DataFrame]]) -> dict[str, list[pd.DataFrame]]:

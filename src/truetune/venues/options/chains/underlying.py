@@ -18,6 +18,7 @@ from truetune.venues.options.chains.reader import QuoteTables
 
 _SPLIT = 0.15  # the least step between the bars and the chains' underlying, in logarithms, that is one
 _FEWEST_MOVES = 20  # to tell whether they are the same thing
+_MOST_ABSURD, _FARTHEST_STRIKES = 0.2, 5  # a share of the quotes; times the underlying, for half of them
 _LONGEST_TAIL = 45  # days of bars after the last quote that are kept, for open trades to settle on
 
 
@@ -72,7 +73,9 @@ def joined(
     ratio = np.asarray(known.ffill().bfill(), np.float64)
     quoted = np.where(np.isnan(readings), history.close * ratio, readings)
     _require_one_underlying(history, readings, name)
-    chain = Chain.of(rows, quoted[np.searchsorted(dates, rows["date"])])
+    spots = quoted[np.searchsorted(dates, rows["date"])]
+    _require_one_unit(rows, spots, name)
+    chain = Chain.of(rows, spots)
     iv = pd.Series(np.where(np.isnan(index), chain.index(dates).round(8), index)).ffill()
     columns = {
         volatility.IV: iv.to_numpy(),
@@ -104,6 +107,20 @@ def _require_one_underlying(history: History, readings: Floats, name: str) -> No
         raise DataError(
             f"the bars of {history.symbol} do not move as the underlying of the {name} quotes does. Give that "
             "underlying's bars, dated by their own day, or set `data` to the chains"
+        )
+
+
+def _require_one_unit(rows: pd.DataFrame, spots: Floats, name: str) -> None:
+    """No option is offered far under what it would pay now, or bid over all that it could ever pay."""
+    side, strike, bid, ask = (rows[each].to_numpy() for each in ("side", "strike", "bid", "ask"))
+    is_absurd = (ask < side * (spots - strike) / 2 - spots / 20) | (bid > np.where(side > 0, spots, strike))
+    if is_absurd.mean() > _MOST_ABSURD or np.median(np.abs(np.log(strike / spots))) > np.log(
+        _FARTHEST_STRIKES
+    ):
+        raise DataError(
+            f"the quotes of {name} do not fit its price: the middle strike is {np.median(strike):g} and the middle "
+            f"ask {np.median(ask):g}, with the underlying at {np.median(spots):g}. Give all three for one share, and "
+            "not in cents, thousandths or by the contract. Bars at another scale need the chains' underlying_price"
         )
 
 
