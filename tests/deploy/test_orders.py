@@ -292,5 +292,20 @@ def test_a_bet_names_its_contract_and_its_worst_price_and_ends_when_its_market_c
     assert pd.Timestamp(order["valid_until"]) == times[-1] + pd.Timedelta("1h")
     clock(times[-1] + pd.Timedelta("61min"))
     assert tt.record_trades("run", panel, max_age="30d").decisions == []
-    with pytest.raises(tt.InputError, match="feature_form besides"):
-        tt.record_trades("run", panel.assign(feature_form=1.0))
+    assert "the feature feature_form" in str(
+        tt.record_trades("run", panel.assign(feature_form=1.0), max_age="30d")
+    )
+    with pytest.raises(tt.InputError, match="lacks feature_chance"):
+        tt.record_trades("run", panel.rename(columns={"feature_chance": "feature_form"}))
+
+
+def test_orders_on_bars_fit_a_terminal():
+    def dip(bars):
+        return tt.orders(True, leave=bars.rsi(2) > 50, max_bars=3, stop_price=0.9 * bars.close)
+
+    bars = {"SPY": walk(120), "QQQ": walk(120, seed=2)}
+    tt.tune(dip, {name: own[:100] for name, own in bars.items()}, account={"fill": "close"}, **QUICK)
+    lines = str(tt.record_trades("run", bars, max_age="none", strategy=dip)).splitlines()
+    header = lines[lines.index("Last decisions of the replay") + 1]
+    assert len(header) <= 80 and {"instrument", "enter", "max_bars", "stop_price"} <= {*header.split()}
+    assert any(line.startswith(f"For all: time {bars['SPY'].index[-1].date()}, fill close") for line in lines)

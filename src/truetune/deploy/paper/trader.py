@@ -19,6 +19,7 @@ from truetune.core.paper import Paper, Recorded, decision_ids
 from truetune.core.report_items import Table
 from truetune.deploy.paper.earning import enter_trial
 from truetune.deploy.paper.journal import Journal, Row, open_journal
+from truetune.deploy.paper.order_tables import order_table
 from truetune.deploy.paper.orders import (
     default_journal,
     just_past,
@@ -30,10 +31,8 @@ from truetune.deploy.paper.orders import (
 from truetune.deploy.registry.backtested import edge_a_trade
 from truetune.deploy.registry.stored import StoredRun
 from truetune.io.documents import plain_data, plain_rows
-from truetune.report.wording import value_text
 from truetune.runs.printed import Printed
 
-_SHOWN, _NOT_SHOWN = 20, ("id", "contract_id", "market_id", "selection_id", "waiting")
 _FOR_THE_FEED = ("closed", "keep_last_bar", "jumps")
 _POLL_SECONDS = 0.2
 _ENDLESS = 2**63 - 1
@@ -90,17 +89,10 @@ class RecordedTrades(Printed):
             f"The data ends at {self.as_of}."
         ]
         acting = "Last decisions of the replay" if self.replay else "Decisions to act on"
-        tables = {acting: self.decisions, "Positions": self.positions}
-        parts += [_first_rows(title, rows) for title, rows in tables.items() if rows]
+        parts += order_table(acting, self.decisions, beside=self.positions or [])
+        parts += order_table("Positions", self.positions or [])
         written = "A replay, so not for the broker" if self.replay else "For the broker"
         return [*parts, *self.notes, f"Journal: {self.journal}\n{written}: {self.orders}"]
-
-
-def _first_rows(title: str, rows: list[Row]) -> Table:
-    filled = [name for name in rows[0] if any(row[name] is not None for row in rows)]
-    names = tuple(name for name in filled if name not in _NOT_SHOWN and not name.startswith("own_"))
-    cells = [tuple(value_text(row[name]) for name in names) for row in rows[:_SHOWN]]
-    return Table(f"{title} ({_SHOWN} of {len(rows):,})" if len(rows) > _SHOWN else title, names, cells)
 
 
 @contextmanager
