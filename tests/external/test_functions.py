@@ -305,3 +305,12 @@ def test_a_cluster_gives_the_same_verdict(fresh_history):
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         there = tt.tune(in_pandas, DATA[:200], cluster=client, **settings)
     assert (there.params, there.audit.luck, there.reasons) == (here.params, here.audit.luck, here.reasons)
+
+
+Portfolio = type("Portfolio", (), {"__module__": "vectorbt.portfolio.base"})
+
+
+@pytest.mark.parametrize("unmarked", [lambda frame: Portfolio(), lambda frame: frame.close.pct_change()])
+def test_a_backtest_that_is_not_marked_is_told_so(unmarked):
+    with pytest.raises(tt.StrategyError, match=r"mark it with @tt\.external"):
+        tt.backtest(unmarked, walk(60))

@@ -11,11 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from truetune.core.arrays import Floats
+from truetune.core.calling import explain
 from truetune.core.errors import StrategyError, unknown
 from truetune.venues.bars.data import BarData
+from truetune.venues.bars.external.definition import library_of
 from truetune.venues.bars.views import View
 
 F = TypeVar("F", bound=Callable[..., Any])
+_MARK_IT = "If the function is a backtest, which gives returns and not positions, mark it with @tt.external()"
 
 # One thread at a time runs users' functions while the others simulate. The functions then need not be
 # thread-safe, and threads do not fight over the GIL at every small NumPy call, which halves their speed.
@@ -110,7 +113,16 @@ def as_targets(result: Any, view: View, may_change: bool = True) -> NDArray[Any]
     return targets
 
 
+def pandas_hint(error: AttributeError) -> str | None:
+    """For a function that was written for a DataFrame, and is run as a rule."""
+    if not (isinstance(error.obj, np.ndarray) and hasattr(pd.Series, error.name or "")):
+        return None
+    return f"{explain(error)}. A rule's columns are arrays, and `bars.df` has them in pandas. {_MARK_IT}"
+
+
 def _as_series(result: Any, view: View) -> Any:
+    if library := library_of(type(result)):
+        raise StrategyError(f"the strategy returned {library}'s {type(result).__name__}. {_MARK_IT}")
     if isinstance(result, pd.Series):
         if isinstance(result.index, pd.DatetimeIndex) and not result.index.equals(view.time):
             if view.time.tz is not None:  # a rule may have moved to local time, or dropped the zone

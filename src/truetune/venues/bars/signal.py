@@ -25,7 +25,7 @@ from truetune.venues.bars.layout import EXITS
 from truetune.venues.bars.leaky_features import column_names, columns_read, foresight_on_a_copy, leaky_columns
 from truetune.venues.bars.orders import OrderRows, Orders, check_exit
 from truetune.venues.bars.reliance import leaky_price_levels, refuse_missing_volume
-from truetune.venues.bars.rules import as_targets, running_user_code, spec_of, universe_rows
+from truetune.venues.bars.rules import as_targets, pandas_hint, running_user_code, spec_of, universe_rows
 from truetune.venues.bars.simulator import BarSimulator
 from truetune.venues.bars.stacked import PLAIN, is_pure
 from truetune.venues.bars.steps import CompiledStep
@@ -108,7 +108,12 @@ class RuleSignal(BarSignal):
         return BarOrders(wishes, params)
 
     def _of_one(self, bars: Bars, params: Params) -> NDArray[Any] | OrderRows:
-        result = self.signature.call(self.function, params, bars)
+        try:
+            result = self.signature.call(self.function, params, bars)
+        except AttributeError as error:
+            if hint := pandas_hint(error):
+                raise StrategyError(hint) from error
+            raise
         if isinstance(result, Orders):
             return OrderRows.of(result, partial(as_targets, view=bars), len(bars))
         return as_targets(result, bars, not self._is_pure)
