@@ -22,6 +22,7 @@ from truetune.venues.exchange.venue import ExchangeVenue
 @pytest.mark.slow
 def test_the_example_finds_its_planted_edge_and_shows_a_market(open_page):
     copy_example("exchange", Path("example"))
+    assert tt.tune("example/study.toml", trials=60, audit=False, search_only=True).metrics["trades"] >= 200
     result = tt.tune("example/study.toml", out="run")
     assert result.verdict == "GO", result.reasons
     assert "generated" in result.notes[0]

@@ -114,6 +114,13 @@ def test_annealing_ignores_the_units_of_the_score():
     assert runs[0].params["x"] == 7
 
 
+def test_annealing_that_finds_nothing_goes_on_from_the_defaults():
+    def needle(x=5000, y=0):
+        return y if abs(x - 5000) < 3 else float("nan")
+
+    assert tune(needle, space={"x": (0, 10**6), "y": (0, 100)}, sampler="anneal", trials=80).score > 0
+
+
 def test_auto_chooses_by_the_space_and_the_cost():
     chosen = [
         tune("sma_cross", walk(), space={"fast": (2, 30), "slow": (10, 90)}).searched.plan.sampler,

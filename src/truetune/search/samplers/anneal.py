@@ -16,6 +16,7 @@ _HOT, _COLD = 0.5, 0.005
 _STEPS_PER_PARAMETER = 40  # how long a chain should get to run; the budget left over buys more chains
 _PATIENCE = 12  # moves in a row to points already tried, after which a chain is stuck
 _REGROUPS = 8  # times a leg that the worst chains jump to the best ones
+_SEARCHED_BLIND = 0.25  # the share of the budget after which, if no trial has counted, the defaults are tried
 _FARTHEST = 0.7  # of a parameter's range
 
 
@@ -53,6 +54,9 @@ class Anneal(Sampler):
                 self._chains[chain] = point
         self._regroup(progress)
         self._rescue()
+        if (start := self._last_resort(progress)) is not None:
+            self._proposed = [(start, True)]
+            return [start]
         taken: dict[Point, None] = {}
         self._proposed = []
         for chain in range(len(self._chains)):
@@ -85,6 +89,14 @@ class Anneal(Sampler):
                 point if self.history.merits[point] > -math.inf else scored[chain % len(scored)]
                 for chain, point in enumerate(self._chains)
             ]
+
+    def _last_resort(self, progress: float) -> Point | None:
+        """Wide ranges may hold few points that trade at all. The defaults usually do."""
+        merits = self.history.merits
+        if progress < _SEARCHED_BLIND or any(merits[point] > -math.inf for point in self._chains):
+            return None
+        point = self.space.point({})
+        return point if point not in merits and self.space.allows(point) else None
 
     def _walk(
         self, chain: int, temperature: float, progress: float, random: Random, taken: dict[Point, None]
