@@ -89,6 +89,17 @@ def test_a_members_leak_and_its_looks_under_another_history_count(fresh_history)
     assert mix.audit.charges["holdout"].times >= 4
 
 
+def test_members_pay_for_the_markets_that_they_were_picked_among(fresh_history):
+    quick = {"audit": {"repeats": 19, "evidence": False}, "search_only": True, "costs": "free", "workers": 1}
+    runs = [tt.tune(follow, walk(200, seed, memory=0.2), out=str(seed), **quick) for seed in (0, 1)]
+    fresh_history()
+    alone = tt.combine(runs, search_only=True).audit.p_value
+    fresh_history()
+    for seed in range(2, 12):
+        tt.tune(follow, walk(200, seed), **quick | {"audit": False})
+    assert tt.combine(runs, search_only=True).audit.p_value > 5 * alone
+
+
 def test_each_member_is_held_to_its_own_rate_on_cash():
     runs = [run(follow, walk(300, seed, memory=0.3), str(seed), risk_free=0.3 * seed) for seed in (0, 1)]
     mix = tt.combine(runs, search_only=True)
@@ -106,6 +117,10 @@ def test_the_holdout_is_the_dates_that_none_searched_whatever_the_bars():
         "2020-07-01"
     )
     assert tt.reproduce("mix").reproduced
+    by_noon = run(
+        follow, walk(1100, seed=1, start="2020-01-06", freq="6h"), "noon", holdout="2020-06-02 12:00"
+    )
+    assert tt.combine(daily, by_noon, search_only=True).equity["time"].max() == pd.Timestamp("2020-06-01")
     with pytest.raises(tt.RunError, match="a mix of other runs"):
         tt.combine({"one": daily, "two": hourly}, out="mix")
     with pytest.raises(tt.RunError, match="holds a mix"):

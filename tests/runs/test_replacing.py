@@ -79,6 +79,12 @@ def test_a_backtest_never_overwrites_tuned_results():
         tt.backtest("sma_cross", walk(500), out="run")
 
 
+def test_the_copy_of_a_table_overwrites_no_file_of_the_users():
+    walk(100).to_parquet("data-1.parquet")
+    with pytest.raises(tt.RunError, match="would be overwritten"):
+        tt.backtest("sma_cross", walk(50), out=".")
+
+
 @pytest.mark.slow
 def test_defaults_that_hang_are_no_twin():
     def rule(bars, period=20):

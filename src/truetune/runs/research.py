@@ -50,6 +50,18 @@ class Research:
     policy: Mapping[str, Any]
     folder: Path
 
+    @classmethod
+    def of(cls, setup: MarketSetup) -> "Research":
+        """The same pick under other costs is the same look."""
+        keys = setup.venue.describe(setup.data)
+        policy = {key: value for key, value in keys.items() if key not in ("costs", "read", "warmup")}
+        code = [*setup.code.values()]
+        return cls(setup.name, setup.data, setup.data_fingerprint, code, policy, setup.study.folder)
+
+    @property
+    def idea(self) -> str:
+        return digest(sorted(self.code), self.name, self.policy)
+
     @cached_property
     def _data_set(self) -> DataSet:
         return data_set(self.data, self.fingerprint)
@@ -64,7 +76,7 @@ class Research:
         worth: Worth | None = None,
     ) -> "Entered":
         """`dates` are the first and last time of each window that was seen. `search` is what decided the trials."""
-        idea, worth = digest(sorted(self.code), self.name, self.policy), worth or Worth(1, 1.0, 1.0)
+        idea, worth = self.idea, worth or Worth(1, 1.0, 1.0)
         members = [
             sorted(
                 (key, float(own) if isinstance(own, int) else own) for key, own in plain_data(params).items()
@@ -142,15 +154,17 @@ class Entered:
     def _on_this_data(self) -> list[Entry]:
         return self.history.on(self._same_data, with_leads=False)
 
-    @cached_property
-    def _elsewhere(self) -> list[Entry]:
-        """Earlier work with the same code, on the same dates of other data."""
+    def _elsewhere(self, idea: str) -> list[Entry]:
+        """Earlier work with this code, on the same dates of other data."""
         here, entry = {each.data for each in self._on_this_data}, self.entry
         return [
             each
-            for each in self._before(self.history.of_idea(entry.idea))
+            for each in self._before(self.history.of_idea(idea))
             if each.data not in here and each.saw_any_of(entry.first, entry.last)
         ]
+
+    def other_data_sets(self, idea: str) -> int:
+        return len({each.data for each in self._elsewhere(idea)})
 
     @cached_property
     def earlier(self) -> list[Entry]:
@@ -170,14 +184,14 @@ class Entered:
             opened_holdout=HOLDOUT in self.dates,
             looks=len(picks),
             earlier_runs=len(self.earlier),
-            other_data_sets=len({each.data for each in self._elsewhere}),
+            other_data_sets=self.other_data_sets(self.entry.idea),
         )
 
     def charges(self) -> dict[str, Charge]:
         earlier = self._before(self.history.on(self._same_data))
         # To come back to one of several data sets that were explored is to choose among them.
         came_back = any(each.idea == self.entry.idea for each in earlier)
-        explored = [each for each in self._elsewhere if each.sealed and came_back]
+        explored = [each for each in self._elsewhere(self.entry.idea) if each.sealed and came_back]
         own = {SEARCH: sorted([*earlier, *explored], key=lambda each: each.number or 0), HOLDOUT: earlier}
         return {name: charge(self.entry, own[name], *dates) for name, dates in self.dates.items()}
 
@@ -193,17 +207,9 @@ def enter(
     search: object = None,
     worth: Worth | None = None,
 ) -> Entered:
-    """Put what was seen into the research history. The same pick under other costs is the same look."""
-    policy = {
-        key: value
-        for key, value in setup.venue.describe(setup.data).items()
-        if key not in ("costs", "read", "warmup")
-    }
-    research = Research(
-        setup.name, setup.data, setup.data_fingerprint, [*setup.code.values()], policy, setup.study.folder
-    )
+    """Put what was seen into the research history."""
     times = setup.data.times
     seen = {name: setup.windows[name] for name in grades or [SEARCH]}
     dates = {name: (int(times[each.start]), int(times[each.stop - 1])) for name, each in seen.items()}
     ledgers = {name: graded.ledger for name, graded in grades.items()}
-    return research.enter(pick, ledgers, dates, [*setup.windows][-1] not in seen, search, worth)
+    return Research.of(setup).enter(pick, ledgers, dates, [*setup.windows][-1] not in seen, search, worth)

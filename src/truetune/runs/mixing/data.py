@@ -30,6 +30,13 @@ def shared_period(members: Collection[Data]) -> str | None:
     return "D" if last - first >= _FEWEST_DAYS * DAY else "h"
 
 
+def stamps_of(times: Times, period: str | None) -> Times:
+    if period is None:
+        return times
+    starts = pd.DatetimeIndex(times.view("M8[ns]")).to_period(period).start_time
+    return starts.to_numpy("M8[ns]").view(np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class MixData(Data):
     members: Mapping[str, Data]
@@ -39,10 +46,7 @@ class MixData(Data):
 
     def stamps(self, times: Times) -> Times:
         """The time of the mix's period that each of a member's times lies in."""
-        if self.period is None:
-            return times
-        starts = pd.DatetimeIndex(times.view("M8[ns]")).to_period(self.period).start_time
-        return starts.to_numpy("M8[ns]").view(np.int64)
+        return stamps_of(times, self.period)
 
     @cached_property
     def times(self) -> Times:  # type: ignore[override]

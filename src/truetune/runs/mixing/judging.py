@@ -1,6 +1,7 @@
 """The verdict on a mix. Each member is tested against its own kind of chance, and the tests are then joined."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -9,7 +10,7 @@ import numpy as np
 
 from truetune.audit.auditor import why_copies_mislead
 from truetune.audit.case import HOLDOUT, SEARCH, Case, OtherTest
-from truetune.audit.chance import upper_tail, z_score
+from truetune.audit.chance import after_tries, upper_tail, z_score
 from truetune.audit.charges import Charge
 from truetune.audit.holdout import HoldoutTest, holdout_test
 from truetune.audit.leaks import LeakCheck, leak_check
@@ -24,7 +25,7 @@ from truetune.runs.mixing.members import Member
 from truetune.runs.mixing.prepared import PreparedMix
 from truetune.runs.mixing.simulator import Weights
 from truetune.runs.mixing.weights import correlations
-from truetune.runs.research import Entered
+from truetune.runs.research import Entered, Research
 from truetune.search.trials import Trials
 from truetune.search.workers import Workers
 
@@ -44,7 +45,8 @@ def case_of(
         opened = sum(each.run.had_holdout for each in mix.members.values())
         charges[HOLDOUT] = _paying_for_at_least(charges[HOLDOUT], opened)
     # Each member's search could have had another winner, whether or not the history holds that search.
-    log_tries = sum(math.log(mix.members[name].tries) for name in weights)
+    data_sets = _data_sets_behind_each(mix, entered)
+    log_tries = sum(math.log(mix.members[name].tries * data_sets[name]) for name in weights)
     case = Case(
         ledgers=ledgers,
         leaks=_joined_leaks(leaks),
@@ -53,7 +55,7 @@ def case_of(
         looks=entered.spent.looks,
         sealed=entered.entry.sealed,
         risk_free=mix.setup.settings.risk_free,
-        other_test=_on_the_search_dates(mix),
+        other_test=_on_the_search_dates(mix, data_sets),
         misjudged_lead=_misjudged_lead(mix, weights, [*ledgers]),
     )
     if HOLDOUT not in ledgers or case.carry_trade:
@@ -100,15 +102,27 @@ def _joined_leaks(leaks: Mapping[str, LeakCheck]) -> LeakCheck:
     )
 
 
-def _on_the_search_dates(mix: PreparedMix) -> OtherTest | None:
+def _data_sets_behind_each(mix: PreparedMix, entered: Entered) -> dict[str, float]:
+    """To mix the best 3 of the 30 markets that a strategy was tried on is to pick each among 10."""
+    ideas = {name: Research.of(each.as_tuned).idea for name, each in mix.members.items()}
+    kept = Counter(ideas.values())
+    return {name: 1 + entered.other_data_sets(idea) / kept[idea] for name, idea in ideas.items()}
+
+
+def _on_the_search_dates(mix: PreparedMix, data_sets: Mapping[str, float]) -> OtherTest | None:
     """All the runs count alike, since their weights were chosen on these very dates."""
     members = mix.members.values()
     tests = [Luck(**each.luck) for each in members if each.luck and None not in each.luck["copies"]]
     if len(tests) < len(members):
         return None
-    paid = [member.search_charge.paid(test.p_value) for member, test in zip(members, tests, strict=True)]
+    paid = [
+        after_tries(member.search_charge.paid(test.p_value), data_sets[member.name])
+        for member, test in zip(members, tests, strict=True)
+    ]
     leads = np.array([mix.ledger({name: 1.0}, SEARCH).lead for name in mix.members])
     finding = f"The luck tests of its {len(paid)} runs were joined, allowing for how alike they are"
+    if max(data_sets.values()) > 1:
+        finding += " and for the other data that they were tried on"
     return OtherTest(joined_p(np.array(paid), np.ones(len(paid)), leads), finding)
 
 

@@ -13,7 +13,7 @@ from truetune.core.clock import Window, format_time
 from truetune.core.errors import InputError
 from truetune.core.ledger import Ledger
 from truetune.core.metrics import measure
-from truetune.runs.mixing.data import MixData
+from truetune.runs.mixing.data import MixData, shared_period, stamps_of
 from truetune.runs.mixing.members import Member
 from truetune.runs.mixing.simulator import MixSimulator, Weights
 from truetune.runs.mixing.venue import OWN_DATA, Gathered
@@ -84,9 +84,10 @@ def _holdout(members: Mapping[str, Member], search_only: bool) -> str | float:
         raise InputError(
             f"the runs share no search dates to set weights on ({spans}); tune them on the same dates"
         )
-    split = min(splits) if search_only else max(splits)
-    if split < min(each.run.tuned.last for each in members.values()):
-        return format_time(split)
-    if search_only:
+    last = min(each.run.tuned.last for each in members.values())
+    if not search_only:
+        return format_time(max(splits)) if max(splits) < last else 0
+    if min(splits) >= last:
         raise InputError("search_only keeps a hold-out sealed, and these runs have none")
-    return 0
+    period = shared_period([each.as_tuned.data for each in members.values()])  # one that is cut stays sealed
+    return format_time(stamps_of(np.array(splits), period).min())
