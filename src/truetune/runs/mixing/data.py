@@ -6,19 +6,19 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from truetune.core.arrays import Floats, Ints, Times
 from truetune.core.clock import DAY, Window
 from truetune.core.errors import NotSupported
 from truetune.core.ledger import Ledger
 from truetune.core.protocols import Data
+from truetune.venues.bars.resampling import period_starts
 
 _FEWEST_DAYS = 40
 
 
 def shared_period(members: Collection[Data]) -> str | None:
-    """The calendar period, as pandas names it, that the members are compared by. None where they share their own."""
+    """The calendar period that the members are compared by. None where they share their own."""
     first, last = max(each.times[0] for each in members), min(each.times[-1] for each in members)
     own = [each.times[(first <= each.times) & (each.times <= last)] for each in members]
     counts = [len(times) for times in own]
@@ -27,14 +27,11 @@ def shared_period(members: Collection[Data]) -> str | None:
     step = max(np.median(np.diff(each.times)) for each in members)
     if step > 4 * DAY:
         return "M" if step > 20 * DAY else "W"
-    return "D" if last - first >= _FEWEST_DAYS * DAY else "h"
+    return "D" if last - first >= _FEWEST_DAYS * DAY else "1h"
 
 
 def stamps_of(times: Times, period: str | None) -> Times:
-    if period is None:
-        return times
-    starts = pd.DatetimeIndex(times.view("M8[ns]")).to_period(period).start_time
-    return starts.to_numpy("M8[ns]").view(np.int64)
+    return times if period is None else period_starts(times, period, week_starts_on_sunday=False)
 
 
 @dataclass(frozen=True, eq=False)
