@@ -374,3 +374,5 @@ def test_a_low_rate_in_percent_is_never_taken_for_a_share():
     }.items():
         with pytest.raises(tt.DataError, match=told):
             rates_in("rates.csv", **columns)
+    with pytest.raises(tt.DataError, match="with no quotes"):
+        DatedRates.read("2%", Spelling())

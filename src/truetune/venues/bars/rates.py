@@ -52,6 +52,11 @@ class DatedRates(NamedTuple):
 
     @classmethod
     def read(cls, path: str, spelling: Spelling) -> "DatedRates":
+        if not Path(path).exists():
+            raise DataError(
+                f"account.cash_rate: {path!r} is no file, and no column of the bars. For 2% a year, write 0.02 "
+                "with no quotes"
+            )
         table = read_table(Path(path), spelling, {*_DATES, *_NAMES})
         dated = table.find(_DATES) or [each for each in table.columns if holds_dates(each)]
         others = [each for each in table.columns if all(each is not own for own in dated)]

@@ -17,7 +17,8 @@ def unit_of(rows: QuoteRows) -> Unit:
     """The unit that the numbers prove. `rows` are in order of time and market."""
     role = next((role for role in PRICES if role in rows and (rows[role] > 0).any()), None)
     if role is None:
-        raise DataError(f"{rows.sources[0].rpartition(' ')[0]} holds no price above 0")
+        columns = ", ".join(repr(rows.names[role]) for role in PRICES if role in rows)
+        raise DataError(f"{rows.sources[0].rpartition(' ')[0]} holds no price above 0 in {columns}")
     if rows.converted.intersection(PRICES):
         return "odds"
     values = rows[role][rows[role] > 0]
