@@ -95,7 +95,9 @@ class Anneal(Sampler):
         merits = self.history.merits
         if progress < _SEARCHED_BLIND or any(merits[point] > -math.inf for point in self._chains):
             return None
-        point = self.space.point({})
+        point, stored = self.space.point({}), self.history.stored[len(merits) :]
+        if len(stored) and tuple(stored[0]) != point:  # a search that went on without them is being resumed
+            return None
         return point if point not in merits and self.space.allows(point) else None
 
     def _walk(
