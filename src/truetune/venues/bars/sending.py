@@ -128,8 +128,11 @@ def simulated(
 ) -> Simulated:
     """Of a batch of targets, or of any one trial's orders."""
     first = batch[0]
-    if first.step and first.step.as_orders and not detail:
-        return _run_step(broker, data, first, window, None)[0]
+    if first.step and not detail:
+        run, sent = _run_step(broker, data, first, window, None)
+        if sent.rows is None:
+            _refuse_faulty(data, sent.targets[np.newaxis], run.accounts)
+        return run
     if first.step or first.sleeves:
         broker, data, sent = send(broker, data, first, window)
         return simulated(broker, data, [sent], window, detail)
@@ -142,10 +145,7 @@ def simulated(
     table = _as_table(given, count)
     run = broker.run(data, window, table, exits, detail, first.widths)
     if table.dtype != bool:
-        for row in np.flatnonzero(
-            (run.accounts["trades"] == 0) | (run.accounts["infinite_row"] > 0)
-        ).tolist():
-            _refuse_faulty(data, table[row], run.accounts[row])
+        _refuse_faulty(data, table, run.accounts)
     return run
 
 
@@ -159,8 +159,9 @@ def _as_table(given: list[NDArray[Any]], count: int) -> NDArray[Any]:
     return np.frombuffer(joined, kind).reshape(len(given), count)
 
 
-def _refuse_faulty(data: BarData, targets: Floats, account: layout.Record) -> None:
-    if row := account["infinite_row"]:
-        raise StrategyError(f"the strategy returned an infinite target for {place_of(data, row - 1)}")
-    if np.isnan(targets).all():
-        raise StrategyError("the strategy returned NaN for every bar")
+def _refuse_faulty(data: BarData, targets: Floats, accounts: layout.Records) -> None:
+    for trial in np.flatnonzero((accounts["trades"] == 0) | (accounts["infinite_row"] > 0)).tolist():
+        if row := accounts["infinite_row"][trial]:
+            raise StrategyError(f"the strategy returned an infinite target for {place_of(data, row - 1)}")
+        if np.isnan(targets[trial]).all():
+            raise StrategyError("the strategy returned NaN for every bar")
