@@ -314,3 +314,18 @@ Portfolio = type("Portfolio", (), {"__module__": "vectorbt.portfolio.base"})
 def test_a_backtest_that_is_not_marked_is_told_so(unmarked):
     with pytest.raises(tt.StrategyError, match=r"mark it with @tt\.external"):
         tt.backtest(unmarked, walk(60))
+
+
+def test_an_unmarked_backtest_is_not_graded_as_if_its_returns_were_positions():
+    def backtest(bars, days=10):
+        close = bars.df["close"]
+        held = (close > close.rolling(days).mean()).shift(fill_value=False).astype(float)
+        return held * close.pct_change() - 0.001 * held.diff().abs()
+
+    def small(bars, days=10):
+        return 0.5 * bars.returns(days)
+
+    quick = {"space": {"days": [10, 20]}, "audit": {"repeats": 0, "evidence": False}, "workers": 1}
+    mistaken, meant = (tt.tune(rule, walk(300), **quick) for rule in (backtest, small))
+    assert mistaken.finding == "untrustworthy" and "@tt.external" in " ".join(mistaken.reasons)
+    assert meant.finding != "untrustworthy"

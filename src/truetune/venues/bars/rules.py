@@ -15,9 +15,11 @@ from truetune.core.calling import explain
 from truetune.core.errors import StrategyError, unknown
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.external.definition import library_of
+from truetune.venues.bars.history import bar_returns
 from truetune.venues.bars.views import View
 
 F = TypeVar("F", bound=Callable[..., Any])
+_FEWEST_TO_TELL = 20
 _MARK_IT = "If the function is a backtest, which gives returns and not positions, mark it with @tt.external()"
 
 # One thread at a time runs users' functions while the others simulate. The functions then need not be
@@ -118,6 +120,17 @@ def pandas_hint(error: AttributeError) -> str | None:
     if not (isinstance(error.obj, np.ndarray) and hasattr(pd.Series, error.name or "")):
         return None
     return f"{explain(error)}. A rule's columns are arrays, and `bars.df` has them in pandas. {_MARK_IT}"
+
+
+def objections_to(targets: NDArray[Any], data: BarData) -> dict[str, str]:
+    """A backtest that is run as a rule has its returns traded as tiny positions, and that is not what was meant."""
+    moves = np.concatenate([bar_returns(history) for history in data.histories])
+    sizes = np.abs(np.nan_to_num(targets))
+    is_held = sizes > 0
+    are_moves = np.isclose(sizes[is_held], np.abs(moves[is_held]), rtol=1e-6, atol=0)
+    if len(are_moves) < _FEWEST_TO_TELL or are_moves.mean() < 0.5:
+        return {}
+    return {"positions": f"Most of its positions are the size of that bar's own return. {_MARK_IT}."}
 
 
 def _as_series(result: Any, view: View) -> Any:

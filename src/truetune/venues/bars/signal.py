@@ -25,12 +25,20 @@ from truetune.venues.bars.layout import EXITS
 from truetune.venues.bars.leaky_features import column_names, columns_read, foresight_on_a_copy, leaky_columns
 from truetune.venues.bars.orders import OrderRows, Orders, check_exit
 from truetune.venues.bars.reliance import leaky_price_levels, refuse_missing_volume
-from truetune.venues.bars.rules import as_targets, pandas_hint, running_user_code, spec_of, universe_rows
+from truetune.venues.bars.rules import (
+    as_targets,
+    objections_to,
+    pandas_hint,
+    running_user_code,
+    spec_of,
+    universe_rows,
+)
 from truetune.venues.bars.simulator import BarSimulator
 from truetune.venues.bars.stacked import PLAIN, is_pure
 from truetune.venues.bars.steps import CompiledStep
 from truetune.venues.bars.views import Bars
 
+_TINY = 0.05  # of the equity, held on average
 BarStrategy = Strategy[BarData, BarOrders]
 
 
@@ -140,6 +148,8 @@ class RuleSignal(BarSignal):
             other = strategy.backtest(data.with_suspects_as_splits(), pick, window)
             if not np.allclose(ledger.equity, other.equity, rtol=1e-6):
                 data.require_settled()
+        if ledger.figures["exposure"] < _TINY and len(targets := strategy.orders(data, pick, window).targets):
+            return replace(ledger, objections={**ledger.objections, **objections_to(targets, data)})
         return ledger
 
     def first_period(self, data: BarData) -> int:
