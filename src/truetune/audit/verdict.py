@@ -15,6 +15,7 @@ from truetune.audit.luck import Luck
 from truetune.audit.outlook import Era, ExpectedSharpe, ProfitSplit, eras
 from truetune.audit.significance import ALPHA
 from truetune.core.ledger import Ledger
+from truetune.core.numerals import percent
 
 
 @dataclass(frozen=True)
@@ -103,11 +104,6 @@ def _no_leak(leaks: LeakCheck) -> Check:
             f"{', '.join(map(repr, leaks.on_trust))}."
         )
     return Check("no leak", True, detail)
-
-
-def _share(value: float, sign: str = "") -> str:
-    """With the digits that keep a small one from reading as nothing."""
-    return f"{value:{sign}.{1 if abs(value) >= 0.001 or not value else 3}%}"
 
 
 def _p(value: float) -> str:
@@ -215,7 +211,7 @@ def _profit(case: Case) -> Check:
     ledger = case.latest
     pnl = float(ledger.equity[-1] - ledger.equity[0])
     detail = (
-        f"It {'made' if pnl >= 0 else 'lost'} {abs(pnl):,.2f} ({_share(pnl / ledger.equity[0], '+')}) after costs "
+        f"It {'made' if pnl >= 0 else 'lost'} {abs(pnl):,.2f} ({percent(pnl / ledger.equity[0])}) after costs "
         f"{case.latest_dates}."
     )
     if case.ruined:
@@ -233,8 +229,8 @@ def _beats_twin(case: Case) -> Check:
     lead = float(case.latest.lead.sum())
     other = "a constant holding of its average exposure" if _holds(case.latest) else "staying out"
     detail = (
-        f"Its returns {case.latest_dates} sum to {_share(abs(lead))} {'more' if lead > 0 else 'less'} than those of "
-        f"{other}."
+        f"Its returns {case.latest_dates} sum to {percent(abs(lead), '')} {'more' if lead > 0 else 'less'} "
+        f"than those of {other}."
     )
     return Check("timing pays", lead > 0, detail)
 

@@ -12,10 +12,10 @@ from truetune.audit.stress import bootstrap_interval
 from truetune.core.clock import Window, format_time, parse_time
 from truetune.core.errors import InputError
 from truetune.core.metrics import measure
+from truetune.core.numerals import number
 from truetune.core.report_items import Table
 from truetune.deploy.registry.backtested import judge
 from truetune.deploy.registry.stored import StoredRun
-from truetune.report.wording import number
 from truetune.runs.grading import grade
 from truetune.runs.picks import imported_pick
 from truetune.runs.research import enter

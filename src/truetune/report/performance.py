@@ -10,20 +10,11 @@ from truetune.core.arrays import Floats, Times
 from truetune.core.clock import YEAR
 from truetune.core.ledger import Ledger
 from truetune.core.metrics import measure
+from truetune.core.numerals import number, percent
 from truetune.core.report_items import Chart, ReportItem, Series, Table
 from truetune.report.contents import Contents, Graded
 from truetune.report.periods import drawdowns, returns_by
-from truetune.report.wording import (
-    ABSENT,
-    MONTH,
-    dates_text,
-    length_text,
-    number,
-    params_text,
-    percent,
-    pick_name,
-    time_text,
-)
+from truetune.report.wording import ABSENT, MONTH, dates_text, length_text, params_text, pick_name, time_text
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _ABOUT_A_YEAR = 0.98 * YEAR

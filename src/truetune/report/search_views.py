@@ -6,11 +6,12 @@ import numpy as np
 
 from truetune.core.arrays import Floats, Ints
 from truetune.core.dimensions import Choice, Dimension, Range
+from truetune.core.numerals import number, percent
 from truetune.core.report_items import Chart, HeatMap, ReportItem, Series, Table
 from truetune.core.space import Space
 from truetune.report.briefing import search_line
 from truetune.report.contents import Contents
-from truetune.report.wording import ABSENT, in_play, number, objective_name, percent, value_text
+from truetune.report.wording import ABSENT, in_play, objective_name, value_text
 from truetune.search.trials import Trials
 
 _MOST_CELLS = 40  # along one side of a heat map

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from truetune.core.arrays import Floats
+from truetune.core.numerals import number, percent
 from truetune.core.report_items import Chart, Table
 from truetune.report.contents import Contents
 from truetune.report.performance import histogram
-from truetune.report.wording import ABSENT, length_text, number, percent
+from truetune.report.wording import ABSENT, length_text
 
 MOST_ROWS = 100_000  # of a listing; the page's size must not grow without end
 _FIRST_COLUMNS = ("instrument", "bin", "side", "pnl", "window", "entry_time", "exit_time")

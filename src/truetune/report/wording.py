@@ -1,6 +1,5 @@
 """Names and number formats that the terminal summary and the page share."""
 
-import math
 from typing import Any
 
 from truetune.core.calling import name_of
@@ -12,20 +11,6 @@ from truetune.report.contents import Contents
 ABSENT = "-"
 MONTH = YEAR // 12
 _UNITS = {"year": YEAR, "month": MONTH, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
-
-
-def number(value: float | None, form: str = "{:.2f}") -> str:
-    if value is None or not math.isfinite(value):
-        return "undefined"
-    return f"{value:.2g}" if abs(value) >= 1e12 else form.format(value)
-
-
-def percent(share: float, sign: str = "+") -> str:
-    """To a tenth of a percent, or finer where that would round a small share away."""
-    if abs(share) < 5e-7:
-        return "0%"
-    decimals = min(1 - math.floor(math.log10(abs(share) * 100)), 4) if abs(share) < 0.01 else 1
-    return number(share, f"{{:{sign},.{decimals}%}}")
 
 
 def counted(count: float, thing: str) -> str:

@@ -8,10 +8,11 @@ import numpy as np
 from truetune.audit.sharpe import TrackRecord
 from truetune.core.errors import StrategyError
 from truetune.core.metrics import measure, rate_per_period
+from truetune.core.numerals import number
 from truetune.core.report_items import Chart, ReportItem, Series, Table
 from truetune.core.space import Params
 from truetune.learn.scorecard import SCORECARD
-from truetune.report.wording import ABSENT, length_text, number
+from truetune.report.wording import ABSENT, length_text
 from truetune.search.backtests import BacktestScorer
 from truetune.search.pruning import rung_column
 from truetune.search.trials import Trials

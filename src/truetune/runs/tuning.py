@@ -23,13 +23,13 @@ from truetune.audit.leaks import LeakCheck, leak_check
 from truetune.audit.verdict import Check, Verdict
 from truetune.core.errors import InputError, needs_extra
 from truetune.core.idle_threads import side_by_side
+from truetune.core.numerals import percent
 from truetune.core.objective import State
 from truetune.core.progress import Progress
 from truetune.core.space import Params
 from truetune.io.documents import is_plain
 from truetune.io.files import claimed
 from truetune.report.contents import WINDOW_NAMES, traded_prices
-from truetune.report.wording import percent
 from truetune.runs.comparing import comparisons
 from truetune.runs.fitted import FittedModel, against_untuned, forecasts_of
 from truetune.runs.folder import continued_plan, open_run, require_room_for_backtest

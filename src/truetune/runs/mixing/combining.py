@@ -17,12 +17,12 @@ from truetune.audit.finished import evidence_of
 from truetune.audit.outlook import Stretch
 from truetune.audit.verdict import decide
 from truetune.core.errors import InputError, RunError
+from truetune.core.numerals import number
 from truetune.core.progress import Progress
 from truetune.core.report_items import Table
 from truetune.io.documents import plain_data
 from truetune.io.files import claimed
 from truetune.report.contents import WINDOW_NAMES, Graded
-from truetune.report.wording import number
 from truetune.runs.finished import FinishedRun
 from truetune.runs.folder import RECORD, require_room_for_backtest
 from truetune.runs.grading import grade
