@@ -81,14 +81,14 @@ def test_the_hold_out_is_cut_off_before_the_search_can_see_it():
     data, seen = walk(400), []
 
     def spy(bars, level):
-        seen.append(bars.time[-1])
+        seen.append((bars.time[-1], level))
         return bars.rsi(5) < level
 
-    tt.tune(spy, data, space={"level": (20, 60)}, audit=False, holdout="2011-01-03")
+    winner = tt.tune(spy, data, space={"level": (20, 60)}, audit=False, holdout="2011-01-03").params["level"]
     last_searched = data.loc[:"2011-01-02"].index[-1]
-    assert seen.count(last_searched) >= 41
-    assert seen.count(data.index[-1]) == 2  # the winner and its timer twin, after the search
-    assert set(seen[:-2]) == {last_searched}
+    opened = seen.index((data.index[-1], winner))
+    assert {level for last, level in seen[:opened] if last == last_searched} == set(range(20, 61))
+    assert {level for last, level in seen if last > last_searched} == {winner}
 
 
 def test_a_copy_is_each_bar_turned_around_the_drift_in_logarithms():

@@ -94,7 +94,7 @@ def test_an_exchanges_bets_must_cover_its_commission():
 def test_copies_of_a_bet_are_no_more_evidence():
     bets, _ = records.several_bets_a_match(np.random.default_rng(1), edge=True)
     once = tt.verify(bets.drop(columns="Date")).audit.p_value
-    assert tt.verify(pd.concat([bets] * 5)).audit.p_value == pytest.approx(
+    assert tt.verify(bets.loc[bets.index.repeat(5)]).audit.p_value == pytest.approx(
         tt.verify(bets).audit.p_value, abs=0.01
     )
     assert once <= tt.verify(bets).audit.p_value + 0.01
