@@ -5,6 +5,7 @@ from pytest import approx
 
 import truetune as tt
 from tests.making import only, ready, table, trade, walk
+from truetune.core.clock import Window
 from truetune.core.metrics import measure
 
 
@@ -299,6 +300,30 @@ def test_the_short_cut_for_one_symbol_changes_nothing(seed):
     assert alone.equity == approx(beside_an_idle_symbol.equity, rel=1e-11)
     assert alone.figures == approx(beside_an_idle_symbol.figures, rel=1e-9)
     assert alone.bets == approx(beside_an_idle_symbol.bets, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("kind", "choices"),
+    [
+        (float, [-1, 0, 1]),
+        (float, [-1, np.nan, 1]),
+        (np.int64, [-1, 0, 1]),
+        (np.int8, [-2, 0, 1]),
+        (np.uint8, [0, 1, 255]),
+    ],
+)
+def test_whole_targets_trade_as_any_others_do_in_a_batch(kind, choices):
+    random, bars = np.random.default_rng(0), walk(400, volatility=0.02)
+    trials = [np.repeat(random.choice(choices, 400), random.geometric(0.1, 400))[:400] for _ in range(3)]
+    trials = [*(each.astype(kind) for each in trials), trials[0] > 0]
+    settings = {"costs": {"fee_bps": 5, "borrow_rate": 0.05}, "account": {"max_leverage": 2}}
+    setup = ready(lambda bars, at: trials[at], bars, space={"at": (0, 3)}, **settings)
+    strategy, window = setup.strategy, Window(0, 400)
+    batch = [strategy.orders(setup.data, [{"at": at}], window) for at in range(4)]
+    found = strategy.simulator.run(setup.data, batch, window).equity.copy()
+    for equity, targets in zip(found, trials, strict=True):
+        in_a_pair = trade({"A": bars, "B": bars}, {"A": targets.astype(float)}, **settings)
+        assert equity == approx(in_a_pair.equity, rel=1e-11)
 
 
 def random_portfolio(seed, count=200):

@@ -71,7 +71,7 @@ class Workers:
     """
 
     share_memory = True  # they are all on this machine
-    task_seconds = 0.02  # long enough to hide the hand-over, short enough to keep all workers busy
+    task_seconds = 0.05  # long enough to hide the hand-over, short enough to keep all workers busy
 
     def __init__(self, count: int | None = None) -> None:
         if count is not None and count < 1:

@@ -140,7 +140,7 @@ class Broker:
     ) -> Simulated:
         """`signals` has a row a trial: targets, or with `numbers` the flags of orders. A step writes both."""
         are_bytes, count = signals.itemsize == 1, len(signals)
-        with_shorts = numbers is not None or not are_bytes
+        with_shorts = numbers is not None or signals.dtype != bool
         tape, symbols = data.cache.peek((self._key, window, True)) or data.cache.get(
             (self._key, window, with_shorts), self._tape, data, window, with_shorts
         )

@@ -125,7 +125,7 @@ class Signals(NamedTuple):
     """One trial's wishes, by row. Each is decided at that row's close. Those that do not apply are empty."""
 
     targets: Floats
-    flags: Flags  # targets that are 0 or 1, or the flags of orders; beside `targets`, where those change
+    flags: Flags  # targets of 1, 0 or -1, or the flags of orders; beside `targets`, where those change
     widths: Floats  # the barriers of a trade decided there, which ignores later signals until it has ended
 
 

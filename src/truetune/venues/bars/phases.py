@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from truetune.core.jit import inner
 from truetune.venues.bars.entries import (
     enter,
@@ -58,7 +60,7 @@ def _read(account: Record, held: Record, bar: Record, share: float, signals: Sig
     """Take the target that was decided at the last close."""
     row, signal = held.cursor - 1, 0.0
     if row >= held.first_row:
-        signal = signals.targets[row] if len(signals.targets) else float(signals.flags[row])
+        signal = signals.targets[row] if len(signals.targets) else float(np.int8(signals.flags[row]))
     if not math.isfinite(signal):
         if math.isinf(signal) and account.infinite_row == 0:
             account.infinite_row = row + 1

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from truetune.core.arrays import Floats
 from truetune.core.calling import explain
 from truetune.core.errors import StrategyError, unknown
+from truetune.core.jit import kernel
 from truetune.venues.bars.data import BarData
 from truetune.venues.bars.external.definition import library_of
 from truetune.venues.bars.history import bar_returns
@@ -113,6 +114,25 @@ def as_targets(result: Any, view: View, may_change: bool = True) -> NDArray[Any]
         )
     targets: NDArray[Any] = result.copy() if may_change else result
     return targets
+
+
+def compact(targets: NDArray[Any]) -> NDArray[Any]:
+    """As bytes where all are 1, 0 or -1, since those are far quicker to pass on and to search."""
+    if targets.itemsize != 8 or not targets.flags.carray:  # the kernel is compiled for the usual arrays alone
+        return targets
+    sides = np.empty(len(targets), np.int8)
+    return sides if _as_sides(targets, sides) else targets
+
+
+@kernel
+def _as_sides(targets: NDArray[Any], sides: NDArray[np.int8]) -> bool:
+    """Whether `sides` says all that they do. NaN is flat, but a NaN at the end may be one of only NaNs: a fault."""
+    others = 0
+    for at in range(len(targets)):
+        side = 1.0 if targets[at] > 0 else -1.0 if targets[at] < 0 else 0.0
+        sides[at] = np.int32(side)
+        others += abs(targets[at] - side) > 0
+    return len(targets) > 0 and not others and targets[-1] == targets[-1]
 
 
 def pandas_hint(error: AttributeError) -> str | None:

@@ -144,14 +144,15 @@ def simulated(
     given, count = [orders.targets for orders in batch], int(data.offsets[-1])
     table = _as_table(given, count)
     run = broker.run(data, window, table, exits, detail, first.widths)
-    if table.dtype != bool:
+    if table.dtype == np.float64:
         _refuse_faulty(data, table, run.accounts)
     return run
 
 
 def _as_table(given: list[NDArray[Any]], count: int) -> NDArray[Any]:
-    """A row a trial, of booleans if all are."""
-    kind = bool if all(each.dtype == bool for each in given) else np.float64
+    """A row a trial, of booleans or bytes if all are."""
+    kind = np.result_type(*{each.dtype for each in given})
+    kind = kind if kind in (bool, np.int8) else np.dtype(np.float64)
     if len(given) == 1:
         return np.require(given[0], kind, ["C", "W"])[np.newaxis]
     # NumPy would let go of the GIL for each row, and have to win it back from the thread that runs the rule.

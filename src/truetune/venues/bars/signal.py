@@ -27,6 +27,7 @@ from truetune.venues.bars.orders import OrderRows, Orders, check_exit
 from truetune.venues.bars.reliance import leaky_price_levels, refuse_missing_volume
 from truetune.venues.bars.rules import (
     as_targets,
+    compact,
     objections_to,
     pandas_hint,
     running_user_code,
@@ -105,6 +106,8 @@ class RuleSignal(BarSignal):
             wishes = _wishes(result, partial(universe_rows, data=data, blank=blank), int(data.offsets[-1]))
         elif len(data.listed) == 1:  # the sweep's path, where a microsecond shows
             wishes = self._of_one(data.listed[0][0], params)
+            if window is not None and isinstance(wishes, np.ndarray):  # else its warm-up may be looked for
+                return BarOrders(compact(wishes), params)
         elif self._may_stack:
             wishes = self._of_all_at_once(data, params)
         if wishes is None:

@@ -21,7 +21,7 @@ from truetune.venues.bars.paper import paper_account
 from truetune.venues.bars.sending import averaged, send, simulated
 from truetune.venues.bars.twins import at_the_next_open, buy_and_hold, on_a_timer
 
-_BATCH_ROWS = 320_000  # enough to hide Python's share of a call, and few enough for the processor's cache
+_BATCH_ROWS = 640_000  # enough to hide Python's share of a call, and few enough for the processor's cache
 _WORTH_COPYING = 2**19  # bytes of targets; larger ones are simulated where they lie, one by one
 _MISJUDGED = 0.2  # of a bar's usual move: about what a share does in the last quarter of an hour
 
@@ -33,7 +33,7 @@ class BarSimulator(Simulator[BarData, BarOrders]):
     lower_is_better: ClassVar = frozenset({"cv_error", "oob_error", "sharpe_spread"})
 
     def batch_size(self, data: BarData) -> int:
-        few = 8 if data.offsets[-1] < 8 * _BATCH_ROWS else 1
+        few = 8 if data.offsets[-1] < 4 * _BATCH_ROWS else 1
         return min(max(_BATCH_ROWS // int(data.offsets[-1]), few), self.largest_batch)
 
     def run(self, data: BarData, batch: Sequence[BarOrders], window: Window) -> Ledgers:

@@ -126,7 +126,7 @@ def flag_changes(targets: Floats, flags: Flags) -> None:
 def _next_change(signals: Signals, first: int, stop: int, signal: float) -> int:
     """The first row from `first` on whose target may not be `signal`. NaN is 0."""
     if not len(signals.targets):
-        return first + _none_with(signals.flags[first:stop], np.uint8(signal != 0), np.uint8(1))
+        return first + _none_with(signals.flags[first:stop], np.uint8(np.int8(signal)), np.uint8(255))
     target = signals.targets[first]
     if (0.0 if math.isnan(target) else target) != signal:
         return first
