@@ -238,6 +238,8 @@ def test_a_columns_name_can_tell_its_odds():
         (pd.DataFrame({"odds": 3, "result": ["won", "2nd"], "payout": [3, None]}), "row 2.*no result"),
         (pd.DataFrame({"odds": 150, "result": ["won", "lost"] * 20}), "20 of its 40 bets won"),
         (pd.DataFrame({"price": 45, "stake": 9, "result": ["won", "lost"] * 20}), "cents"),
+        (pd.DataFrame({"price": [45, 52, 38, 61, 47, 55], "result": ["won", "lost"] * 3}), "cents"),
+        (pd.DataFrame({"odds": [110, 150, 135, 200], "result": ["won", "lost"] * 2}), "with their sign"),
         (LOSING_LONGS.assign(side=[1, 0, 1]), "row 2.*long or short"),
         (pd.DataFrame({"odds": [2, 3], "result": ["won", "lost"], "profit": [2, 0]}), "payout=NAME"),
         (pd.DataFrame({"pnl": [1, 2], "currency": ["USD", "JPY"]}), "cannot be added up"),
@@ -336,6 +338,12 @@ def test_a_spreadsheets_serial_dates_are_no_bar_numbers():
     )
     read = read_results(trades.assign(ExitTime=[45308, 45316]), ResultsOptions())
     assert read.dated and str(read.table["exit_time"][0].date()) == "2024-01-17"
+
+
+@pytest.mark.parametrize("odds", ["odds", "Price"])
+def test_a_lucky_long_shot_at_whole_odds_and_level_stakes_is_paid(odds):
+    bets = pd.DataFrame({odds: [26, 41, 51, 34, 67, 21], "result": ["won", *["lost"] * 5]})
+    assert tt.verify(bets).metrics["total_pnl"] == pytest.approx(25 - 5)
 
 
 def test_exports_that_overlap_are_refused_and_a_bet_placed_twice_is_not():

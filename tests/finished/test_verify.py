@@ -130,6 +130,18 @@ def test_a_benchmark_is_the_twin_only_if_it_is_what_was_traded():
     assert "buy and hold" in tt.verify(either_way).grades["search"].twins
 
 
+def test_the_prices_of_something_else_make_no_skill_out_of_holding():
+    held, other = (100 * (1 + returns(sharpe, seed)).cumprod() for sharpe, seed in ((1.5, 0), (0, 1)))
+    entries, exits = held.iloc[:-5:5], held.iloc[5::5]
+    trades = pd.DataFrame({"entry_time": entries.index, "exit_time": exits.index, "side": "long", "size": 1})
+    trades = trades.assign(entry_price=entries.to_numpy(), exit_price=exits.to_numpy())
+    for record in (held.pct_change().dropna(), trades):
+        wrong, right = (tt.verify(record, prices, real=True) for prices in (other, held))
+        assert wrong.verdict == right.verdict == "NO_GO"
+        assert not wrong.grades["search"].twins
+        assert "buy and hold" in right.grades["search"].twins
+
+
 def test_deposits_are_no_edge():
     paid_in = pd.Series(np.where(np.arange(len(DATES)) % 21 == 20, 4000.0, 0.0), DATES)
     growth = (1 + returns(0) / 4).cumprod()

@@ -87,16 +87,16 @@ def account_of_curve(curves: Curves, row: int, terms: Terms) -> Account:
         market = terms.market.require_cover(times[0], times[-1]).returns(
             ends, ends[0] - typical_step([times])
         )
-        return beside_twin(ledger, in_step(market, ledger.returns), terms.risk_free)
-    if curves.market is None:
+    elif curves.market is not None:
+        market = curves.market[:, np.newaxis]
+    else:
         return Account(ledger)
-    # Nobody has said that a benchmark is what was traded, and against any other, holding looks like skill.
-    market = in_step(curves.market[:, np.newaxis], ledger.returns)
-    if follows(market, ledger.returns):
+    # Against anything but what was traded, holding looks like skill. A hedged book may follow none of its symbols.
+    market = in_step(market, ledger.returns)
+    if market.shape[1] > 1 or follows(market, ledger.returns):
         return beside_twin(ledger, market, terms.risk_free)
-    return Account(
-        replace(ledger, notes=("Its returns hardly follow its benchmark, so that is not its twin.",))
-    )
+    other = "these prices" if terms.market else "its benchmark"
+    return Account(replace(ledger, notes=(f"Its returns hardly follow {other}, so it has no twin.",)))
 
 
 def ledger_of(

@@ -19,7 +19,7 @@ from truetune.runs.verifying.account import (
     ledger_of,
     share_paid,
 )
-from truetune.runs.verifying.market import Market, close_at
+from truetune.runs.verifying.market import FOLLOWS, Market, close_at
 from truetune.runs.verifying.reading import Closed
 from truetune.runs.verifying.reading.curves import bank_for
 from truetune.runs.verifying.reading.fills import with_pnl
@@ -90,11 +90,15 @@ def account_of_trades(closed: Closed, terms: Terms) -> Account:
     opened, shut = np.searchsorted(times, [np.minimum(entries, exits), exits], side="right") - 1
     pnl, values, ends = table["pnl"].to_numpy(), _values(closed), times + step - 1
     gains, market, notes = np.bincount(shut, pnl, len(times)).astype(np.float64), None, []
-    if terms.market and (marks := _marks(closed, terms.market, ends, opened, shut)) is not None:
-        gains += marks
-        market = terms.market.require_cover(times[0], times[-1]).returns(ends, times[0] - 1)
-    elif terms.market:
+    if terms.market and not (closed.has_entries and closed.dated and {"side", "value"} <= {*table}):
         notes.append("The prices were not used: that needs each trade's entry time, side, size and price.")
+    elif terms.market:
+        terms.market.require_cover(times[0], times[-1])
+        marks, moved = _marks(table, terms.market, ends, opened, shut)
+        if _explains(moved, pnl, values):
+            gains, market = gains + marks, terms.market.returns(ends, times[0] - 1)
+        else:
+            notes.append("Its results hardly follow these prices, so it has no twin.")
     capital = terms.capital or closed.capital
     if capital is None or (not terms.capital and capital + np.cumsum(gains).min() <= 0):
         overlap = is_bets or (shut > opened).any()
@@ -127,18 +131,20 @@ def _clock(entries: Times, exits: Times, market: Market | None) -> tuple[int, Ti
     return step, times
 
 
-def _marks(closed: Closed, market: Market, ends: Times, opened: Ints, shut: Ints) -> Floats | None:
-    """What moves each trade's gain from its exit back to the periods in which the price moved. It sums to 0."""
-    table = closed.table
-    if not (closed.has_entries and closed.dated and {"side", "value"} <= {*table}):
-        return None
+def _marks(
+    table: pd.DataFrame, market: Market, ends: Times, opened: Ints, shut: Ints
+) -> tuple[Floats, Floats]:
+    """What moves each trade's gain from its exit back to the periods in which the price moved, which sums to 0.
+
+    Then the gain that the prices show for each trade, from the close before its entry to the close of its exit.
+    """
     histories = market.histories_of(table["instrument"])
     if missing := {*table["instrument"]} - histories.keys():
         raise InputError(
             f"the prices lack {some_of(missing)}, which the record trades; give them all, or none"
         )
     signed = np.nan_to_num(table["value"] * table["side"].map({"long": 1.0, "short": -1.0}))
-    marks, count = np.zeros(len(ends)), len(ends)
+    marks, moved, count = np.zeros(len(ends)), np.zeros(len(table)), len(ends)
     paid = table["entry_price"].to_numpy() if "entry_price" in table else np.full(len(table), np.nan)
     for name, rows in table.groupby("instrument").indices.items():
         closes = np.maximum(close_at(histories[str(name)], ends), 1e-300)
@@ -150,7 +156,16 @@ def _marks(closed: Closed, market: Market, ends: Times, opened: Ints, shut: Ints
         held = np.cumsum(np.bincount(first + 1, units, count + 1) - np.bincount(stop + 1, units, count + 1))
         marks += held[:-1] * moves + np.bincount(first, units * (closes[first] - basis), count)
         marks -= np.bincount(stop, units * (closes[stop] - basis), count)
-    return marks
+        moved[rows] = units * (closes[stop] - closes[first] + moves[first])
+    return marks, moved
+
+
+def _explains(moved: Floats, pnl: Floats, values: Floats) -> bool:
+    """False where the trades that span periods plainly did not gain and lose with these prices."""
+    spans = (moved != 0) & (values > 0)
+    if spans.sum() < FEWEST_PERIODS:
+        return True
+    return not np.corrcoef(moved[spans] / values[spans], pnl[spans] / values[spans])[0, 1] < FOLLOWS
 
 
 def usual_overlap(ledger: Ledger) -> int:

@@ -17,7 +17,7 @@ from truetune.venues.bars.history import History
 
 _UNCOVERED = 0.02  # of the record's span, that the prices may lack at either end
 _PERIODS_A_SYMBOL = 25  # that it takes to fit an exposure to each
-_FOLLOWS, _AS_FAR = 0.2, 0.7  # the least correlation with a market's returns, and with their sizes
+FOLLOWS, _AS_FAR = 0.2, 0.7  # the least correlation with a market's returns, and with their sizes
 _MEMORY = 20  # periods, of the market's recent volatility
 
 
@@ -74,7 +74,7 @@ def _closest_correlation(market: Floats, returns: Floats) -> float:
 
 def follows(market: Floats, returns: Floats) -> bool:
     """Whether `returns` move with one symbol's, or as far as they do: it may be long and short by turns."""
-    return _closest_correlation(market, returns) > _FOLLOWS or likeness(returns, market[:, 0]) > _AS_FAR
+    return _closest_correlation(market, returns) > FOLLOWS or likeness(returns, market[:, 0]) > _AS_FAR
 
 
 def in_step(market: Floats, returns: Floats) -> Floats:
@@ -84,7 +84,7 @@ def in_step(market: Floats, returns: Floats) -> Floats:
     blank = np.zeros_like(market[:1])
     shifted = [market, np.vstack([blank, market[:-1]]), np.vstack([market[1:], blank])]
     fits = [_closest_correlation(each, returns) for each in shifted]
-    return shifted[int(np.argmax(fits))] if max(fits) > max(_FOLLOWS, 2 * fits[0]) else market
+    return shifted[int(np.argmax(fits))] if max(fits) > max(FOLLOWS, 2 * fits[0]) else market
 
 
 def twin_of(returns: Floats, market: Floats, rate: float) -> Floats:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import pdtrc
 
 from truetune.core.arrays import Bools, Floats
 from truetune.core.errors import DataError
@@ -29,6 +30,7 @@ _RESULTS = {
     0.0: r"v|void|voided|p|push|refund|refunded|cancell?ed|nr|non[ -]?runner",
 }
 _UNSETTLED = r"|pending|open|unsettled|tbd"
+_FREAK = 1e-3  # the chance of so many wins
 
 
 def read_bets(roles: Roles) -> Closed:
@@ -49,9 +51,7 @@ def read_bets(roles: Roles) -> Closed:
     if stake is not None:
         roles.table.refuse(stake, settled & ~(stakes > 0) & (pnl != 0), "is no stake; fill it in")
     roles.table.refuse(of_odds, settled & (pnl != 0) & np.isnan(odds), "is no odds; fill it in")
-    _require_believable(
-        roles, (pnl > wins / 2)[settled], np.where(lays, 1 - 1 / odds, 1 / odds)[settled], how
-    )
+    _require_believable(roles, (pnl > wins / 2)[settled], odds[settled], lays[settled], how)
     won = pnl > 0
     in_full = bool(won.any() and np.median(np.abs(pnl[won] / wins[won] - 1)) < 0.005)
     if in_full:  # so any fees have not been taken off yet
@@ -90,8 +90,11 @@ def read_bets(roles: Roles) -> Closed:
     )
 
 
-def _require_believable(roles: Roles, won: Bools, chances: Floats, how: str) -> None:
-    if won.sum() > 3 * (expected := np.nansum(chances)) + 10:
+def _require_believable(roles: Roles, won: Bools, odds: Floats, lays: Bools, how: str) -> None:
+    expected = np.nansum(np.where(lays, 1 - 1 / odds, 1 / odds))
+    # Whole numbers may be cents, or American odds with no sign, and then a few bets are enough to show it.
+    is_doubtful = how == "decimal" and not (odds % 1 > 0).any() and pdtrc(won.sum() - 1, expected) < _FREAK
+    if won.sum() > 3 * expected + (0 if is_doubtful else 10):
         raise DataError(
             f"{roles.table.source}: {won.sum():,} of its {len(won):,} bets won, where odds read as {how} expect "
             f"{expected:,.0f}. Add any losers that are missing; or write American odds with their sign (+150), and "

@@ -68,11 +68,10 @@ def _read_by_kind(roles: Roles) -> Curves | Closed:
     ):
         return read_trades(roles)
     has_curve = roles.has("equity") or roles.has("returns")
-    return (
-        read_fills(roles)
-        if roles.has("price", "size") and (roles.has("side") or not has_curve)
-        else read_curves(roles)
-    )
+    if roles.has("price", "size") and (roles.has("side") or not has_curve):
+        return read_fills(roles)
+    is_tips = roles.has("price", "result") and not has_curve  # at level stakes
+    return read_bets(roles) if is_tips else read_curves(roles)
 
 
 def _has_a_row_a_period(roles: Roles) -> bool:
