@@ -8,8 +8,10 @@ import pytest
 import truetune as tt
 from tests.making import walk
 from truetune.audit import duration
+from truetune.audit.auditor import Auditor
 from truetune.audit.duration import _START_UP, LUCK_BUDGET
 from truetune.search.backtests import BacktestScorer
+from truetune.venues.bars import broker
 
 MODEL = {
     "learn": {"features": ["log_return"]},
@@ -81,3 +83,36 @@ def test_on_huge_data_one_copy_is_held_at_a_time_and_the_verdict_is_the_same(rul
     finally:
         gc.enable()
     assert len(most) > 10 and max(most) <= 1
+
+
+def test_on_huge_data_no_stage_holds_the_caches_of_the_one_before(monkeypatch):
+    copies, seen, edge_free, evidence = weakref.WeakSet(), [], BacktestScorer.edge_free, Auditor.evidence
+
+    def watched_copy(self, *given):
+        copies.add((scorer := edge_free(self, *given)).data.cache)
+        return scorer
+
+    def watched_evidence(self, *given):
+        seen.append((len(copies), self.data.cache.used_bytes))
+        return evidence(self, *given)
+
+    monkeypatch.setattr(BacktestScorer, "edge_free", watched_copy)
+    monkeypatch.setattr(Auditor, "evidence", watched_evidence)
+    monkeypatch.setattr("truetune.audit.effort._HUGE", 0)
+    tt.tune("sma_cross", {"A": walk(300), "B": walk(300, 1)}, trials=12, workers=2)
+    assert seen == [(0, 0)]
+
+
+def test_a_result_keeps_its_positions_but_not_the_simulators_bars(monkeypatch):
+    laid_out, lay_out = [], broker.lay_out
+
+    def watched(*given):
+        tape, symbols = lay_out(*given)
+        laid_out.append(weakref.ref(tape.bars))
+        return tape, symbols
+
+    monkeypatch.setattr(broker, "lay_out", watched)
+    result = tt.backtest("sma_cross", walk(600), {"fast": 5, "slow": 20})
+    gc.collect()
+    assert laid_out and not any(bars() is not None for bars in laid_out)
+    assert len(result.positions)

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from truetune.audit.case import HOLDOUT, SEARCH, Case
 from truetune.audit.effective import effective_trials
-from truetune.audit.effort import effort_for
+from truetune.audit.effort import effort_for, make_room
 from truetune.audit.holdout import holdout_test
 from truetune.audit.importance import importance
 from truetune.audit.leaks import StartDrift, start_drift
@@ -137,12 +137,14 @@ class Auditor:
             timing = best_of(self.searched.trials)[0] - hindsight
             needed = case.scales.search_p_needed(case.holdout_p) if case.leaks.clean else 0.0
             repeat = Repeat(scorer, plan, fixed)
+            make_room(scorer.strategy, scorer.data, self.data)
             if timeout is None:
                 workers.prepare(repeat, self.searched.seconds * USUAL_REPEATS)
             case = replace(
                 case,
                 luck=luck_test(repeat, timing, repeats, needed, workers, self.store, timeout, self.progress),
             )
+            workers.forget()
         return decide(case)
 
     def _misjudged_lead(self) -> float | None:

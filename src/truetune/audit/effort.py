@@ -32,5 +32,12 @@ def is_huge(data: Data) -> bool:
     return len(data.times) * len(data.instruments) > _HUGE
 
 
+def make_room(strategy: Strategy[Any, Any], *tables: Data) -> None:
+    """Drop a rule's caches on huge data before another stage fills its own. A model's hold fits, which are dear."""
+    if is_huge(tables[0]) and not strategy.model:
+        for data in tables:
+            data.free_memory()
+
+
 def effort_for(strategy: Strategy[Any, Any]) -> Effort:
     return _THRIFTY if strategy.model else _FULL

@@ -18,7 +18,7 @@ from truetune.audit.auditor import Auditor, Evidence
 from truetune.audit.case import HOLDOUT, SEARCH, Case
 from truetune.audit.duration import LUCK_BUDGET, forewarning, repeats_in_budget
 from truetune.audit.effective import worth_of
-from truetune.audit.effort import is_huge, is_large
+from truetune.audit.effort import is_large, make_room
 from truetune.audit.leaks import LeakCheck, leak_check
 from truetune.audit.verdict import Check, Verdict
 from truetune.core.errors import InputError, needs_extra
@@ -195,6 +195,7 @@ def _winner(
     setup: MarketSetup, found: Result, searched: Searched, store: Store, search_only: bool
 ) -> tuple[Result, Entered]:
     """Grade the search's pick, and enter the search in the research history."""
+    make_room(setup.strategy, setup.scorer.data)
     result, plan, space = _graded(setup, found, search_only), searched.plan, setup.scorer.space
     notes, first, again = [*found.notes], found.score, result.score
     if len(result.pick) == 1 and not math.isclose(first or 0, again or 0, rel_tol=1e-9):
@@ -226,9 +227,7 @@ def _audited(
         return replace(result, audit=Verdict((check,), "too little evidence", _NO_WINNER))
     settings, scorer, pick, sealed = setup.settings, setup.scorer, result.pick, entered.entry.sealed
     repeats = setup.repeats or 0
-    if is_huge(scorer.data) and not setup.strategy.model:
-        scorer.data.free_memory()
-        setup.data.free_memory()
+    make_room(setup.strategy, scorer.data, setup.data)
     if wait := forewarning(scorer, searched, pick, repeats):
         progress.announce(wait)
     data, holdout = (scorer.data, None) if sealed else (setup.data, setup.windows.get(HOLDOUT))

@@ -45,6 +45,7 @@ def full_ledger(
     symbols = np.array([history.symbol for history in data.histories], dtype=object)
     multipliers = broker.account.multipliers(symbols)
     fill_table = _fill_table(data, fills, times, symbols, multipliers)
+    marks = run.tape.closes, run.tape.values  # a result outlives its run, and the whole tape is large
     return Ledger(
         times=times,
         periods_per_year=data.periods_per_year,
@@ -60,7 +61,7 @@ def full_ledger(
         hindsight=hindsight,
         notes=tuple(_notes(data, run, figures)),
         fills=fill_table,
-        positions=partial(_position_table, fills.copy(), run.tape, equity, times, symbols, multipliers),
+        positions=partial(_position_table, fills.copy(), marks, equity, times, symbols, multipliers),
     )
 
 
@@ -121,15 +122,15 @@ def _holdings(fills: layout.Records, periods: int) -> tuple[np.ndarray, np.ndarr
 
 def _position_table(
     fills: layout.Records,
-    tape: layout.BarTape,
+    marks: tuple[Floats, Floats],
     equity: Floats,
     times: Times,
     symbols: np.ndarray,
     multipliers: Floats,
 ) -> pd.DataFrame:
     period, symbol, units = _holdings(fills, len(times))
-    price = tape.closes[period, symbol]
-    value = np.where(tape.values[period, symbol] > 0, tape.values[period, symbol], np.abs(price))
+    price, value = (table[period, symbol] for table in marks)
+    value = np.where(value > 0, value, np.abs(price))
     table = {
         "time": times.view("M8[ns]")[period],
         "instrument": symbols[symbol],
