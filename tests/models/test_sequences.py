@@ -8,8 +8,9 @@ import truetune as tt
 from tests.making import ready
 from tests.models import generated
 from tests.models.generated import study
+from truetune.learn.model import Fitted
 from truetune.learn.patchtst import PatchTST, _layers
-from truetune.learn.sequences import Windows
+from truetune.learn.sequences import SequenceModel, Windows
 
 TINY = "amazon/chronos-bolt-tiny"
 SMALL = {"lookback": 6, "patch_len": 4, "d_model": 8, "n_heads": 2, "n_layers": 1, "ffn_dim": 16, "epochs": 6}
@@ -37,6 +38,28 @@ def test_a_window_ends_at_its_row_and_stays_in_its_series():
         repr(Windows(np.where(table == row, 9, table), windows.firsts, windows.lasts)) for row in (1, 5)
     ]
     assert [each == repr(windows) for each in changed] == [False, True]
+
+
+class LateHint(SequenceModel, Fitted):
+    """Calls the way that the first feature pointed two rows ago, with no PyTorch."""
+
+    needs = "numpy"
+
+    def fit(self, params, training):
+        assert len(training.rows.features.array(3)) == len(training.rows)
+        return self
+
+    def predict(self, features, size=None):
+        long = features.array(3)[:, 0, 0] > 0
+        return np.column_stack([~long, long]).astype(float)
+
+
+def test_windows_reach_a_sequence_model_through_a_whole_study():
+    table = generated.bars(edge=0.5)
+    table["hint"] = np.roll(table["hint"], -2)
+    settings = study(LateHint(), features=[lambda bars: bars.hint], label="direction")
+    result = tt.tune(LateHint(), table, **settings)
+    assert result.holdout["call_precision"] > 0.6
 
 
 def test_without_the_extra_the_error_says_how_to_get_it(monkeypatch):

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,9 @@ class Windows:
 
     def __getitem__(self, rows: Ints | slice) -> "Windows":
         return replace(self, firsts=self.firsts[rows], lasts=self.lasts[rows])
+
+    def take(self, rows: Ints, axis: Literal[0]) -> "Windows":
+        return self[rows]
 
     def __repr__(self) -> str:
         """Tells apart any two that hold different values, since fits are cached by it."""
