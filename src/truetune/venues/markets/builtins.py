@@ -19,7 +19,7 @@ _FAIR, _CHANGE = map(PRICE_FEATURES.index, ("fair_price", "price_change"))
 
 def _biases(features: Floats) -> Floats:
     """The market's log-odds, a constant, and the last move in steps of ten cents."""
-    return np.column_stack([log_odds(features[:, _FAIR]), np.ones(len(features)), 10 * features[:, _CHANGE]])
+    return np.stack([log_odds(features[:, _FAIR]), np.ones(len(features)), 10 * features[:, _CHANGE]]).T
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ def corrected(base: Floats, inputs: Floats, weights: Floats) -> Floats:
 
 def fit_correction(base: Floats, inputs: Floats, won: Floats, penalty: float) -> Floats:
     """Logistic regression with an offset, by Newton's method. The penalty pulls it back towards `base`."""
+    # With so few columns, sums are twice as fast when each column lies in one piece.
+    base, inputs = np.ascontiguousarray(base), np.asfortranarray(inputs)
     weights = np.zeros(inputs.shape[1])
     for _ in range(100):
         chance = corrected(base, inputs, weights)
