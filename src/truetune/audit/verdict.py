@@ -273,7 +273,7 @@ def _still_there(case: Case) -> Check:
 
 def _enough_bets(case: Case) -> Check:
     """A few positions can be fitted by eye to a chart that the user has seen, which no copy undoes."""
-    return _enough("enough trades", len(case.bets), FEWEST_BETS, "independent bets", case)
+    return _enough("enough trades", len(case.bets), FEWEST_BETS, "", case)
 
 
 def _enough_losses(case: Case) -> Check:
@@ -284,11 +284,12 @@ def _enough_losses(case: Case) -> Check:
             f"{losses:,} of those {bets:,} independent bets lost, so its losses are not too rare to judge."
         )
         return Check("enough losses", True, detail)
-    return _enough("enough losses", losses, FEWEST_LOSSES, "independent bets that lost", case)
+    return _enough("enough losses", losses, FEWEST_LOSSES, " that lost", case)
 
 
-def _enough(name: str, count: int, fewest: int, what: str, case: Case) -> Check:
-    detail = f"It has {count:,} {what} on the tested dates; GO needs {fewest}."
+def _enough(name: str, count: int, fewest: int, which: str, case: Case) -> Check:
+    bets = "bet" if count == 1 else "bets"
+    detail = f"It has {count:,} independent {bets}{which} on the tested dates; GO needs {fewest}."
     more = case.years * (fewest / max(count, 0.5) - 1)
     if count >= fewest or advice.is_evidence_against(case):
         return Check(name, count >= fewest, detail)
