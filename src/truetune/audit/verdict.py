@@ -15,7 +15,7 @@ from truetune.audit.luck import Luck
 from truetune.audit.outlook import Era, ExpectedSharpe, ProfitSplit, eras
 from truetune.audit.significance import ALPHA
 from truetune.core.ledger import Ledger
-from truetune.core.numerals import percent
+from truetune.core.numerals import counted, percent
 
 
 @dataclass(frozen=True)
@@ -288,8 +288,7 @@ def _enough_losses(case: Case) -> Check:
 
 
 def _enough(name: str, count: int, fewest: int, which: str, case: Case) -> Check:
-    bets = "bet" if count == 1 else "bets"
-    detail = f"It has {count:,} independent {bets}{which} on the tested dates; GO needs {fewest}."
+    detail = f"It has {counted(count, 'independent bet')}{which} on the tested dates; GO needs {fewest}."
     more = case.years * (fewest / max(count, 0.5) - 1)
     if count >= fewest or advice.is_evidence_against(case):
         return Check(name, count >= fewest, detail)

@@ -15,3 +15,7 @@ def percent(share: float, sign: str = "+") -> str:
         return "0%"
     decimals = min(1 - math.floor(math.log10(abs(share) * 100)), 4) if abs(share) < 0.01 else 1
     return number(share, f"{{:{sign},.{decimals}%}}")
+
+
+def counted(count: float, thing: str) -> str:
+    return f"{count:,.0f} {thing}" + ("" if round(count) == 1 else "s")

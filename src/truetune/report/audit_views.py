@@ -7,11 +7,11 @@ import numpy as np
 from truetune.audit.auditor import Evidence
 from truetune.audit.case import SEARCH
 from truetune.core.clock import parse_time
-from truetune.core.numerals import number, percent
+from truetune.core.numerals import counted, number, percent
 from truetune.core.report_items import Chart, ReportItem, Series, Table
 from truetune.report.contents import Contents
 from truetune.report.performance import histogram, spans_a_year
-from truetune.report.wording import counted, dates_text, objective_name, value_text
+from truetune.report.wording import dates_text, objective_name, value_text
 
 
 def sources(contents: Contents) -> list[Table]:

@@ -13,11 +13,11 @@ from truetune.audit.significance import ALPHA
 from truetune.audit.verdict import Check, Verdict
 from truetune.core.calling import name_of
 from truetune.core.clock import DAY, HOUR, YEAR
-from truetune.core.numerals import number, percent
+from truetune.core.numerals import counted, number, percent
 from truetune.report.contents import Contents, Graded
 from truetune.report.outcomes import causes_of_distrust, faults, outcome
 from truetune.report.periods import drawdowns
-from truetune.report.wording import MONTH, counted, dates_text, length_text, objective_name, params_text
+from truetune.report.wording import MONTH, dates_text, length_text, objective_name, params_text
 
 _HEADLINES = {
     "edge": "An edge that luck is unlikely to explain.",

@@ -4,6 +4,7 @@ from typing import Any
 
 from truetune.core.calling import name_of
 from truetune.core.clock import DAY, HOUR, MINUTE, SECOND, YEAR, format_time
+from truetune.core.numerals import counted
 from truetune.core.protocols import Pick
 from truetune.core.space import Params, Space
 from truetune.report.contents import Contents
@@ -11,10 +12,6 @@ from truetune.report.contents import Contents
 ABSENT = "-"
 MONTH = YEAR // 12
 _UNITS = {"year": YEAR, "month": MONTH, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
-
-
-def counted(count: float, thing: str) -> str:
-    return f"{count:,.0f} {thing}" + ("" if round(count) == 1 else "s")
 
 
 def length_text(length: float) -> str:
